@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "onmt/backend/backend.h"
+
+namespace onmt {
+
+// Owns uninitialised device or pinned host memory. The back end must outlive it.
+class Buffer {
+ public:
+  Buffer() = default;
+  static Buffer on_device(Backend& backend, std::size_t bytes);
+  static Buffer zeroed(Backend& backend, std::size_t bytes);
+  static Buffer pinned(Backend& backend, std::size_t bytes);
+
+  explicit operator bool() const { return memory_ != nullptr; }
+  void* data() const { return memory_.get(); }
+  std::size_t bytes() const { return memory_ ? bytes_ : 0; }
+
+  template <typename T>
+  T* as() const {
+    return static_cast<T*>(data());
+  }
+  Span span(DType dtype) const { return {data(), dtype, bytes() / size_of(dtype)}; }
+
+ private:
+  struct Release {
+    Backend* backend;
+    bool pinned;
+    void operator()(void* memory) const noexcept;
+  };
+
+  Buffer(void* memory, std::size_t bytes, Release release)
+      : memory_(memory, release), bytes_(bytes) {}
+
+  std::unique_ptr<void, Release> memory_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace onmt

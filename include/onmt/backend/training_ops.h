@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+
+#include "onmt/backend/dropout.h"
+#include "onmt/backend/matrix.h"
+
+// Arguments of the loss and the optimiser. The conventions are those of layer_ops.h.
+namespace onmt {
+
+// Running sums over target tokens, in device memory until a report reads them.
+struct LossTotals {
+  double smoothed_loss = 0;
+  double loss = 0;     // without label smoothing
+  double correct = 0;  // tokens whose logit no other exceeds
+  double tokens = 0;
+};
+
+// What the optimiser decides on the device, so that the host never has to wait for it.
+struct OptimizerState {
+  float loss_scale = 1;
+  float gradient_norm = 0;            // of the last update, unscaled, before clipping
+  std::uint32_t applied_updates = 0;  // Adam's t
+  std::uint32_t clean_streak = 0;     // updates since the loss scale last changed
+  std::uint32_t skipped_updates = 0;
+  std::uint32_t skipped_streak = 0;  // skipped since the last applied update
+};
+
+// The output layer fused with its loss and gradient. Logits (hidden * weight^T + bias) exist only
+// a chunk of rows at a time. Per row, with e = smoothing and V = classes:
+//   smoothed loss = (1 - e) * -log p[target] + e / V * sum over j < V of -log p[j].
+// Gradients are those of the summed smoothed loss times step->loss_weight * state->loss_scale.
+struct OutputLossArgs {
+  Matrix hidden;
+  Matrix weight;  // [padded classes, hidden.cols]; a weight in GemmArgs's sense
+  Matrix bias;    // optional
+  int classes = 0;
+  const std::int32_t* targets = nullptr;  // [rows]; negative for rows that do not count
+  float smoothing = 0;
+  float* log_probs = nullptr;    // optional [rows]: log p[target], or 0
+  LossTotals* totals = nullptr;  // optional, added to unless this call's loss is not finite
+  // Scoring leaves all of the following absent.
+  const StepInputs* step = nullptr;
+  const OptimizerState* state = nullptr;
+  Matrix d_hidden;
+  Matrix d_weight, d_bias;
+};
+
+// One optimiser step over flat buffers of equal size.
+//  1. g = gradient / state->loss_scale; state->gradient_norm = |g|.
+//  2. If that is not finite the update is skipped: the two skip counters grow, clean_streak
+//     restarts and a dynamic scale halves, to no less than 1. Otherwise:
+//     - g *= min(1, max_norm / (|g| + 1e-6)) when max_norm > 0; applied_updates grows;
+//     - master *= 1 - rate * weight_decay; master -= rate * g (SGD), or rate * m' / (sqrt(v') +
+//       epsilon) with bias-corrected moments m' and v' (Adam);
+//     - average += step->average_weight * (master - average); compute = master;
+//     - skipped_streak restarts and clean_streak grows; a dynamic scale doubles, to no more than
+//       kMaxLossScale, when clean_streak reaches scale_window, which restarts it.
+//  3. Either way the gradient becomes zero.
+struct UpdateArgs {
+  Span master, gradient;             // fp32
+  Span first_moment, second_moment;  // fp32; absent for SGD
+  Span average;                      // optional, fp32
+  Span compute;                      // optional 16-bit copy of `master`
+  float beta1 = 0;
+  float beta2 = 0;
+  float epsilon = 0;
+  float weight_decay = 0;
+  float max_norm = 0;
+  std::uint32_t scale_window = 0;  // 0 keeps the loss scale fixed
+  const StepInputs* step = nullptr;
+  OptimizerState* state = nullptr;
+};
+
+inline constexpr float kMaxLossScale = 16777216.0F;
+
+}  // namespace onmt

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace onmt {
+
+// The whole file. Throws UserError if it is unreadable or longer than `max_bytes`.
+std::string read_file(const std::string& path, std::size_t max_bytes = std::size_t{1} << 30);
+
+// Writes `path`.tmp; `commit` syncs it and renames it to `path`. Without a commit the temporary
+// file is removed and an older `path` is untouched. Failures throw RunError.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::string path);
+  ~AtomicFile();
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+
+  void write(std::string_view bytes);
+  void commit();
+  const std::string& temporary_path() const { return temporary_path_; }
+
+ private:
+  [[noreturn]] void fail() const;
+
+  std::string path_;
+  std::string temporary_path_;
+  int descriptor_ = -1;
+  bool committed_ = false;
+};
+
+void write_file_atomically(const std::string& path, std::string_view bytes);
+
+// A read-only memory map of a regular file. Throws UserError if it cannot be opened.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::string& path);
+  ~MappedFile();
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+
+  std::string_view bytes() const { return {static_cast<const char*>(address_), size_}; }
+
+ private:
+  void* address_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+}  // namespace onmt

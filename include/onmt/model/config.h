@@ -1,0 +1,71 @@
+#pragma once
+
+#include "onmt/backend/layer_ops.h"
+#include "onmt/base/options.h"
+
+namespace onmt {
+
+// Absolute positions, added to the embeddings. With d the width and i < d / 2:
+enum class PositionTable {
+  kInterleaved,  // sine and cosine alternate; frequency 10000^(-2i / d)
+  kConcat,       // all sines, then all cosines; frequency 10000^(-i / (d / 2 - 1))
+  kMarian,       // all sines, then all cosines; frequency 10000^(-2i / d)
+  kLearned,      // a stored table of `learned_positions` rows, which is never trained
+};
+
+// OpenNMT-py's `silu` is gated; `swish` is the same function without a gate.
+enum class FeedForwardKind { kRelu, kGelu, kGatedSilu, kGatedGelu, kSwish };
+
+inline constexpr int kRotaryPositions = -1;
+inline constexpr int kAlibiPositions = -2;
+
+// The shape of a Transformer, in logical sizes. Fields are named after their options, and the
+// defaults are OpenNMT-py's.
+struct ModelConfig {
+  int src_vocab_size = 0;  // these two come from the vocabularies, not from options
+  int tgt_vocab_size = 0;
+
+  int enc_layers = 2;
+  int dec_layers = 2;  // 0 for a sentence encoder, which has no decoder and no generator
+  int hidden_size = 500;
+  int heads = 8;
+  int num_kv = 0;  // key and value heads; 0 means `heads`
+  int transformer_ff = 2048;
+  FeedForwardKind pos_ffn_activation_fn = FeedForwardKind::kRelu;
+  bool add_qkvbias = false;
+  bool add_ffnbias = false;
+
+  NormKind layer_norm = NormKind::kLayer;
+  double norm_eps = 1e-6;
+  bool post_norm = false;       // norm after each residual sum, and no final norm
+  bool embedding_norm = false;  // with post_norm: norm the embeddings, as BERT does
+
+  bool share_embeddings = false;          // source and target
+  bool share_decoder_embeddings = false;  // target and generator
+  bool position_encoding = false;
+  PositionTable position_encoding_type = PositionTable::kInterleaved;
+  int learned_positions = 0;
+  bool scale_embeddings = true;       // by sqrt(hidden_size), when position_encoding is on
+  bool zero_start_embedding = false;  // the decoder's first input is a zero vector, as in Marian
+  int max_relative_positions = 0;     // Shaw's distance if positive, or one of the constants above
+  bool rotary_interleave = false;
+  int rotary_theta = 10000;
+  int rotary_dim = 0;  // 0 means the whole head
+
+  int head_size() const { return hidden_size / heads; }
+  int key_heads() const { return num_kv > 0 ? num_kv : heads; }
+  bool gated() const;
+  Activation activation() const;
+
+  void declare(OptionTable& table);
+  // Throws UserError, naming the options, if they do not describe a model.
+  void validate() const;
+
+  // The form that checkpoints store: the options, and the two vocabulary sizes.
+  OptionValues to_values() const;
+  static ModelConfig from_values(const OptionValues& values);
+
+  bool operator==(const ModelConfig&) const = default;
+};
+
+}  // namespace onmt

@@ -1,0 +1,2 @@
+onmt_library(backend USES base)
+onmt_add_subfolders()

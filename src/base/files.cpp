@@ -1,0 +1,128 @@
+#include "onmt/base/files.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+#include <utility>
+
+#include "onmt/base/error.h"
+
+namespace onmt {
+namespace {
+
+std::string last_system_error() {
+  return std::generic_category().message(errno);
+}
+
+[[noreturn]] void fail_to_read(const std::string& path) {
+  throw UserError(fmt::format("cannot read {}: {}", path, last_system_error()));
+}
+
+class ReadDescriptor {
+ public:
+  explicit ReadDescriptor(const std::string& path)
+      : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {}
+  ~ReadDescriptor() {
+    if (descriptor_ >= 0) close(descriptor_);
+  }
+  ReadDescriptor(const ReadDescriptor&) = delete;
+  ReadDescriptor& operator=(const ReadDescriptor&) = delete;
+
+  int get() const { return descriptor_; }
+
+ private:
+  int descriptor_;
+};
+
+// Makes a rename durable. Some network file systems cannot, which is no reason to fail.
+void sync_folder_of(const std::string& path) {
+  const std::size_t slash = path.rfind('/');
+  const ReadDescriptor folder(slash == std::string::npos ? "." : path.substr(0, slash + 1));
+  if (folder.get() >= 0) fsync(folder.get());
+}
+
+}  // namespace
+
+std::string read_file(const std::string& path, std::size_t max_bytes) {
+  const ReadDescriptor file(path);
+  if (file.get() < 0) fail_to_read(path);
+  std::string bytes;
+  std::array<char, 1 << 16> chunk{};
+  while (true) {
+    const ssize_t count = read(file.get(), chunk.data(), chunk.size());
+    if (count == 0) return bytes;
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_to_read(path);
+    bytes.append(chunk.data(), count);
+    if (bytes.size() > max_bytes) {
+      throw UserError(
+          fmt::format("{} is larger than the limit of {} bytes; check that it is the right file",
+                      path, max_bytes));
+    }
+  }
+}
+
+AtomicFile::AtomicFile(std::string path)
+    : path_(std::move(path)),
+      temporary_path_(path_ + ".tmp"),
+      descriptor_(open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) fail();
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!committed_) unlink(temporary_path_.c_str());
+}
+
+void AtomicFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail();
+    bytes.remove_prefix(count);
+  }
+}
+
+void AtomicFile::commit() {
+  if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0 ||
+      std::rename(temporary_path_.c_str(), path_.c_str()) != 0) {
+    fail();
+  }
+  committed_ = true;
+  sync_folder_of(path_);
+}
+
+void AtomicFile::fail() const {
+  throw RunError(fmt::format("cannot write {}: {}", path_, last_system_error()));
+}
+
+void write_file_atomically(const std::string& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+MappedFile::MappedFile(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) fail_to_read(path);
+  if (!S_ISREG(status.st_mode)) throw UserError(fmt::format("{} is not a regular file", path));
+  const ReadDescriptor file(path);
+  if (file.get() < 0 || fstat(file.get(), &status) != 0) fail_to_read(path);
+  if (status.st_size == 0) return;
+  address_ = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (address_ == MAP_FAILED) fail_to_read(path);
+  size_ = status.st_size;
+}
+
+MappedFile::~MappedFile() {
+  if (size_ > 0) munmap(address_, size_);
+}
+
+}  // namespace onmt

@@ -1,0 +1,30 @@
+#include "onmt/base/host_tensor.h"
+
+#include "onmt/base/error.h"
+
+namespace onmt {
+
+HostTensor HostTensor::from_floats(std::vector<std::int64_t> shape, std::vector<float> values) {
+  const auto owner = std::make_shared<const std::vector<float>>(std::move(values));
+  HostTensor tensor{std::move(shape), DType::kF32, {owner, owner->data()}};
+  require(tensor.elements() == owner->size(), "a tensor's shape does not match its values");
+  return tensor;
+}
+
+std::size_t HostTensor::elements() const {
+  std::size_t count = 1;
+  for (const std::int64_t extent : shape) count *= extent;
+  return count;
+}
+
+std::string_view HostTensor::bytes() const {
+  return {static_cast<const char*>(data.get()), elements() * size_of(dtype)};
+}
+
+std::vector<float> HostTensor::floats() const {
+  std::vector<float> values(elements());
+  to_floats(data.get(), dtype, values.data(), values.size());
+  return values;
+}
+
+}  // namespace onmt

@@ -1,0 +1,3 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+onmt_add_subfolders()

@@ -1,0 +1,1 @@
+onmt_test(base)

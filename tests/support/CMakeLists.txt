@@ -1,0 +1,1 @@
+onmt_add_subfolders()
