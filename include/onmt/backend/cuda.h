@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "onmt/backend/backend.h"
+
+// NVIDIA GPUs. A program gets these functions by linking onmt_gpu_real or onmt_gpu_virtual.
+namespace onmt {
+
+struct GpuCard {
+  int gpuid = 0;  // as -gpuid counts: from 1, among the visible cards
+  std::string name;
+  std::string uuid;
+  int arch = 0;  // 75 for sm_75
+  std::size_t total_bytes = 0;
+  std::size_t used_bytes = 0;
+  int utilization = -1;  // percent; -1 if unknown
+  int processes = 0;
+  std::string problem;  // cause and cure, if this card cannot be used
+
+  bool has_bf16() const { return arch >= 80; }
+};
+
+struct GpuInventory {
+  std::vector<GpuCard> cards;
+  std::string driver;   // its version; empty if unknown
+  std::string problem;  // cause and cure, if no GPU can be used
+};
+
+// The cards that CUDA_VISIBLE_DEVICES leaves visible. It creates no context.
+GpuInventory list_gpus();
+
+// Hides every other card from this process, so that cards[i] becomes CUDA device i, and checks the
+// driver and the libraries. It must precede every other CUDA call. Throws DeviceError.
+void claim_gpus(const std::vector<GpuCard>& cards, bool with_collectives);
+
+enum class AttentionProvider : std::uint8_t { kAuto, kNative, kCudnn };
+
+struct CudaOptions {
+  int device = 0;  // CUDA's own number, from 0
+  std::string label = "GPU 1";
+  Precision precision = Precision::kFp32;
+  std::size_t memory_limit = 0;  // context included; 0 for all that is free
+  bool graphs = true;
+  AttentionProvider attention = AttentionProvider::kAuto;
+};
+
+// Called again and again while the host waits for other ranks, with the seconds waited so far. It
+// ends the wait by throwing.
+using WaitMonitor = std::function<void(double)>;
+
+struct GpuGroup {
+  std::string id;  // from one rank's new_group_id
+  int rank = 0;
+  int size = 1;
+  WaitMonitor monitor;
+};
+
+// A back end that can also sum gradients with other cards; see Communicator.
+class GpuBackend : public Backend {
+ public:
+  virtual std::string new_group_id() = 0;
+  // Returns once every rank has joined. From then on `group.monitor` watches every wait.
+  virtual void join(const GpuGroup& group) = 0;
+  virtual void start_sum(const Span& gradients) = 0;
+  virtual void finish_sums() = 0;
+};
+
+// Throws DeviceError if the card cannot be used, or not with this precision.
+std::unique_ptr<GpuBackend> make_cuda_backend(const CudaOptions& options);
+
+}  // namespace onmt

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "onmt/backend/backend.h"
+#include "onmt/backend/cuda.h"
+#include "onmt/base/options.h"
+#include "onmt/comm/communicator.h"
+
+namespace onmt {
+
+// Only training spans processes: for inference, launchers' variables are ignored.
+enum class DeviceUse : std::uint8_t { kTraining, kInference };
+
+struct DeviceOptions {
+  DeviceUse use = DeviceUse::kTraining;
+  Words gpuid;
+  int threads = 0;
+  bool fallback_to_cpu = false;
+  std::string gpu_memory;
+  int world_size = 1;
+  std::vector<int> gpu_ranks;
+  int gpu = -1;           // inference only
+  std::string master_ip;  // empty: from the launcher, else localhost
+  int master_port = 0;    // 0: from the launcher, else 10000
+  double timeout = 60;
+  AttentionProvider attention_backend = AttentionProvider::kAuto;
+  bool cuda_graphs = true;
+
+  void declare(OptionTable& table, DeviceUse purpose);
+};
+
+// What the options ask for, found without touching a GPU or the network.
+struct DeviceRequest {
+  bool on_gpu = false;
+  int world_size = 1;            // `-gpuid all` counts the cards visible here, at least one
+  std::size_t memory_limit = 0;  // bytes per card when -gpu_memory gives a size, else 0
+};
+// Throws UserError for options that are wrong on any machine.
+DeviceRequest describe_request(const DeviceOptions& options);
+
+struct Replica {
+  Backend& backend;
+  Communicator& communicator;  // of one rank for inference
+  int local_index = 0;         // among this process's devices
+};
+
+// The devices of this process and its place in the job.
+class Devices {
+ public:
+  // Checks the options and the cards, logs them, and meets the job's other processes. Throws
+  // UserError or DeviceError. Call it before writing anything and before starting threads, since
+  // it narrows CUDA_VISIBLE_DEVICES.
+  Devices(const DeviceOptions& options, Precision precision);
+  ~Devices();
+  Devices(const Devices&) = delete;
+  Devices& operator=(const Devices&) = delete;
+
+  bool on_gpu() const;
+  int local_count() const;
+  int world_size() const;
+  // The lowest rank in this process. Rank 0 is local device 0 of the process where this is 0.
+  int first_rank() const;
+  // What will be used: on the CPU, fp16 has become fp32.
+  Precision precision() const;
+
+  // A back end on one local device, with no link to other ranks.
+  std::unique_ptr<Backend> open(int local_index = 0) const;
+
+  // Calls `body` once per local device, each on its own thread (device 0 on the caller's) with a
+  // fresh back end that lives until it returns. If one throws, every wait of every other replica of
+  // the job throws too, and the first exception is rethrown here.
+  void run(const std::function<void(Replica&)>& body);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace onmt
