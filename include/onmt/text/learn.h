@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "onmt/text/codec.h"
+
+namespace onmt {
+
+// Enough sentences, both sides together, to learn from; more only take longer.
+inline constexpr std::size_t kSentencesToLearnFrom = 1'000'000;
+
+// The bytes of a SentencePiece model with byte fallback and no normalisation, of `vocab_size`
+// pieces or as many as the text yields. The same sentences give the same bytes.
+std::string learn_sentencepiece(std::span<const std::string> sentences, int vocab_size,
+                                LearnedSubwords type);
+
+// Whether the options give neither a vocabulary file nor a subword model.
+bool needs_learning(const TextOptions& text, const VocabularyOptions& vocabulary);
+
+// Learns one model from the sentences of both sides, and makes the codec that shares it.
+TextCodec learn_codec(std::span<const std::string> sentences, const TextOptions& text,
+                      const VocabularyOptions& vocabulary,
+                      std::span<const CorpusTransforms> corpora = {});
+
+}  // namespace onmt

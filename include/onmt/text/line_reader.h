@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace onmt {
+
+inline constexpr std::size_t kMaxLineBytes = std::size_t{1} << 20;
+
+// What to do with a line that is over kMaxLineBytes or is not UTF-8.
+enum class BadLines {
+  kRefuse,  // throw UserError naming the file and line
+  kMend,    // cut it or put U+FFFD in it, and say so in `flaw()`
+};
+
+// Streams the lines of a file, a pipe or stdin as UTF-8. gzip, zstd and UTF-16 are recognised by
+// their first bytes. Only LF ends a line; a CR before it and a byte-order mark are dropped.
+class LineReader {
+ public:
+  // "-" is stdin. Throws UserError if `path` cannot be opened. Reads nothing yet.
+  explicit LineReader(const std::string& path, BadLines bad_lines = BadLines::kRefuse);
+  ~LineReader();
+  LineReader(LineReader&&) noexcept;
+  LineReader& operator=(LineReader&&) noexcept;
+
+  // False at the end. `line` is valid until the next call of `next` or `ready`. On a pipe it
+  // returns as soon as one line has arrived.
+  bool next(std::string_view& line);
+  // Whether `next` would return without waiting for a writer, after at most `wait_ms`.
+  bool ready(int wait_ms = 0);
+
+  // Of the last line, from 1.
+  std::uint64_t line_number() const;
+  // Why the last line was mended, with its file and line; empty if it was sound.
+  const std::string& flaw() const;
+  // Where the last line starts in the decoded stream: in the file itself if `is_plain_file`.
+  std::uint64_t line_offset() const;
+
+  // The path, or "stdin".
+  const std::string& name() const;
+  // A regular file, which can be read a second time.
+  bool is_regular_file() const;
+  // A regular file that is neither compressed nor UTF-16.
+  bool is_plain_file();
+  // The share of a regular file consumed so far, in [0, 1]; negative for a pipe.
+  double progress() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// A whole small file (config, vocabulary), decoded in the same way, with LF after every line.
+// Throws UserError if the text is longer than `max_bytes`.
+std::string read_text_file(const std::string& path, std::size_t max_bytes = std::size_t{1} << 28);
+
+}  // namespace onmt
