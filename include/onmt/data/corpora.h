@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "onmt/base/options.h"
+#include "onmt/data/options.h"
+
+namespace onmt {
+
+// Aligned files, or one TSV file that is both.
+struct CorpusFiles {
+  std::string source, target;
+  std::vector<int> tsv_columns;  // counted from 1; empty: the file must have exactly two
+  bool is_tsv = false;
+};
+
+struct CorpusSpec {
+  std::string name;
+  std::vector<CorpusFiles> files;  // read one after another
+  int weight = 1;
+  std::optional<Words> transforms;  // unset: the top-level list
+  OptionValues transform_options;   // its own `src_prefix` and the like
+
+  bool is_validation() const { return name == "valid" || name.starts_with("valid_"); }
+};
+
+// The corpora that the options name, in their order. Reads no file. Throws UserError.
+std::vector<CorpusSpec> corpus_specs(const CorpusOptions& options);
+
+struct RawPair {
+  std::string source, target;
+};
+
+struct TextSize {
+  std::int64_t bytes = 0;  // without line ends
+  std::int64_t words = 0;
+  std::int64_t longest_line_bytes = 0;
+};
+
+class CorpusPart;
+
+// Checked and indexed parallel text. Any thread may read it.
+class Corpus {
+ public:
+  Corpus(CorpusSpec spec, std::vector<std::shared_ptr<const CorpusPart>> parts);
+
+  const CorpusSpec& spec() const { return spec_; }
+  const std::string& name() const { return spec_.name; }
+  std::int64_t pairs() const { return starts_.back(); }
+  const TextSize& source_size() const { return source_size_; }
+  const TextSize& target_size() const { return target_size_; }
+  // Of the lines alone: names, compression, encoding and line ends do not change it.
+  std::uint64_t fingerprint() const;
+  // Disk that the unpacked copies and saved indices take.
+  std::int64_t cache_bytes() const;
+
+  // `index` counts from 0. Throws RunError if a file has changed since it was opened.
+  void read(std::int64_t index, RawPair& pair) const;
+  // "train.en line 12", for messages.
+  std::string locate(std::int64_t index, bool target_side = false) const;
+
+ private:
+  std::size_t part_of(std::int64_t index) const;
+
+  CorpusSpec spec_;
+  std::vector<std::shared_ptr<const CorpusPart>> parts_;
+  std::vector<std::int64_t> starts_;  // of each part, then the total
+  TextSize source_size_, target_size_;
+};
+
+struct Corpora {
+  std::vector<Corpus> training;
+  std::vector<Corpus> validation;  // `valid` first
+
+  // Over the training corpora.
+  std::int64_t training_pairs() const;
+  std::int64_t training_target_words() const;
+  // For checkpoints and for comparing ranks: equal exactly when the training text, its weights and
+  // per-corpus transforms are, and readable: "corpus_1: 29000 pairs, weight 1, 9f3c...".
+  std::string fingerprint() const;
+};
+
+// Opens, checks and indexes every corpus; a problem throws UserError and leaves nothing on disk.
+// `cache_folder` (say run/m_cache; created only if needed) keeps unpacked copies and the indices
+// of big files for the next job, and several processes may share it. If it is empty, copies are
+// nameless files in $TMPDIR.
+Corpora open_corpora(const CorpusOptions& options, const std::string& cache_folder);
+
+}  // namespace onmt

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "onmt/base/options.h"
+
+namespace onmt {
+
+enum class EmptyLineLevel { kSilent, kWarning, kError };
+
+// Which files hold the training and validation pairs.
+struct CorpusOptions {
+  Words train_src, train_tgt, train_tsv;  // all files together form one corpus
+  Words valid_src, valid_tgt, valid_tsv;
+  std::vector<int> tsv_columns;
+  std::string data;  // the YAML `data:` section
+  EmptyLineLevel skip_empty_level = EmptyLineLevel::kWarning;
+
+  void declare(OptionTable& table);
+};
+
+// Where a new run's vocabularies come from.
+struct VocabularyOptions {
+  std::string src_vocab, tgt_vocab;
+  bool share_vocab = false;
+  int vocab_size = 32000;
+  int src_vocab_size = 32768;
+  int tgt_vocab_size = 32768;
+  int src_words_min_frequency = 0;
+  int tgt_words_min_frequency = 0;
+  int vocab_size_multiple = 8;
+  std::string decoder_start_token = "<s>";
+  Words default_specials = {"<unk>", "<blank>", "<s>", "</s>"};
+
+  void declare(OptionTable& table);
+};
+
+enum class BatchType { kSentences, kTokens };
+
+struct BatchOptions {
+  int batch_size = 64;
+  BatchType batch_type = BatchType::kSentences;
+  int batch_size_multiple = 1;
+  std::vector<int> accum_count = {1};
+  std::vector<int> accum_steps = {0};
+  int tokens_per_update = 0;  // when positive, it replaces batch_size and accum_count
+  int bucket_size = 262144;
+  int valid_batch_size = 32;
+  int max_train_length = 1024;  // rows on either side: the target's end token counts
+  bool single_pass = false;
+  int max_epochs = 0;
+  int loader_threads = 0;
+  int token_cache_mb = 256;
+
+  void declare(OptionTable& table);
+  // Call once presets and saved values are applied. Turns a preset's -tokens_per_update off if the
+  // user gave -batch_size or -accum_count; throws UserError for options that contradict each other.
+  void settle(const OptionTable& table);
+  // Batches per rank in the update that follows `completed_steps` updates.
+  int accumulation(std::int64_t completed_steps) const;
+};
+
+struct DataOptions {
+  CorpusOptions corpus;
+  VocabularyOptions vocabulary;
+  BatchOptions batch;
+
+  void declare(OptionTable& table);
+};
+
+}  // namespace onmt
