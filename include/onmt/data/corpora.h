@@ -13,7 +13,7 @@ namespace onmt {
 
 // Aligned files, or one TSV file that is both.
 struct CorpusFiles {
-  std::string source, target;
+  Sided<std::string> path;
   std::vector<int> tsv_columns;  // counted from 1; empty: the file must have exactly two
   bool is_tsv = false;
 };
@@ -23,7 +23,10 @@ struct CorpusSpec {
   std::vector<CorpusFiles> files;  // read one after another
   int weight = 1;
   std::optional<Words> transforms;  // unset: the top-level list
-  OptionValues transform_options;   // its own `src_prefix` and the like
+  Sided<std::optional<std::string>> prefix, suffix;
+
+  // Its own choices, and those of `top_level` where it made none.
+  CorpusTransforms resolve(const CorpusTransforms& top_level) const;
 
   bool is_validation() const { return name == "valid" || name.starts_with("valid_"); }
 };
@@ -31,9 +34,7 @@ struct CorpusSpec {
 // The corpora that the options name, in their order. Reads no file. Throws UserError.
 std::vector<CorpusSpec> corpus_specs(const CorpusOptions& options);
 
-struct RawPair {
-  std::string source, target;
-};
+using RawPair = Sided<std::string>;
 
 struct TextSize {
   std::int64_t bytes = 0;  // without line ends
@@ -51,8 +52,7 @@ class Corpus {
   const CorpusSpec& spec() const { return spec_; }
   const std::string& name() const { return spec_.name; }
   std::int64_t pairs() const { return starts_.back(); }
-  const TextSize& source_size() const { return source_size_; }
-  const TextSize& target_size() const { return target_size_; }
+  const TextSize& size(Side side) const { return size_[side]; }
   // Of the lines alone: names, compression, encoding and line ends do not change it.
   std::uint64_t fingerprint() const;
   // Disk that the unpacked copies and saved indices take.
@@ -61,7 +61,7 @@ class Corpus {
   // `index` counts from 0. Throws RunError if a file has changed since it was opened.
   void read(std::int64_t index, RawPair& pair) const;
   // "train.en line 12", for messages.
-  std::string locate(std::int64_t index, bool target_side = false) const;
+  std::string locate(std::int64_t index, Side side = Side::kSource) const;
 
  private:
   std::size_t part_of(std::int64_t index) const;
@@ -69,7 +69,7 @@ class Corpus {
   CorpusSpec spec_;
   std::vector<std::shared_ptr<const CorpusPart>> parts_;
   std::vector<std::int64_t> starts_;  // of each part, then the total
-  TextSize source_size_, target_size_;
+  Sided<TextSize> size_;
 };
 
 struct Corpora {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "onmt/base/options.h"
+#include "onmt/text/text_options.h"
 
 namespace onmt {
 
@@ -17,22 +18,6 @@ struct CorpusOptions {
   std::vector<int> tsv_columns;
   std::string data;  // the YAML `data:` section
   EmptyLineLevel skip_empty_level = EmptyLineLevel::kWarning;
-
-  void declare(OptionTable& table);
-};
-
-// Where a new run's vocabularies come from.
-struct VocabularyOptions {
-  std::string src_vocab, tgt_vocab;
-  bool share_vocab = false;
-  int vocab_size = 32000;
-  int src_vocab_size = 32768;
-  int tgt_vocab_size = 32768;
-  int src_words_min_frequency = 0;
-  int tgt_words_min_frequency = 0;
-  int vocab_size_multiple = 8;
-  std::string decoder_start_token = "<s>";
-  Words default_specials = {"<unk>", "<blank>", "<s>", "</s>"};
 
   void declare(OptionTable& table);
 };
@@ -64,6 +49,7 @@ struct BatchOptions {
 
 struct DataOptions {
   CorpusOptions corpus;
+  TextOptions text;
   VocabularyOptions vocabulary;
   BatchOptions batch;
 

@@ -7,10 +7,9 @@
 #include "onmt/data/corpora.h"
 #include "onmt/data/options.h"
 #include "onmt/data/update.h"
+#include "onmt/text/codec.h"
 
 namespace onmt {
-
-class TextCodec;
 
 struct ValidationPair {
   RawPair text;  // as in the files
@@ -21,6 +20,7 @@ struct ValidationSet {
   std::string name;                   // "valid", "valid_news"
   std::vector<ValidationPair> pairs;  // in file order
   BatchSize total;
+  TextCodec codec;  // with this set's transforms, for decoding hypotheses
 
   // All pairs, sorted by length and cut by -valid_batch_size and `limit`. The batches point into
   // `pairs`, and a pair's `number` is its index there.
