@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 
 #include "onmt/backend/backend.h"
 
@@ -14,6 +15,8 @@ class Buffer {
   static Buffer on_device(Backend& backend, std::size_t bytes);
   static Buffer zeroed(Backend& backend, std::size_t bytes);
   static Buffer pinned(Backend& backend, std::size_t bytes);
+  // `values` on the device, in the back end's dtype.
+  static Buffer from_floats(Backend& backend, std::span<const float> values);
 
   explicit operator bool() const { return memory_ != nullptr; }
   void* data() const { return memory_.get(); }

@@ -46,7 +46,7 @@ struct ModelConfig {
   PositionTable position_encoding_type = PositionTable::kInterleaved;
   int learned_positions = 0;
   bool scale_embeddings = true;       // by sqrt(hidden_size), when position_encoding is on
-  bool zero_start_embedding = false;  // the decoder's first input is a zero vector, as in Marian
+  bool zero_start_embedding = false;  // the start token's row is zero and untrained, as in Marian
   int max_relative_positions = 0;     // Shaw's distance if positive, or one of the constants above
   bool rotary_interleave = false;
   int rotary_theta = 10000;
@@ -54,10 +54,13 @@ struct ModelConfig {
 
   int head_size() const { return hidden_size / heads; }
   int key_heads() const { return num_kv > 0 ? num_kv : heads; }
+  int rotated_dims() const { return rotary_dim > 0 ? rotary_dim : head_size(); }
   bool gated() const;
   Activation activation() const;
 
   void declare(OptionTable& table);
+  // The fields that only an imported model sets, and that are therefore not options.
+  void declare_imported(OptionTable& table);
   // Throws UserError, naming the options, if they do not describe a model.
   void validate() const;
 

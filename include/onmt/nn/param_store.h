@@ -44,6 +44,18 @@ struct Param {
   explicit operator bool() const { return index >= 0; }
 };
 
+// A parameter's dense, padded matrix within a flat buffer, and the tensors that it is made of.
+struct ParamLayout {
+  std::size_t offset = 0;
+  int rows = 0;
+  int cols = 0;
+  bool trainable = true;
+  std::size_t first_tensor = 0;
+  std::size_t tensor_count = 0;
+
+  std::size_t elements() const { return static_cast<std::size_t>(rows) * cols; }
+};
+
 // The layout that all flat parameter buffers share: weights, gradients, moments and averages.
 // Trainable parameters come first, in order of declaration, so that frozen ones need no gradient.
 class ParamStore {
@@ -53,11 +65,8 @@ class ParamStore {
   // Assigns the offsets, after the last declaration.
   void finish();
 
-  // The view of `param` within a flat buffer; absent for an absent parameter.
-  Matrix view(Param param, const Span& buffer) const;
-  bool trainable(Param param) const { return param && entries_[param.index].trainable; }
-  std::size_t offset(Param param) const { return entries_[param.index].offset; }
-
+  // By Param::index.
+  const std::vector<ParamLayout>& params() const { return params_; }
   const std::vector<TensorSpec>& tensors() const { return tensors_; }
   // Padded elements of a whole buffer, and of its trainable start.
   std::size_t size() const { return size_; }
@@ -66,17 +75,8 @@ class ParamStore {
   std::size_t logical_size() const;
 
  private:
-  struct Entry {
-    std::size_t first_tensor = 0;
-    std::size_t tensor_count = 0;
-    bool trainable = true;
-    std::size_t offset = 0;
-    int rows = 0;
-    int cols = 0;
-  };
-
   std::vector<TensorSpec> tensors_;
-  std::vector<Entry> entries_;
+  std::vector<ParamLayout> params_;
   std::size_t size_ = 0;
   std::size_t trainable_size_ = 0;
 };

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "onmt/backend/arena.h"
+#include "onmt/backend/backend.h"
+#include "onmt/nn/tape.h"
+#include "onmt/nn/weights.h"
+
+namespace onmt {
+
+struct DropoutRates {
+  float residual = 0;  // embeddings and each sublayer's output
+  float attention = 0;
+  float activation = 0;  // inside the feed-forward sublayer
+};
+
+// The context of one run through the model. Layers hold no state, so training, scoring and
+// decoding share them. Inference sets only the first three fields. It must outlive the backward
+// pass.
+struct Pass {
+  Backend& backend;
+  Arena& arena;
+  const Weights& weights;
+  Tape* tape = nullptr;
+  DropoutRates dropout;
+  const StepInputs* step = nullptr;  // device; needed with dropout or a tape
+
+  Matrix operator[](Param param) const { return weights.params[param]; }
+  Tensor tensor(int rows, int cols) const { return arena.tensor(rows, cols, backend.info().dtype); }
+  Var variable(Tensor value) const {
+    return {std::move(value), tape != nullptr ? std::make_shared<Tensor>() : nullptr};
+  }
+};
+
+}  // namespace onmt

@@ -1,0 +1,1 @@
+onmt_library(model OPTIMIZE USES nn)

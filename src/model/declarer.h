@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "onmt/model/config.h"
+#include "onmt/nn/ops.h"
+
+namespace onmt {
+
+// One of the projections that a Linear stacks: tensors `module`.weight and `module`.bias.
+struct Projection {
+  std::string module;
+  Axis out;
+};
+
+// Declares the parameters and dropout sites of a model's layers.
+class Declarer {
+ public:
+  Declarer(const ModelConfig& config, ParamStore& store) : config_(config), store_(store) {}
+
+  const ModelConfig& config() const { return config_; }
+  Axis width() const { return Axis::of(config_.hidden_size); }
+  Axis query_heads() const { return Axis::of(config_.head_size(), config_.heads); }
+  Axis key_heads() const { return Axis::of(config_.head_size(), config_.key_heads()); }
+
+  // Applies to what is declared from now on.
+  void set_trainable(bool trainable) { trainable_ = trainable; }
+
+  Param tensor(std::string name, ParamRole role, Axis rows, Axis cols);
+  Linear linear(const std::vector<Projection>& parts, Axis in, bool with_bias);
+  Norm norm(const std::string& module);
+  // A number for the dropout at `name`, unlike any other site's.
+  std::uint32_t site(const std::string& name);
+
+ private:
+  const ModelConfig& config_;
+  ParamStore& store_;
+  std::set<std::uint32_t> sites_;
+  bool trainable_ = true;
+};
+
+}  // namespace onmt

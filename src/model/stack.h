@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/sublayers.h"
+
+namespace onmt {
+
+struct SublayerPlan {
+  std::string norm;  // the module name of the norm that belongs to it
+  std::function<std::unique_ptr<Sublayer>()> declare;
+};
+
+// An encoder or a decoder: an embedding, then sublayers joined by residual sums and norms.
+//
+// Either way a norm follows each sum, so one fused operation does both. Under post-norm it is the
+// sublayer's own norm, and its result is the residual stream. Under pre-norm it is the next
+// sublayer's (or the final one), and the stream goes on from the sum.
+class Stack {
+ public:
+  Stack() = default;
+  Stack(Declarer& declarer, const std::string& name, Param embedding,
+        const std::vector<SublayerPlan>& plans);
+
+  Var apply(const Pass& pass, const StackInputs& inputs) const;
+
+ private:
+  struct Stage {
+    std::unique_ptr<Sublayer> sublayer;
+    Norm norm_after;
+    std::uint32_t site = 0;
+  };
+
+  bool post_norm_ = false;
+  Embedding embedding_;
+  std::uint32_t embedding_site_ = 0;
+  std::optional<Norm> first_norm_;
+  std::vector<Stage> stages_;
+};
+
+}  // namespace onmt

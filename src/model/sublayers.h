@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "model/declarer.h"
+#include "onmt/model/transformer.h"
+
+namespace onmt {
+
+// What a stack's sublayers see besides their input.
+struct StackInputs {
+  SeqBatch batch;
+  // A decoder has either these two, for teacher forcing, or `step`.
+  Var memory;
+  SeqLayout source;
+  const DecodeStep* step = nullptr;
+};
+
+class Sublayer {
+ public:
+  virtual ~Sublayer() = default;
+  virtual Branch apply(const Pass& pass, const Var& in, const StackInputs& inputs) const = 0;
+};
+
+std::unique_ptr<Sublayer> make_self_attention(Declarer& declarer, const std::string& module,
+                                              int layer, bool causal);
+// Its keys and values are part `layer` of the memory, which one product makes for all layers.
+std::unique_ptr<Sublayer> make_cross_attention(Declarer& declarer, const std::string& module,
+                                               int layer);
+std::unique_ptr<Sublayer> make_feed_forward(Declarer& declarer, const std::string& module);
+
+}  // namespace onmt

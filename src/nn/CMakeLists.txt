@@ -1,0 +1,1 @@
+onmt_library(nn OPTIMIZE USES backend)
