@@ -1,7 +1,23 @@
 # Finds the CUDA toolkit. Without one the build is CPU-only.
 
 option(ONMT_CUDA "Build the CUDA back end when a toolkit is found" ON)
+set(ONMT_WITH_CUDA OFF)
 if(ONMT_CUDA)
-  find_package(CUDAToolkit QUIET)
+  find_package(CUDAToolkit 12 QUIET)
+  set(ONMT_WITH_CUDA ${CUDAToolkit_FOUND})
 endif()
-set(ONMT_WITH_CUDA ${CUDAToolkit_FOUND})
+if(NOT ONMT_WITH_CUDA)
+  message(STATUS "No CUDA toolkit is in use: this build is CPU-only")
+endif()
+
+# onmt_gpu_target(NAME OBJECTS object libraries... [LINKS targets...])
+# Makes a target that gives a program the functions of onmt/backend/cuda.h. It passes object files
+# to the linker, so its place among the static libraries that call them does not matter.
+function(onmt_gpu_target name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "OBJECTS;LINKS")
+  add_library(${name} INTERFACE)
+  foreach(objects ${arg_OBJECTS})
+    target_sources(${name} INTERFACE $<TARGET_OBJECTS:${objects}>)
+  endforeach()
+  target_link_libraries(${name} INTERFACE ${arg_OBJECTS} ${arg_LINKS})
+endfunction()

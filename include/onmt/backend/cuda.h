@@ -58,6 +58,7 @@ struct GpuGroup {
   std::string id;  // from one rank's new_group_id
   int rank = 0;
   int size = 1;
+  bool fp32_exchange = false;  // otherwise 16-bit training exchanges bf16
   WaitMonitor monitor;
 };
 
@@ -67,8 +68,12 @@ class GpuBackend : public Backend {
   virtual std::string new_group_id() = 0;
   // Returns once every rank has joined. From then on `group.monitor` watches every wait.
   virtual void join(const GpuGroup& group) = 0;
+  // Abandons any sums under way and drops the monitor.
+  virtual void leave() noexcept = 0;
   virtual void start_sum(const Span& gradients) = 0;
   virtual void finish_sums() = 0;
+  // How many of the sums started so far the card has got to. It tells which rank is stuck.
+  virtual std::uint32_t sums_reached() = 0;
 };
 
 // Throws DeviceError if the card cannot be used, or not with this precision.

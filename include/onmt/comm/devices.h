@@ -29,6 +29,7 @@ struct DeviceOptions {
   std::string master_ip;  // empty: from the launcher, else localhost
   int master_port = 0;    // 0: from the launcher, else 10000
   double timeout = 60;
+  bool fp32_allreduce = false;
   AttentionProvider attention_backend = AttentionProvider::kAuto;
   bool cuda_graphs = true;
 
@@ -62,6 +63,8 @@ class Devices {
   Devices& operator=(const Devices&) = delete;
 
   bool on_gpu() const;
+  // This process's cards; empty on the CPU.
+  const std::vector<GpuCard>& cards() const;
   int local_count() const;
   int world_size() const;
   // The lowest rank in this process. Rank 0 is local device 0 of the process where this is 0.
