@@ -1,0 +1,49 @@
+find_package(CLI11 REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# Each file commands/NAME.cpp is one command.
+file(GLOB command_sources CONFIGURE_DEPENDS commands/*.cpp)
+set(command_list "")
+foreach(source ${command_sources})
+  cmake_path(GET source STEM name)
+  string(APPEND command_list "ONMT_COMMAND(${name})\n")
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/command_list.inc CONTENT "${command_list}")
+
+if(ONMT_WITH_CUDA)
+  set(cuda_build "CUDA ${CUDAToolkit_VERSION}")
+else()
+  set(cuda_build "no CUDA (CPU only)")
+endif()
+configure_file(build_info.h.in ${PROJECT_BINARY_DIR}/generated/build_info.h)
+
+set(modules "")
+foreach(module base backend backend_cpu text data comm nn model checkpoint infer train)
+  if(TARGET onmt_${module})
+    list(APPEND modules ${module})
+  endif()
+endforeach()
+onmt_library(cli USES ${modules} LINKS CLI11::CLI11 yaml-cpp nlohmann_json::nlohmann_json)
+target_sources(onmt_cli PRIVATE ${command_sources})
+target_include_directories(onmt_cli PRIVATE ${PROJECT_BINARY_DIR}/generated)
+# Nothing here is hot, and the parser's templates are slow to optimise.
+target_compile_options(onmt_cli PRIVATE $<$<CONFIG:Release>:-O0>)
+
+add_executable(onmt main.cpp)
+target_include_directories(onmt PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(onmt PRIVATE onmt_cli $<TARGET_NAME_IF_EXISTS:onmt_gpu_real>)
+
+set(links onmt-train onmt-translate onmt-build-vocab
+          onmt_train onmt_translate onmt_build_vocab onmt_average_models onmt_release_model)
+foreach(link ${links})
+  add_custom_command(TARGET onmt POST_BUILD
+                     COMMAND ${CMAKE_COMMAND} -E create_symlink onmt ${link}
+                     WORKING_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endforeach()
+
+if(ONMT_TESTS)
+  add_executable(onmt-vgpu main.cpp)
+  target_include_directories(onmt-vgpu PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(onmt-vgpu PRIVATE onmt_cli $<TARGET_NAME_IF_EXISTS:onmt_gpu_virtual>)
+endif()

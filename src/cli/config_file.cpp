@@ -1,0 +1,236 @@
+#include "cli/config_file.h"
+
+#include <fmt/core.h>
+#include <yaml-cpp/emitter.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <map>
+#include <sstream>
+
+#include "onmt/base/error.h"
+#include "onmt/base/files.h"
+
+namespace onmt {
+namespace {
+
+constexpr std::size_t kMaxConfigBytes = std::size_t{1} << 20;
+constexpr std::size_t kMaxConfigDepth = 16;
+// Bounds what aliases expand to, in bytes of memory.
+constexpr std::size_t kMaxExpandedBytes = std::size_t{32} << 20;
+
+struct ConfigNode {
+  enum class Kind { kNull, kScalar, kList, kMapping };
+
+  Kind kind = Kind::kNull;
+  int line = 0;
+  std::string text;
+  bool quoted = false;
+  std::vector<ConfigNode> items;  // in a mapping, keys and values alternate
+  std::size_t bytes = sizeof(ConfigNode);
+  std::size_t depth = 0;
+};
+
+using NodeKind = ConfigNode::Kind;
+
+// Applies `<<` merges. Of equal keys the last wins, in the place of the first, as in Python.
+void merge_keys(ConfigNode& mapping) {
+  std::vector<ConfigNode> merged;
+  std::map<std::string, std::size_t> positions;
+  const auto put = [&](const ConfigNode& key, const ConfigNode& value, bool replace) {
+    const auto [entry, is_new] = positions.try_emplace(key.text, merged.size());
+    if (is_new) merged.resize(merged.size() + 2);
+    if (!is_new && !replace) return;
+    merged[entry->second] = key;
+    merged[entry->second + 1] = value;
+  };
+  const auto inherit = [&](const ConfigNode& base) {
+    if (base.kind != NodeKind::kMapping) throw UserError("<< takes a mapping, or a list of them");
+    for (std::size_t i = 0; i < base.items.size(); i += 2) {
+      put(base.items[i], base.items[i + 1], false);
+    }
+  };
+  for (std::size_t i = 0; i + 1 < mapping.items.size(); i += 2) {
+    const ConfigNode& key = mapping.items[i];
+    const ConfigNode& value = mapping.items[i + 1];
+    if (key.kind != NodeKind::kScalar) throw UserError("a key must be a plain name");
+    if (key.text != "<<") {
+      put(key, value, true);
+    } else if (value.kind == NodeKind::kList) {
+      std::ranges::for_each(value.items, inherit);
+    } else {
+      inherit(value);
+    }
+  }
+  mapping.items = std::move(merged);
+}
+
+// Builds a tree of bounded size and depth from the parser's events, copying what aliases name.
+class ConfigBuilder : public YAML::EventHandler {
+ public:
+  const ConfigNode& root() const { return root_; }
+  int line() const { return line_; }
+
+  void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    attach(start(NodeKind::kNull, mark), anchor);
+  }
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    line_ = mark.line + 1;
+    if (!anchors_.contains(anchor)) throw UserError("an alias refers to what contains it");
+    charge(anchors_.at(anchor).bytes);
+    attach(anchors_.at(anchor), YAML::NullAnchor);
+  }
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& value) override {
+    ConfigNode node = start(NodeKind::kScalar, mark);
+    node.text = value;
+    node.quoted = tag == "!";
+    node.bytes += value.size();
+    attach(std::move(node), anchor);
+  }
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    open(start(NodeKind::kList, mark), anchor);
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
+    open(start(NodeKind::kMapping, mark), anchor);
+  }
+  void OnSequenceEnd() override { close(); }
+  void OnMapEnd() override {
+    merge_keys(open_.back().first);
+    close();
+  }
+
+ private:
+  ConfigNode start(NodeKind kind, const YAML::Mark& mark) {
+    line_ = mark.line + 1;
+    charge(sizeof(ConfigNode));
+    return {kind, line_};
+  }
+
+  void charge(std::size_t bytes) {
+    expanded_bytes_ += bytes;
+    if (expanded_bytes_ > kMaxExpandedBytes) throw UserError("it expands to too many values");
+  }
+
+  void check_depth(std::size_t depth) const {
+    if (open_.size() + depth > kMaxConfigDepth) throw UserError("values are nested too deeply");
+  }
+
+  void open(ConfigNode node, YAML::anchor_t anchor) {
+    check_depth(1);
+    open_.emplace_back(std::move(node), anchor);
+  }
+
+  void close() {
+    auto [node, anchor] = std::move(open_.back());
+    open_.pop_back();
+    attach(std::move(node), anchor);
+  }
+
+  void attach(ConfigNode node, YAML::anchor_t anchor) {
+    check_depth(node.depth);
+    if (anchor != YAML::NullAnchor) {
+      charge(node.bytes);
+      anchors_[anchor] = node;
+    }
+    if (open_.empty()) {
+      root_ = std::move(node);
+      return;
+    }
+    ConfigNode& parent = open_.back().first;
+    parent.bytes += node.bytes;
+    parent.depth = std::max(parent.depth, node.depth + 1);
+    parent.items.push_back(std::move(node));
+  }
+
+  ConfigNode root_;
+  std::vector<std::pair<ConfigNode, YAML::anchor_t>> open_;
+  std::map<YAML::anchor_t, ConfigNode> anchors_;
+  std::size_t expanded_bytes_ = 0;
+  int line_ = 1;
+};
+
+ConfigNode parse_config(const std::string& path) {
+  std::istringstream text(read_file(path, kMaxConfigBytes));
+  ConfigBuilder builder;
+  try {
+    YAML::Parser parser(text);
+    parser.HandleNextDocument(builder);
+    ConfigNode root = builder.root();
+    if (root.kind != NodeKind::kMapping && root.kind != NodeKind::kNull) {
+      throw UserError("a config file has lines of the form 'option: value'");
+    }
+    if (parser.HandleNextDocument(builder) && (builder.root().kind != NodeKind::kNull || parser)) {
+      throw UserError("more follows the end of the options; check for '---' and the indentation");
+    }
+    return root;
+  } catch (const YAML::Exception& error) {
+    throw UserError(fmt::format("{}:{}: not valid YAML: {}", path, error.mark.line + 1, error.msg));
+  } catch (const UserError& error) {
+    throw UserError(fmt::format("{}:{}: {}", path, builder.line(), error.what()));
+  }
+}
+
+void emit_flow(const ConfigNode& node, YAML::Emitter& out) {
+  if (node.kind == NodeKind::kNull) {
+    out << YAML::Null;
+  } else if (node.kind == NodeKind::kScalar) {
+    out << (node.quoted ? YAML::DoubleQuoted : YAML::Auto) << node.text;
+  } else {
+    const bool list = node.kind == NodeKind::kList;
+    out << YAML::Flow << (list ? YAML::BeginSeq : YAML::BeginMap);
+    for (const ConfigNode& item : node.items) emit_flow(item, out);
+    out << (list ? YAML::EndSeq : YAML::EndMap);
+  }
+}
+
+Setting config_setting(const std::string& path, const ConfigNode& key, const ConfigNode& value) {
+  Setting setting{key.text, {}, fmt::format("{}:{}", path, key.line)};
+  const auto is_scalar = [](const ConfigNode& node) { return node.kind == NodeKind::kScalar; };
+  if (is_scalar(value)) {
+    setting.words = {value.text};
+  } else if (value.kind == NodeKind::kList && std::ranges::all_of(value.items, is_scalar)) {
+    for (const ConfigNode& item : value.items) setting.words.push_back(item.text);
+  } else {
+    YAML::Emitter out;
+    emit_flow(value, out);
+    setting.words = {out.c_str()};
+    setting.structured = true;
+  }
+  return setting;
+}
+
+}  // namespace
+
+Settings read_config(const std::string& path) {
+  const ConfigNode root = parse_config(path);
+  Settings settings;
+  for (std::size_t i = 0; i < root.items.size(); i += 2) {
+    if (root.items[i + 1].kind == NodeKind::kNull) continue;
+    settings.push_back(config_setting(path, root.items[i], root.items[i + 1]));
+  }
+  return settings;
+}
+
+std::string format_config(const OptionTable& table) {
+  YAML::Emitter out;
+  out << YAML::BeginMap;
+  for (const Option& option : table.options()) {
+    const bool names_a_config = option.name() == "config" || option.name() == "save_config";
+    if (!table.given(option.name()) || names_a_config) continue;
+    out << option.name();
+    if (option.is_list()) out << YAML::Flow << YAML::BeginSeq;
+    for (const std::string& word : option.value()) out << word;
+    if (option.is_list()) out << YAML::EndSeq;
+  }
+  out << YAML::EndMap;
+  return std::string(out.c_str()) + "\n";
+}
+
+}  // namespace onmt

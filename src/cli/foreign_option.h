@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/opennmt_options.h"
+#include "cli/registry.h"
+#include "cli/setting.h"
+
+namespace onmt {
+
+// One name of a ForeignOption.
+struct ForeignName {
+  std::string name;
+  std::string harmless_value;  // empty if only leaving the option out is harmless
+  const ForeignOption* option;
+
+  // The settings meant by one of this name: itself, unless it is an older spelling.
+  Settings respelt(const Setting& setting) const;
+  // The note for the log. Throws UserError if the setting asks for something that is missing.
+  std::string note_or_refuse(const Setting& setting) const;
+};
+
+// OpenNMT's names that `command` answers to without declaring them.
+std::vector<ForeignName> foreign_names(const DeclaredCommand& command);
+
+}  // namespace onmt

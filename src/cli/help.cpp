@@ -1,0 +1,107 @@
+#include "cli/help.h"
+
+#include <fmt/format.h>
+
+#include <sstream>
+
+#include "build_info.h"
+
+namespace onmt {
+namespace {
+
+constexpr std::size_t kHelpWidth = 100;
+constexpr std::size_t kHelpIndent = 32;
+
+// `term`, then `description` filled into the right-hand column.
+std::string help_entry(const std::string& term, const std::string& description) {
+  std::string text;
+  std::string line = "  " + term;
+  if (line.size() >= kHelpIndent - 1) text = std::exchange(line, "") + "\n";
+  line.resize(kHelpIndent - 1, ' ');
+  std::istringstream words(description);
+  for (std::string word; words >> word; line += " " + word) {
+    if (line.size() >= kHelpIndent && line.size() + word.size() >= kHelpWidth) {
+      text += std::exchange(line, std::string(kHelpIndent - 1, ' ')) + "\n";
+    }
+  }
+  return text + line + "\n";
+}
+
+}  // namespace
+
+std::string value_placeholder(const Option& option) {
+  if (option.is_flag()) return "";
+  std::string placeholder = option.is_structured() ? "YAML" : "TEXT";
+  if (option.type_name() == "int") placeholder = "N";
+  if (option.type_name() == "float") placeholder = "X";
+  if (!option.allowed().empty()) {
+    Words choices = option.allowed();
+    std::erase(choices, "");
+    placeholder = fmt::to_string(fmt::join(choices, "|"));
+  }
+  return option.is_list() ? placeholder + "..." : placeholder;
+}
+
+std::string default_text(const Option& option) {
+  if (option.is_flag() && option.default_value() == Words{"false"}) return "";
+  return fmt::to_string(fmt::join(option.default_value(), " "));
+}
+
+std::string option_synopsis(const Option& option) {
+  std::string synopsis = "-" + option.name();
+  for (const std::string& alias : option.aliases()) synopsis += ", -" + alias;
+  return option.is_flag() ? synopsis : synopsis + " " + value_placeholder(option);
+}
+
+Words split_lines(const std::string& text) {
+  Words lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  return lines;
+}
+
+std::string program_help() {
+  std::string text =
+      "Usage: onmt COMMAND [OPTION...]\n\nTrains and runs Transformer translation models.\n\n"
+      "Commands:\n";
+  for (const std::string& name : command_names()) {
+    text += fmt::format("  {:<15}{}\n", name, DeclaredCommand(name).help().summary);
+  }
+  return text + R"(
+Examples:
+  onmt-train -train_src train.en -train_tgt train.de -valid_src val.en -valid_tgt val.de \
+             -save_model run/ende -gpuid 1,2 -model_dtype fp16
+  onmt-translate -model run/ende -src test.en -output test.de -gpuid 1
+
+'onmt COMMAND -help' lists a command's options. -gpuid counts from 1; without it the CPU is used.
+Exit status: 0 finished, 1 failed, 2 bad options or input, 3 GPU unusable, 75 paused and saved.
+)";
+}
+
+std::string command_help(const DeclaredCommand& command) {
+  const CommandHelp help = command.help();
+  std::string text =
+      fmt::format("Usage: onmt {} [OPTION...]\n\n{}\n\nExamples:\n", command.name(), help.summary);
+  for (const std::string& line : split_lines(help.examples)) text += "  " + line + "\n";
+  const Option* previous = nullptr;
+  for (const Option& option : command.table().options()) {
+    if (previous == nullptr || option.group() != previous->group()) {
+      text += fmt::format("\n{}:\n", option.group().empty() ? "Options" : option.group());
+    }
+    const std::string initial = default_text(option);
+    text += help_entry(option_synopsis(option),
+                       option.help() + (initial.empty() ? "" : " [" + initial + "]"));
+    previous = &option;
+  }
+  return text +
+         "\nDefaults are in brackets. Options take one dash or two, and '=' or a space.\n"
+         "Lists take commas or spaces; [] is the empty list. A flag takes an optional true or "
+         "false.\n";
+}
+
+std::string version_text() {
+  return fmt::format("onmt {}\nBuild: {}, {}\nGPU support: {}; 'onmt devices' lists usable cards\n",
+                     kVersion, kBuildType, kCompiler, kCudaBuild);
+}
+
+}  // namespace onmt

@@ -1,0 +1,94 @@
+#include "cli/program.h"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <optional>
+
+#include "cli/command_line.h"
+#include "cli/config_file.h"
+#include "cli/help.h"
+#include "cli/option_resolver.h"
+#include "cli/registry.h"
+#include "onmt/base/files.h"
+#include "onmt/base/log.h"
+#include "onmt/base/suggest.h"
+
+namespace onmt {
+namespace {
+
+ExitStatus print_text(const std::string& text) {
+  fmt::print("{}", text);
+  return ExitStatus::kFinished;
+}
+
+// The config file's settings, then the command line's, so that the last of each name wins.
+Settings with_config(const Settings& typed) {
+  const Setting* config = last_setting(typed, "config");
+  Settings all = config != nullptr ? read_config(config->words.front()) : Settings();
+  all.insert(all.end(), typed.begin(), typed.end());
+  return all;
+}
+
+ExitStatus run_command(const std::string& name, const Invocation& invocation,
+                       const Words& arguments) {
+  DeclaredCommand command(name);
+  const OptionResolver resolver(command);
+  const Settings typed = parse_command_line(arguments, resolver);
+  const Words notes = resolver.apply(with_config(typed), command.table());
+
+  const CommonOptions& common = command.common();
+  if (common.help) return print_text(command_help(command));
+  if (common.version) return print_text(version_text());
+  log::set_level(common.log_level);
+  if (!common.save_config.empty()) {
+    write_file_atomically(common.save_config, format_config(command.table()));
+    log::info(fmt::format("Wrote the options to {}", common.save_config));
+    return ExitStatus::kFinished;
+  }
+  if (!common.log_file.empty()) log::copy_to_file(common.log_file);
+  for (const std::string& note : notes) log::info(note);
+  // A filter ends quietly when its reader does. A training run outlives the reader of its log.
+  if (name == "train") std::signal(SIGPIPE, SIG_IGN);
+  return command.run(invocation);
+}
+
+std::string checked_command(const std::string& word) {
+  if (const std::optional<std::string> name = find_command(word)) return *name;
+  if (word.starts_with('-')) {
+    throw UserError(
+        fmt::format("a command comes before {}, as in 'onmt train {} ...'; "
+                    "'onmt -help' lists them",
+                    word, word));
+  }
+  const std::string hint = did_you_mean(word, command_names());
+  throw UserError(fmt::format("unknown command '{}'{}", word,
+                              hint.empty() ? "; 'onmt -help' lists the commands" : hint));
+}
+
+bool asks_for(const std::string& word, const std::string& name) {
+  return word == name || word == "-" + name || word == "--" + name;
+}
+
+}  // namespace
+
+ExitStatus run_program(const Words& arguments) {
+  require(!arguments.empty(), "the program was started without a name");
+  const Invocation invocation{arguments[0].substr(arguments[0].rfind('/') + 1)};
+  const Words rest(arguments.begin() + 1, arguments.end());
+  if (const std::optional<std::string> name = command_of_link(invocation.program)) {
+    return run_command(*name, invocation, rest);
+  }
+  if (rest.empty()) {
+    fmt::print(stderr, "{}", program_help());
+    return ExitStatus::kBadInput;
+  }
+  if (asks_for(rest[0], "version")) return print_text(version_text());
+  if (asks_for(rest[0], "help") || rest[0] == "-h") {
+    if (rest.size() == 1) return print_text(program_help());
+    return print_text(command_help(DeclaredCommand(checked_command(rest[1]))));
+  }
+  return run_command(checked_command(rest[0]), invocation, {rest.begin() + 1, rest.end()});
+}
+
+}  // namespace onmt

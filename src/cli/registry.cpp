@@ -1,0 +1,72 @@
+#include "cli/registry.h"
+
+#include <algorithm>
+#include <map>
+
+namespace onmt {
+
+#define ONMT_COMMAND(name) std::unique_ptr<Command> make_##name##_command();
+#include "command_list.inc"
+#undef ONMT_COMMAND
+
+namespace {
+
+using CommandFactories = std::map<std::string, std::unique_ptr<Command> (*)()>;
+
+std::string with_dashes(std::string word) {
+  std::ranges::replace(word, '_', '-');
+  return word;
+}
+
+CommandFactories command_factories() {
+  return {
+#define ONMT_COMMAND(name) {with_dashes(#name), make_##name##_command},
+#include "command_list.inc"
+#undef ONMT_COMMAND
+  };
+}
+
+}  // namespace
+
+void CommonOptions::declare(OptionTable& table) {
+  table.group(kGroup);
+  table.add("config", &config, "YAML file of option values. The command line overrides it.");
+  table.add("save_config", &save_config,
+            "Write the options that were given to this YAML file, and stop.");
+  table.add("log_file", &log_file, "Append the log to this file too.");
+  table.add_enum("log_level", &log_level, {"DEBUG", "INFO", "WARNING", "ERROR", "NONE"},
+                 "The least serious messages to log. A fatal error is always shown.");
+  table.add("help", &help, "Describe the command and its options.").alias("h");
+  table.add("version", &version, "Print the version and how the program was built.");
+}
+
+DeclaredCommand::DeclaredCommand(std::string name)
+    : name_(std::move(name)), command_(command_factories().at(name_)()) {
+  command_->declare(table_);
+  common_.declare(table_);
+}
+
+Words command_names() {
+  Words names;
+  for (const auto& [name, factory] : command_factories()) names.push_back(name);
+  const Words leading = {"train", "translate", "score", "embed", "evaluate"};
+  std::ranges::stable_sort(names, {}, [&](const std::string& name) {
+    return std::ranges::find(leading, name) - leading.begin();
+  });
+  return names;
+}
+
+std::optional<std::string> find_command(std::string word) {
+  word = with_dashes(std::move(word));
+  if (word == "average-models") word = "average";
+  if (!command_factories().contains(word)) return std::nullopt;
+  return word;
+}
+
+std::optional<std::string> command_of_link(const std::string& program) {
+  const std::string prefix = "onmt-";
+  if (!with_dashes(program).starts_with(prefix)) return std::nullopt;
+  return find_command(program.substr(prefix.size()));
+}
+
+}  // namespace onmt
