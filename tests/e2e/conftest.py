@@ -1,0 +1,129 @@
+"""Fixtures for the tests that run the built programs.
+
+ONMT_BIN names the folder of programs; the default is build/bin.
+"""
+
+import fcntl
+import os
+import subprocess
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = Path(os.environ.get("ONMT_BIN", ROOT / "build" / "bin")).resolve()
+SAMPLE = ROOT / "data"
+
+# Tests run side by side, and spinning threads would starve each other.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+class Program:
+    """Runs a program in `folder` and checks its exit status, unless `status` is None.
+
+    Arguments may be paths or numbers. Text goes in and out as UTF-8, with line ends untouched;
+    if `stdin` is bytes, the output is bytes too.
+    """
+
+    def __init__(self, name: str, folder: Path) -> None:
+        self.path = PROGRAMS / name
+        self.folder = folder
+
+    def __call__(
+        self,
+        *arguments: object,
+        status: int | None = 0,
+        stdin: str | bytes = "",
+        env: Mapping[str, object] | None = None,
+        cwd: Path | None = None,
+        timeout: float = 300,
+    ) -> subprocess.CompletedProcess:
+        result = subprocess.run(
+            [self.path, *map(str, arguments)],
+            input=stdin.encode() if isinstance(stdin, str) else stdin,
+            capture_output=True,
+            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            cwd=cwd or self.folder,
+            timeout=timeout,
+            check=False,
+        )
+        log = result.stderr.decode(errors="replace")
+        assert status in (None, result.returncode), f"exit status {result.returncode}:\n{log}"
+        if isinstance(stdin, str):
+            result.stdout, result.stderr = result.stdout.decode(errors="replace"), log
+        return result
+
+
+@pytest.fixture(scope="session")
+def root() -> Path:
+    """The top of the repository."""
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def programs() -> Path:
+    """The folder that holds onmt, its links and onmt-vgpu."""
+    return PROGRAMS
+
+
+@pytest.fixture(scope="session")
+def sample() -> Path:
+    """The folder of the sample corpus: {train,valid,test}.{en,de}."""
+    return SAMPLE
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    """The folder of reference data beside the repository, or ONMT_SHARED."""
+    folder = Path(os.environ.get("ONMT_SHARED", ROOT.parent / "shared"))
+    if not folder.is_dir():
+        pytest.skip(f"no reference data in {folder}")
+    return folder.resolve()
+
+
+@pytest.fixture
+def program(tmp_path: Path) -> Callable[[str], Program]:
+    """Any program or link by name, run in the test's own folder."""
+    return lambda name: Program(name, tmp_path)
+
+
+@pytest.fixture
+def onmt(tmp_path: Path) -> Program:
+    return Program("onmt", tmp_path)
+
+
+@pytest.fixture
+def vgpu(tmp_path: Path) -> Program:
+    return Program("onmt-vgpu", tmp_path)
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Path]:
+    """once(name, make) calls make(folder) once per test run, in whichever worker asks first."""
+    base = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        base = base.parent
+
+    def made(name: str, make: Callable[[Path], object]) -> Path:
+        folder, done = base / name, base / f"{name}.done"
+        with (base / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not done.exists():
+                folder.mkdir(exist_ok=True)
+                make(folder)
+                done.touch()
+        return folder
+
+    return made
+
+
+@pytest.fixture(scope="session")
+def sample_model(once: Callable[..., Path]) -> Path:
+    """The prefix of a finished run of data/sample.yaml. Tests must not change its files."""
+
+    def train(folder: Path) -> None:
+        options = ["-config", "data/sample.yaml", "-save_model", folder / "m", "-threads", 1]
+        Program("onmt", ROOT)("train", *options)
+
+    return once("sample_model", train) / "m"
