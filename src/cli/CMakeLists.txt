@@ -24,6 +24,9 @@ foreach(module base backend backend_cpu text data comm nn model checkpoint infer
     list(APPEND modules ${module})
   endif()
 endforeach()
+if(NOT TARGET onmt_backend_cpu)
+  list(REMOVE_ITEM modules comm train)
+endif()
 onmt_library(cli USES ${modules} LINKS CLI11::CLI11 yaml-cpp nlohmann_json::nlohmann_json)
 target_sources(onmt_cli PRIVATE ${command_sources})
 target_include_directories(onmt_cli PRIVATE ${PROJECT_BINARY_DIR}/generated)
@@ -32,7 +35,7 @@ target_compile_options(onmt_cli PRIVATE $<$<CONFIG:Release>:-O0>)
 
 add_executable(onmt main.cpp)
 target_include_directories(onmt PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(onmt PRIVATE onmt_cli $<TARGET_NAME_IF_EXISTS:onmt_gpu_real>)
+target_link_libraries(onmt PRIVATE onmt_cli onmt_gpu_real)
 
 set(links onmt-train onmt-translate onmt-build-vocab
           onmt_train onmt_translate onmt_build_vocab onmt_average_models onmt_release_model)
@@ -42,8 +45,9 @@ foreach(link ${links})
                      WORKING_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endforeach()
 
-if(ONMT_TESTS)
+if(ONMT_TESTS AND ONMT_WITH_CUDA)
   add_executable(onmt-vgpu main.cpp)
   target_include_directories(onmt-vgpu PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(onmt-vgpu PRIVATE onmt_cli $<TARGET_NAME_IF_EXISTS:onmt_gpu_virtual>)
+  target_link_libraries(onmt-vgpu PRIVATE onmt_cli
+    $<IF:$<TARGET_EXISTS:onmt_gpu_virtual>,onmt_gpu_virtual,onmt_gpu_real>)
 endif()

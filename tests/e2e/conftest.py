@@ -95,6 +95,8 @@ def onmt(tmp_path: Path) -> Program:
 
 @pytest.fixture
 def vgpu(tmp_path: Path) -> Program:
+    if not (PROGRAMS / "onmt-vgpu").exists():
+        pytest.skip("the virtual GPU is built only where there is a CUDA toolkit")
     return Program("onmt-vgpu", tmp_path)
 
 
