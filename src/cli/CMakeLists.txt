@@ -45,9 +45,11 @@ foreach(link ${links})
                      WORKING_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endforeach()
 
+add_custom_target(programs DEPENDS onmt)
 if(ONMT_TESTS AND ONMT_WITH_CUDA)
   add_executable(onmt-vgpu main.cpp)
   target_include_directories(onmt-vgpu PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(onmt-vgpu PRIVATE onmt_cli
     $<IF:$<TARGET_EXISTS:onmt_gpu_virtual>,onmt_gpu_virtual,onmt_gpu_real>)
+  add_dependencies(programs onmt-vgpu)
 endif()
