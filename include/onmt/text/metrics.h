@@ -10,6 +10,9 @@ namespace onmt {
 
 enum class BleuTokenizer { k13a, kNone, kIntl, kChar, kZh };
 
+inline constexpr std::array<const char*, 5> kBleuTokenizerNames{"13a", "none", "intl", "char",
+                                                                "zh"};
+
 // Corpus BLEU (Papineni et al. 2002) as sacreBLEU 2 computes it by default.
 class Bleu {
  public:

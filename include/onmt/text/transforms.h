@@ -31,11 +31,15 @@ struct SubwordFiles {
 struct TextRecipe {
   TextOptions options;
   Sided<SubwordFiles> files;
-  // The model was learned by us, so a list with no subword transform starts with sentencepiece.
+  // The vocabulary is the SentencePiece model's, so the model is applied, listed or not.
   bool implicit_sentencepiece = false;
 
   // Reads the files. Throws UserError naming the option of one that is unreadable.
-  static TextRecipe load(const TextOptions& options);
+  static TextRecipe load(const TextOptions& options, bool share_vocab = false);
+  // Under -share_vocab: the target takes the source's onmt_tokenize settings where it has none.
+  void share_tokenizer();
+  // A target without a model of its own uses the source's.
+  const std::string& subword_model(Side side) const;
 };
 
 class Transform;

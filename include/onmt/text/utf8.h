@@ -22,6 +22,8 @@ void append_utf8(std::string& text, char32_t character);
 // `text` without the Unicode white space around it.
 std::string_view trim(std::string_view text);
 
-inline bool is_blank(std::string_view text) { return trim(text).empty(); }
+inline bool is_blank(std::string_view text) {
+  return trim(text).empty();
+}
 
 }  // namespace onmt

@@ -19,6 +19,7 @@ inline constexpr std::string_view kUnknownToken = "<unk>";
 inline constexpr std::string_view kPaddingToken = "<blank>";
 inline constexpr std::string_view kStartToken = "<s>";
 inline constexpr std::string_view kEndToken = "</s>";
+inline constexpr std::string_view kFillerPrefix = "averyunlikelytoken";
 
 // Tokens in id order. Immutable; copies share their storage.
 class Vocabulary {

@@ -1,0 +1,42 @@
+#include <fmt/core.h>
+
+#include <memory>
+#include <string>
+
+#include "cli/command.h"
+#include "onmt/text/evaluation.h"
+
+namespace onmt {
+namespace {
+
+class EvaluateCommand final : public Command {
+ public:
+  CommandHelp help() const override {
+    return {"Score translations with BLEU and chrF, as sacreBLEU does",
+            "onmt evaluate -hyp test.hyp.de -ref test.de\n"
+            "onmt translate -model run/ende -src test.en | onmt evaluate -ref test.de -json"};
+  }
+
+  void declare(OptionTable& table) override {
+    options_.declare(table);
+    table.add("json", &json_, "Print the result as JSON");
+  }
+
+  ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
+    const Evaluation evaluation = evaluate_files(options_);
+    fmt::print("{}", json_ ? evaluation.json() : evaluation.text());
+    return ExitStatus::kFinished;
+  }
+
+ private:
+  EvaluationOptions options_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_evaluate_command() {
+  return std::make_unique<EvaluateCommand>();
+}
+
+}  // namespace onmt

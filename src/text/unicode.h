@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onmt {
+
+// White space as Python's str.split and str.strip see it.
+bool is_space(char32_t character);
+
+// Unicode's general categories L, M, Mn, N, P and S.
+bool is_letter(char32_t character);
+bool is_mark(char32_t character);
+bool is_nonspacing_mark(char32_t character);
+bool is_number(char32_t character);
+bool is_punctuation(char32_t character);
+bool is_symbol(char32_t character);
+
+// Full case mappings, the same in every locale.
+std::string to_lower(std::string_view text);
+std::string to_upper(std::string_view text);
+// NFD without the non-spacing marks.
+std::string strip_accents(std::string_view text);
+
+std::u32string to_characters(std::string_view text);
+
+inline bool is_continuation_byte(char byte) {
+  return (byte & 0xC0) == 0x80;
+}
+
+// Removes and returns the bytes of the first character of a non-empty `text`.
+std::string_view pop_character_bytes(std::string_view& text);
+
+std::string_view trim_end(std::string_view text);
+
+// Every field, empty ones included.
+std::vector<std::string_view> split(std::string_view text, std::string_view separator);
+// The runs between white space.
+std::vector<std::string_view> split_words(std::string_view text);
+std::string join(std::span<const std::string> parts, std::string_view separator);
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+
+}  // namespace onmt

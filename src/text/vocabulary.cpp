@@ -1,0 +1,166 @@
+#include "onmt/text/vocabulary.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <optional>
+
+#include "onmt/base/error.h"
+#include "text/string_map.h"
+#include "text/unicode.h"
+
+namespace onmt {
+namespace {
+
+// "token 12" or "token<TAB>12". Only these two separate, since a token may hold other spaces.
+std::optional<TokenCount> parse_counted(std::string_view line) {
+  line = line.substr(0, line.find_last_not_of(" \t") + 1);
+  const std::size_t gap = line.find_last_of(" \t");
+  if (gap == std::string_view::npos) return std::nullopt;
+  TokenCount entry;
+  const auto [stop, status] = std::from_chars(&line[gap + 1], line.end(), entry.count);
+  if (status != std::errc() || stop != line.end() || entry.count < 0) return std::nullopt;
+  const std::string_view token = line.substr(0, gap);
+  entry.token = token.substr(0, token.find_last_not_of(' ') + 1);
+  return entry;
+}
+
+// The .vocab file of spm_train has log-probabilities or ranks where counts would be.
+bool has_sentencepiece_scores(std::span<const std::string_view> lines) {
+  return lines.front().ends_with("\t0") && lines.back().find("\t-") != std::string_view::npos;
+}
+
+}  // namespace
+
+// Open addressing: a look-up touches one slot and one token, and a table loads in no time.
+struct Vocabulary::Table {
+  explicit Table(Tokens list)
+      : tokens(std::move(list)), slots(std::bit_ceil(2 * tokens.size() + 1), kNoToken) {
+    for (std::size_t id = 0; id < tokens.size(); ++id) {
+      TokenId& slot = slots[slot_of(tokens[id])];
+      if (slot == kNoToken) slot = static_cast<TokenId>(id);
+    }
+  }
+
+  std::size_t slot_of(std::string_view token) const {
+    const std::size_t mask = slots.size() - 1;
+    std::size_t slot = StringHash{}(token)&mask;
+    while (slots[slot] != kNoToken && tokens[slots[slot]] != token) slot = (slot + 1) & mask;
+    return slot;
+  }
+
+  Tokens tokens;
+  TokenIds slots;
+};
+
+Vocabulary::Vocabulary() : Vocabulary(Tokens{}) {}
+
+Vocabulary::Vocabulary(Tokens tokens) : table_(std::make_shared<Table>(std::move(tokens))) {}
+
+const Tokens& Vocabulary::tokens() const {
+  return table_->tokens;
+}
+
+const std::string& Vocabulary::token(TokenId id) const {
+  require(id >= 0 && id < size(), "token id outside the vocabulary");
+  return table_->tokens[id];
+}
+
+TokenId Vocabulary::find(std::string_view token) const {
+  return table_->slots[table_->slot_of(token)];
+}
+
+struct TokenCounter::Counts {
+  void add(const std::string& token, std::int64_t count) {
+    const auto [place, is_new] = positions.try_emplace(token, entries.size());
+    if (is_new) entries.push_back({token, 0});
+    entries[place->second].count += count;
+  }
+
+  StringMap<std::size_t> positions;
+  std::vector<TokenCount> entries;  // in the order first seen
+};
+
+TokenCounter::TokenCounter() : counts_(std::make_unique<Counts>()) {}
+TokenCounter::~TokenCounter() = default;
+TokenCounter::TokenCounter(TokenCounter&&) noexcept = default;
+TokenCounter& TokenCounter::operator=(TokenCounter&&) noexcept = default;
+
+void TokenCounter::add(std::span<const std::string> tokens) {
+  for (const std::string& token : tokens) {
+    if (!token.empty()) counts_->add(token, 1);
+  }
+}
+
+void TokenCounter::merge(const TokenCounter& other) {
+  for (const TokenCount& entry : other.counts_->entries) counts_->add(entry.token, entry.count);
+}
+
+std::vector<TokenCount> TokenCounter::sorted() const {
+  std::vector<TokenCount> entries = counts_->entries;
+  std::ranges::stable_sort(entries, std::greater<>(), &TokenCount::count);
+  return entries;
+}
+
+std::string format_counts(std::span<const TokenCount> counts) {
+  std::string text;
+  for (const TokenCount& entry : counts) text += fmt::format("{}\t{}\n", entry.token, entry.count);
+  return text;
+}
+
+Tokens parse_vocabulary(std::string_view text, const std::string& name, std::int64_t min_count) {
+  std::vector<std::string_view> lines = split(text, "\n");
+  while (!lines.empty() && lines.back().empty()) lines.pop_back();
+  if (lines.empty()) throw UserError(name + " holds no tokens; make it with `onmt build-vocab`");
+  const bool scored = has_sentencepiece_scores(lines);
+  const bool counted =
+      !scored && parse_counted(*std::ranges::find_if_not(lines, &std::string_view::empty));
+  Tokens tokens;
+  for (std::size_t index = 0; index < lines.size(); ++index) {
+    const std::string_view line = lines[index];
+    if (line.empty()) continue;
+    if (!counted) {
+      tokens.emplace_back(scored ? line.substr(0, line.rfind('\t')) : line);
+      continue;
+    }
+    std::optional<TokenCount> entry = parse_counted(line);
+    if (!entry) {
+      throw UserError(fmt::format(
+          "{}: line {} has no count, though the first has one; expected a token, a tab and a count",
+          name, index + 1));
+    }
+    if (entry->count >= min_count && !entry->token.empty()) {
+      tokens.push_back(std::move(entry->token));
+    }
+  }
+  return tokens;
+}
+
+Vocabulary make_vocabulary(const Tokens& tokens, const Tokens& specials, int max_size,
+                           int size_multiple) {
+  const Vocabulary listed(tokens);
+  const Vocabulary protected_tokens(specials);
+  Tokens chosen;
+  std::int64_t room = max_size > 0 ? max_size : listed.size() + protected_tokens.size();
+  for (TokenId id = 0; id < protected_tokens.size(); ++id) {
+    if (protected_tokens.find(specials[id]) != id) continue;
+    if (listed.find(specials[id]) == kNoToken) chosen.push_back(specials[id]);
+    --room;
+  }
+  // As in OpenNMT-py, a token that is listed several times moves ahead of those listed once.
+  TokenCounter repeats;
+  repeats.add(tokens);
+  for (TokenCount& entry : repeats.sorted()) {
+    if (protected_tokens.find(entry.token) != kNoToken || room-- > 0) {
+      chosen.push_back(std::move(entry.token));
+    }
+  }
+  for (int filler = 0; chosen.size() % size_multiple != 0; ++filler) {
+    chosen.push_back(fmt::format("{}{}", kFillerPrefix, filler));
+  }
+  return Vocabulary(std::move(chosen));
+}
+
+}  // namespace onmt
