@@ -1,0 +1,72 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+#include "backend/cpu/memory.h"
+#include "backend/cpu/settings.h"
+#include "backend/cpu/thread_pool.h"
+#include "backend/cpu/weight_cache.h"
+
+namespace onmt::cpu {
+
+struct Range {
+  int first = 0;
+  int end = 0;
+
+  int size() const { return end - first; }
+  // One of `parts` nearly equal pieces, which start at multiples of `unit` from `first`.
+  Range part(int index, int parts, int unit = 1) const {
+    const std::ptrdiff_t units = ceil_div(size(), unit);
+    const auto edge = [&](int i) {
+      return std::min(end, first + static_cast<int>(units * i / parts) * unit);
+    };
+    return {edge(index), edge(index + 1)};
+  }
+};
+
+// What the kernels of one back end share.
+class Context {
+ public:
+  explicit Context(const Settings& settings);
+
+  const Settings& settings() const { return settings_; }
+  int threads() const { return pool_.threads(); }
+  Allocator& allocator() { return allocator_; }
+  const Allocator& allocator() const { return allocator_; }
+  WeightCache& weights() { return weights_; }
+  // For what an operation's tasks share; only the calling thread takes from it.
+  Scratch& shared() { return shared_; }
+
+  // Calls body(task, scratch) for every task, in parallel. The scratch is the task's own.
+  template <typename Body>
+  void run(int tasks, const Body& body) {
+    pool_.run(tasks, [&](int task, int thread) {
+      own_[thread].reset();
+      body(task, own_[thread]);
+    });
+  }
+
+  // Into how many tasks to cut `items` items, each as costly as reading `cost` values.
+  int task_count(int items, std::size_t cost) const;
+
+  // Calls body(range, scratch) on pieces of [0, items).
+  template <typename Body>
+  void for_ranges(int items, std::size_t cost, const Body& body) {
+    const int tasks = task_count(items, cost);
+    run(tasks, [&](int task, Scratch& scratch) {
+      body(Range{0, items}.part(task, tasks), scratch);
+    });
+  }
+
+ private:
+  Settings settings_;
+  Allocator allocator_;
+  WeightCache weights_{allocator_};
+  Scratch shared_{allocator_};
+  std::vector<Scratch> own_;
+  ThreadPool pool_;
+};
+
+}  // namespace onmt::cpu

@@ -1,0 +1,91 @@
+#include <hwy/targets.h>
+
+#include "backend/cpu/settings.h"
+#include "onmt/backend/cpu.h"
+#include "onmt/base/log.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+namespace onmt::cpu {
+
+// simd/backend.cpp defines this in the namespace that Highway gives each instruction set.
+#define ONMT_DECLARE_FACTORY(name)                                      \
+  namespace name {                                                      \
+  std::unique_ptr<Backend> make_simd_backend(const Settings& settings); \
+  }
+
+#ifdef __x86_64__
+ONMT_DECLARE_FACTORY(N_SSSE3)
+ONMT_DECLARE_FACTORY(N_AVX2)
+ONMT_DECLARE_FACTORY(N_AVX3)
+
+InstructionSet best_instruction_set() {
+  const auto supported = hwy::SupportedTargets();
+  if ((supported & HWY_AVX3) != 0) return InstructionSet::kAvx512;
+  return (supported & HWY_AVX2) != 0 ? InstructionSet::kAvx2 : InstructionSet::kBaseline;
+}
+
+bool has_dot_instruction(InstructionSet instruction_set, Precision precision) {
+  struct {
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  } first, second;
+  __get_cpuid_count(7, 0, &first.eax, &first.ebx, &first.ecx, &first.edx);
+  if (first.eax >= 1) __get_cpuid_count(7, 1, &second.eax, &second.ebx, &second.ecx, &second.edx);
+  if (instruction_set == InstructionSet::kAvx512) {
+    return (precision == Precision::kInt8 && (first.ecx & bit_AVX512VNNI) != 0) ||
+           (precision == Precision::kBf16 && (second.eax & bit_AVX512BF16) != 0);
+  }
+  constexpr unsigned kAvxVnni = 1U << 4;
+  return instruction_set == InstructionSet::kAvx2 && precision == Precision::kInt8 &&
+         (second.eax & kAvxVnni) != 0;
+}
+
+std::unique_ptr<Backend> make_backend(const Settings& settings) {
+  switch (settings.instruction_set) {
+    case InstructionSet::kAvx512:
+      return N_AVX3::make_simd_backend(settings);
+    case InstructionSet::kAvx2:
+      return N_AVX2::make_simd_backend(settings);
+    default:
+      return N_SSSE3::make_simd_backend(settings);
+  }
+}
+#else
+ONMT_DECLARE_FACTORY(N_NEON)
+
+InstructionSet best_instruction_set() {
+  return InstructionSet::kBaseline;
+}
+
+bool has_dot_instruction(InstructionSet /*instruction_set*/, Precision /*precision*/) {
+  return false;
+}
+
+std::unique_ptr<Backend> make_backend(const Settings& settings) {
+  return N_NEON::make_simd_backend(settings);
+}
+#endif
+
+}  // namespace onmt::cpu
+
+namespace onmt {
+
+std::unique_ptr<Backend> make_cpu_backend(int threads, Precision precision) {
+  const cpu::InstructionSet instruction_set = cpu::best_instruction_set();
+  const bool dot_instruction = cpu::has_dot_instruction(instruction_set, precision);
+  if (precision == Precision::kFp16) {
+    log::warning("fp16 needs a GPU: the CPU computes in fp32.");
+    precision = Precision::kFp32;
+  } else if (precision == Precision::kBf16 && !dot_instruction) {
+    log::warning("This CPU has no bf16 instructions (AVX-512 BF16): it computes in fp32.");
+    precision = Precision::kFp32;
+  }
+  return cpu::make_backend({.threads = threads > 0 ? threads : available_cores(),
+                            .instruction_set = instruction_set,
+                            .precision = precision,
+                            .vnni = precision == Precision::kInt8 && dot_instruction});
+}
+
+}  // namespace onmt

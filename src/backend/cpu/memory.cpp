@@ -1,0 +1,92 @@
+#include "backend/cpu/memory.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+
+#include "onmt/base/error.h"
+
+namespace onmt::cpu {
+namespace {
+
+constexpr std::size_t kAlignment = 256;
+constexpr std::size_t kPage = std::size_t{64} << 10;  // the largest base page of any system
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
+void* map_on_huge_pages(std::size_t bytes) {
+  void* mapping =
+      mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  const std::size_t head = -reinterpret_cast<std::uintptr_t>(mapping) % kHugePage;
+  std::byte* start = static_cast<std::byte*>(mapping) + head;
+  if (head > 0) munmap(mapping, head);
+  munmap(start + bytes, kHugePage - head);
+  madvise(start, bytes, MADV_HUGEPAGE);
+  return start;
+}
+
+}  // namespace
+
+void* Allocator::allocate(std::size_t bytes) {
+  void* memory = nullptr;
+  if (bytes < kHugePage) {
+    memory = std::aligned_alloc(kAlignment, round_up(std::max(bytes, kAlignment), kAlignment));
+  } else if (bytes < SIZE_MAX / 2) {
+    memory = map_on_huge_pages(round_up(bytes, kPage));
+  }
+  if (memory == nullptr) {
+    throw OutOfMemory(fmt::format("The system has no memory left for {} MiB more.", bytes >> 20));
+  }
+  const std::lock_guard lock(mutex_);
+  sizes_.emplace(memory, bytes);
+  use_.allocated += bytes;
+  use_.peak = std::max(use_.peak, use_.allocated);
+  return memory;
+}
+
+std::size_t Allocator::release(void* memory) noexcept {
+  const std::lock_guard lock(mutex_);
+  const auto block = sizes_.extract(memory);
+  if (!block) return 0;
+  const std::size_t bytes = block.mapped();
+  use_.allocated -= bytes;
+  if (bytes < kHugePage) {
+    std::free(memory);
+  } else {
+    munmap(memory, round_up(bytes, kPage));
+  }
+  return bytes;
+}
+
+MemoryUse Allocator::use() const {
+  const std::lock_guard lock(mutex_);
+  return use_;
+}
+
+Scratch::~Scratch() {
+  for (const Block& block : blocks_) allocator_->release(block.memory);
+}
+
+// Blocks grow along the list, and one that is too small is replaced with room to spare, so that
+// allocation soon stops.
+void Scratch::open_block(std::size_t bytes) {
+  constexpr std::size_t kFirstBlock = std::size_t{512} << 10;
+  constexpr std::size_t kDoublings = 7;
+  if (opened_ == blocks_.size()) blocks_.emplace_back();
+  Block& block = blocks_[opened_];
+  if (block.bytes < bytes) {
+    allocator_->release(block.memory);
+    block = {};
+    const std::size_t size =
+        std::max(bytes + bytes / 4, kFirstBlock << std::min(2 * opened_, kDoublings));
+    block = {allocator_->allocate(size), size};
+  }
+  ++opened_;
+  next_ = static_cast<std::byte*>(block.memory);
+  left_ = block.bytes;
+}
+
+}  // namespace onmt::cpu

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "onmt/backend/backend.h"
+
+namespace onmt::cpu {
+
+// Counts the memory that it hands out. Large blocks are mapped, on huge pages where the system has
+// them. Any thread may use it.
+class Allocator {
+ public:
+  void* allocate(std::size_t bytes);
+  // Returns the size of the block.
+  std::size_t release(void* memory) noexcept;
+  MemoryUse use() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::unordered_map<void*, std::size_t> sizes_;
+  MemoryUse use_;
+};
+
+// Uninitialised, 64-byte aligned memory that lasts until `reset` and is then used again.
+class alignas(64) Scratch {
+ public:
+  explicit Scratch(Allocator& allocator) : allocator_(&allocator) {}
+  ~Scratch();
+  Scratch(Scratch&&) = default;
+  Scratch& operator=(Scratch&&) = delete;
+
+  template <typename T = float>
+  T* take(std::size_t count) {
+    const std::size_t bytes = round_up<std::size_t>(count * sizeof(T), 64);
+    if (bytes > left_) open_block(bytes);
+    void* memory = next_;
+    next_ += bytes;
+    left_ -= bytes;
+    return static_cast<T*>(memory);
+  }
+  Matrix matrix(int rows, int cols) {
+    return {take(static_cast<std::size_t>(rows) * cols), DType::kF32, rows, cols, cols};
+  }
+  void reset() {
+    opened_ = 0;
+    left_ = 0;
+  }
+
+ private:
+  struct Block {
+    void* memory = nullptr;
+    std::size_t bytes = 0;
+  };
+
+  void open_block(std::size_t bytes);
+
+  Allocator* allocator_;
+  std::vector<Block> blocks_;
+  std::size_t opened_ = 0;
+  std::byte* next_ = nullptr;
+  std::size_t left_ = 0;
+};
+
+}  // namespace onmt::cpu

@@ -1,0 +1,50 @@
+#include "backend/cpu/runtime.h"
+#include "backend/cpu/simd/ops.h"
+
+ONMT_SIMD_BEGIN
+namespace {
+
+class SimdBackend final : public Runtime {
+ public:
+  explicit SimdBackend(const Settings& settings) : Runtime(settings) {}
+
+  void gemm(const GemmArgs& args) override {
+    count_product(args.c, args.transpose_a ? args.a.rows : args.a.cols);
+    start(args);
+  }
+  void embed(const EmbedArgs& args) override { start(args); }
+  void embed_backward(const EmbedBackwardArgs& args) override { start(args); }
+  void add_norm(const AddNormArgs& args) override { start(args); }
+  void add_norm_backward(const AddNormBackwardArgs& args) override { start(args); }
+  void activation(const ActivationArgs& args) override { start(args); }
+  void activation_backward(const ActivationBackwardArgs& args) override { start(args); }
+  void pool(const PoolArgs& args) override { start(args); }
+  void attention(const AttentionArgs& args) override { start(args); }
+  void attention_backward(const AttentionBackwardArgs& args) override { start(args); }
+  void cached_attention(const CachedAttentionArgs& args) override { start(args); }
+  void output_loss(const OutputLossArgs& args) override {
+    const int products = 1 + (args.d_hidden ? 1 : 0) + (args.d_weight ? 1 : 0);
+    count_product(args.weight, products * args.hidden.rows);
+    start(args);
+  }
+  void update(const UpdateArgs& args) override {
+    start(args);
+    weights_changed();
+  }
+  void top_k(const TopKArgs& args) override { start(args); }
+  void sample(const SampleArgs& args) override { start(args); }
+
+ private:
+  template <typename Args>
+  void start(const Args& args) {
+    run(begin_operation(), args);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_simd_backend(const Settings& settings) {
+  return std::make_unique<SimdBackend>(settings);
+}
+
+ONMT_SIMD_END

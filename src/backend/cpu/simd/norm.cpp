@@ -1,0 +1,123 @@
+#include "backend/cpu/simd/column_sums.h"
+#include "backend/cpu/simd/dropout.h"
+#include "backend/cpu/simd/ops.h"
+
+ONMT_SIMD_BEGIN
+namespace {
+
+// Writes the row's sum to `sum` and returns the total of its values.
+HWY_INLINE float join_branch(const AddNormArgs& args, int row, const RowMask& mask, float* sum) {
+  const int cols = args.out.cols;
+  const float* residual = args.residual.row<float>(row);
+  const float* branch = optional_row(args.branch, row);
+  const float* bias = optional_row(args.branch_bias);
+  Vec total = zeros();
+  for (int col = 0; col < cols; col += kLanes) {
+    Vec value = load(residual + col, cols - col);
+    if (branch != nullptr) {
+      value += mask.apply(load(branch + col, cols - col) + load_optional(bias, col, cols), col);
+    }
+    store(value, sum + col, cols - col);
+    total += value;
+  }
+  return sum_of(total);
+}
+
+HWY_INLINE void normalize_row(const AddNormArgs& args, int row, const float* sum, float total) {
+  const int cols = args.out.cols;
+  const int logical = args.logical_cols;
+  const float share = 1 / static_cast<float>(logical);
+  const float mean = args.kind == NormKind::kLayer ? total * share : 0;
+  Vec squares = zeros();
+  for (int col = 0; col < logical; col += kLanes) {
+    const Vec centred =
+        keep_first(load(sum + col, cols - col) - splat(mean), logical - col, zeros());
+    squares = hn::MulAdd(centred, centred, squares);
+  }
+  const float inverse = 1 / std::sqrt(sum_of(squares) * share + args.epsilon);
+  const float* gain = args.gain.row<float>(0);
+  const float* bias = optional_row(args.bias);
+  float* out = args.out.row<float>(row);
+  for (int col = 0; col < cols; col += kLanes) {
+    const Vec normal = (load(sum + col, cols - col) - splat(mean)) * splat(inverse);
+    store(hn::MulAdd(normal, load(gain + col, cols - col), load_optional(bias, col, cols)),
+          out + col, cols - col);
+  }
+  if (args.statistics != nullptr) {
+    args.statistics[2 * std::ptrdiff_t{row}] = mean;
+    args.statistics[2 * std::ptrdiff_t{row} + 1] = inverse;
+  }
+}
+
+// The rows of `sums` gather the gradients of the gain, the bias and the branch's bias.
+HWY_INLINE void norm_row_backward(const AddNormBackwardArgs& args, int row, const RowMask& mask,
+                                  const Matrix& sums) {
+  const int cols = args.d_out.cols;
+  const int logical = args.logical_cols;
+  const Vec mean = splat(args.statistics[2 * std::ptrdiff_t{row}]);
+  const Vec inverse = splat(args.statistics[2 * std::ptrdiff_t{row} + 1]);
+  const float* sum = args.sum.row<float>(row);
+  const float* d_out = args.d_out.row<float>(row);
+  const float* gain = args.gain.row<float>(0);
+  float* d_gain = sums.row<float>(0);
+  float* d_bias = sums.row<float>(1);
+  float* d_branch_bias = sums.row<float>(2);
+  Vec total = zeros();
+  Vec projection = zeros();
+  for (int col = 0; col < cols; col += kLanes) {
+    const Vec normal = (load(sum + col, cols - col) - mean) * inverse;
+    const Vec gradient = load(d_out + col, cols - col);
+    const Vec d_normal = gradient * load(gain + col, cols - col);
+    add_into(gradient * normal, d_gain + col);
+    add_into(gradient, d_bias + col);
+    total += d_normal;
+    projection = hn::MulAdd(d_normal, normal, projection);
+  }
+  const float share = 1 / static_cast<float>(logical);
+  const Vec shift = splat(args.kind == NormKind::kLayer ? sum_of(total) * share : 0);
+  const Vec slope = splat(sum_of(projection) * share);
+  const float* d_sum = optional_row(args.d_sum, row);
+  float* d_residual = args.d_residual.row<float>(row);
+  float* d_branch = args.d_branch ? args.d_branch.row<float>(row) : nullptr;
+  for (int col = 0; col < cols; col += kLanes) {
+    const Vec normal = (load(sum + col, cols - col) - mean) * inverse;
+    const Vec d_normal = load(d_out + col, cols - col) * load(gain + col, cols - col);
+    const Vec through_norm = hn::NegMulAdd(normal, slope, d_normal - shift) * inverse;
+    const Vec gradient =
+        keep_first(through_norm, logical - col, zeros()) + load_optional(d_sum, col, cols);
+    store(gradient, d_residual + col, cols - col);
+    const Vec dropped = mask.apply(gradient, col);
+    if (d_branch != nullptr) store(dropped, d_branch + col, cols - col);
+    add_into(dropped, d_branch_bias + col);
+  }
+}
+
+}  // namespace
+
+void run(Context& context, const AddNormArgs& args) {
+  const int cols = args.out.cols;
+  context.for_ranges(args.out.rows, cols, [&](Range rows, Scratch& scratch) HWY_ATTR {
+    RowMask mask(args.dropout, cols, scratch);
+    float* spare = scratch.take(cols);
+    for (int row = rows.first; row < rows.end; ++row) {
+      float* sum = args.sum ? args.sum.row<float>(row) : spare;
+      if (args.branch) mask.draw(row, cols);
+      normalize_row(args, row, sum, join_branch(args, row, mask, sum));
+    }
+  });
+}
+
+void run(Context& context, const AddNormBackwardArgs& args) {
+  const int cols = args.d_out.cols;
+  const Dropout dropout = args.d_branch || args.d_branch_bias ? args.dropout : Dropout{};
+  sum_over_rows(context, args.d_out, {args.d_gain, args.d_bias, args.d_branch_bias},
+                [&](Range rows, const Matrix& sums, Scratch& scratch) HWY_ATTR {
+                  RowMask mask(dropout, cols, scratch);
+                  for (int row = rows.first; row < rows.end; ++row) {
+                    mask.draw(row, cols);
+                    norm_row_backward(args, row, mask, sums);
+                  }
+                });
+}
+
+ONMT_SIMD_END

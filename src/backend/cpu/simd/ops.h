@@ -1,0 +1,24 @@
+#pragma once
+
+#include "backend/cpu/simd/vector.h"
+
+// The operations of Backend, as compiled for one instruction set.
+ONMT_SIMD_BEGIN
+
+void run(Context& context, const GemmArgs& args);
+void run(Context& context, const EmbedArgs& args);
+void run(Context& context, const EmbedBackwardArgs& args);
+void run(Context& context, const AddNormArgs& args);
+void run(Context& context, const AddNormBackwardArgs& args);
+void run(Context& context, const ActivationArgs& args);
+void run(Context& context, const ActivationBackwardArgs& args);
+void run(Context& context, const PoolArgs& args);
+void run(Context& context, const AttentionArgs& args);
+void run(Context& context, const AttentionBackwardArgs& args);
+void run(Context& context, const CachedAttentionArgs& args);
+void run(Context& context, const OutputLossArgs& args);
+void run(Context& context, const UpdateArgs& args);
+void run(Context& context, const TopKArgs& args);
+void run(Context& context, const SampleArgs& args);
+
+ONMT_SIMD_END

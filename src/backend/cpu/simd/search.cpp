@@ -1,0 +1,136 @@
+#include "backend/cpu/simd/ops.h"
+#include "backend/cpu/simd/softmax.h"
+
+ONMT_SIMD_BEGIN
+namespace {
+
+// One row's distribution. Making it overwrites banned logits with minus infinity.
+class Candidates {
+ public:
+  Candidates(const TokenScores& scores, int row)
+      : logits_(scores.logits.row<float>(row)),
+        classes_(scores.classes),
+        scale_(scores.logit_scale),
+        max_(row_max(logits_, classes_)),
+        log_sum_(std::log(sum_exponentials(logits_, classes_, max_, scale_))),
+        forced_(scores.forced_ids == nullptr ? -1 : scores.forced_ids[row]) {
+    if (forced_ >= 0 || scores.ban_offsets == nullptr) return;
+    for (int ban = scores.ban_offsets[row]; ban < scores.ban_offsets[row + 1]; ++ban) {
+      logits_[scores.banned_ids[ban]] = -kInfinity;
+    }
+  }
+
+  float log_prob(int id) const {
+    return id < 0 ? -kInfinity : (logits_[id] - max_) * scale_ - log_sum_;
+  }
+
+  // Writes the ids of the best k, then -1 for places that are left. `best` is room for k values.
+  void select(int k, std::int32_t* ids, float* best) const {
+    std::fill_n(ids, k, -1);
+    std::fill_n(best, k, -kInfinity);
+    if (forced_ >= 0) {
+      ids[0] = forced_;
+      return;
+    }
+    const auto offer = [&](int first, int end) {
+      for (int id = first; id < end; ++id) {
+        if (!(logits_[id] > best[k - 1])) continue;
+        int place = k - 1;
+        for (; place > 0 && logits_[id] > best[place - 1]; --place) {
+          best[place] = best[place - 1];
+          ids[place] = ids[place - 1];
+        }
+        best[place] = logits_[id];
+        ids[place] = id;
+      }
+    };
+    int id = 0;
+    for (; id + 2 * kLanes <= classes_; id += 2 * kLanes) {
+      const Vec larger = hn::Max(load(logits_ + id), load(logits_ + id + kLanes));
+      if (!hn::AllFalse(kFloats, larger > splat(best[k - 1]))) offer(id, id + 2 * kLanes);
+    }
+    offer(id, classes_);
+  }
+
+  // Returns -1 if there is no candidate.
+  int draw(const SampleArgs& args, float uniform, Scratch& scratch) const {
+    if (forced_ >= 0) return forced_;
+    const float max = row_max(logits_, classes_);
+    if (!(max > -kInfinity)) return -1;
+    float* mass = scratch.take(round_up(classes_, kLanes));
+    const float total = sum_exponentials(logits_, classes_, max, scale_ / args.temperature, mass);
+    const float floor = lowest_kept(args, mass, total, scratch);
+    double kept = 0;
+    for (int id = 0; id < classes_; ++id) kept += logits_[id] >= floor ? mass[id] : 0;
+    double running = 0;
+    int chosen = -1;
+    for (int id = 0; id < classes_ && running <= uniform * kept; ++id) {
+      if (logits_[id] >= floor && mass[id] > 0) {
+        running += mass[id];
+        chosen = id;
+      }
+    }
+    return chosen;
+  }
+
+ private:
+  // The lowest logit that top_k and top_p let through.
+  float lowest_kept(const SampleArgs& args, const float* mass, float total,
+                    Scratch& scratch) const {
+    const bool nucleus = args.top_p > 0 && args.top_p < 1;
+    const int limit = args.top_k > 0 ? std::min(args.top_k, classes_) : classes_;
+    if (!nucleus && limit == classes_) return -kInfinity;
+    // Candidates lighter than this hold less than 1 - top_p together, so they need no ranking.
+    const float light = nucleus ? (1 - args.top_p) * total / static_cast<float>(classes_) / 2 : 0;
+    auto* ids = scratch.take<std::int32_t>(classes_);
+    std::int32_t* end = ids;
+    for (int id = 0; id < classes_; ++id) {
+      if (mass[id] > light) *end++ = id;
+    }
+    const auto worse = [this](int a, int b) { return logits_[a] < logits_[b]; };
+    std::make_heap(ids, end, worse);
+    float lowest = -kInfinity;
+    double reached = 0;
+    for (int rank = 0; rank < limit && end != ids; ++rank) {
+      lowest = logits_[ids[0]];
+      reached += mass[ids[0]];
+      if (nucleus && reached >= double{args.top_p} * total) break;
+      std::pop_heap(ids, end--, worse);
+    }
+    return lowest;
+  }
+
+  float* logits_;
+  int classes_;
+  float scale_;
+  float max_;
+  float log_sum_;
+  int forced_;
+};
+
+}  // namespace
+
+void run(Context& context, const TopKArgs& args) {
+  const TokenScores& scores = args.scores;
+  context.for_ranges(scores.logits.rows, scores.classes,
+                     [&](Range rows, Scratch& /*scratch*/) HWY_ATTR {
+                       for (int row = rows.first; row < rows.end; ++row) {
+                         const Candidates candidates(scores, row);
+                         std::int32_t* ids = args.ids + std::ptrdiff_t{row} * args.k;
+                         float* log_probs = args.log_probs + std::ptrdiff_t{row} * args.k;
+                         candidates.select(args.k, ids, log_probs);
+                         for (int place = 0; place < args.k; ++place)
+                           log_probs[place] = candidates.log_prob(ids[place]);
+                       }
+                     });
+}
+
+void run(Context& context, const SampleArgs& args) {
+  context.run(args.scores.logits.rows, [&](int row, Scratch& scratch) HWY_ATTR {
+    const Candidates candidates(args.scores, row);
+    args.ids[row] = candidates.draw(args, args.uniforms[row], scratch);
+    args.log_probs[row] = candidates.log_prob(args.ids[row]);
+  });
+}
+
+ONMT_SIMD_END
