@@ -1,0 +1,114 @@
+#include "onmt/checkpoint/export.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "checkpoint/exporters.h"
+#include "checkpoint/mapped_tensor.h"
+#include "checkpoint/paths.h"
+#include "onmt/base/files.h"
+#include "onmt/base/log.h"
+
+namespace onmt {
+namespace {
+
+constexpr float kLargestHalf = 65504;
+
+void require_usable_output(const Checkpoint& checkpoint, const ExportOptions& options) {
+  if (options.output.empty()) throw UserError("-output is required");
+  const bool folder = options.format >= ModelFormat::kCTranslate2;
+  if (path_exists(options.output) && is_folder(options.output) != folder) {
+    throw UserError(fmt::format("-output {} is {}a folder, but this format is {}", options.output,
+                                folder ? "not " : "", folder ? "one" : "a single file"));
+  }
+  require_separate_output(checkpoint.path, options.output);
+}
+
+void require_half_range(const TensorMap& weights) {
+  for (const auto& [name, tensor] : weights) {
+    const std::vector<float> values = tensor.floats();
+    if (std::any_of(values.begin(), values.end(),
+                    [](float value) { return std::abs(value) > kLargestHalf; })) {
+      throw UserError(fmt::format("-quantization: {} has values too large for float16", name));
+    }
+  }
+}
+
+void convert_weights(TensorMap& weights, Quantization quantization) {
+  if (quantization == Quantization::kUnchanged) return;
+  if (quantization != Quantization::kFloat16 && quantization != Quantization::kFloat32) {
+    throw UserError(
+        "-quantization to integers is for -format ctranslate2. To translate in int8 here, use "
+        "translate -precision int8; for a smaller file, -quantization float16");
+  }
+  const DType dtype = quantization == Quantization::kFloat16 ? DType::kF16 : DType::kF32;
+  for (auto& [name, tensor] : weights) tensor = converted(tensor, dtype);
+}
+
+}  // namespace
+
+void ExportOptions::declare(OptionTable& table) {
+  table.add("output", &output, "The file to write, or the folder for ctranslate2 and huggingface.")
+      .alias("o");
+  table.add_enum("format", &format, {"onmt", "pytorch", "ctranslate2", "huggingface"},
+                 "Ours, without training state; OpenNMT-py's .pt; CTranslate2's; or MarianMT's.");
+  table
+      .add_enum("quantization", &quantization,
+                {"none", "int8", "int16", "float16", "int8_float16", "float32"},
+                "Type of the written weights. The integer types are for ctranslate2.")
+      .alias("q");
+}
+
+bool write_subword_models(const TextCodec& codec, const std::string& folder) {
+  bool written = false;
+  for (const Side side : kSides) {
+    const std::string stem = folder + (side == Side::kSource ? "/source" : "/target");
+    const std::string_view pieces = codec.sentencepiece_model(side);
+    const std::string_view bytes = pieces.empty() ? codec.recipe().subword_model(side) : pieces;
+    if (bytes.empty()) continue;
+    write_file_atomically(stem + (pieces.empty() ? ".bpe" : ".spm"), bytes);
+    written = true;
+  }
+  return written;
+}
+
+void require_separate_output(const std::string& model_path, const std::string& output) {
+  if (is_same_file(model_path, output)) {
+    throw UserError(fmt::format("-output {} would replace the model {}; choose another name",
+                                output, model_path));
+  }
+}
+
+void export_model(Checkpoint checkpoint, const ExportOptions& options) {
+  require_usable_output(checkpoint, options);
+  if (options.quantization == Quantization::kFloat16 ||
+      options.quantization == Quantization::kInt8Float16) {
+    require_half_range(checkpoint.weights);
+  }
+  if (options.format != ModelFormat::kCTranslate2) {
+    convert_weights(checkpoint.weights, options.quantization);
+  }
+  switch (options.format) {
+    case ModelFormat::kOnmt:
+      checkpoint.training.reset();
+      make_folder(folder_of(options.output));
+      save_checkpoint(checkpoint, options.output);
+      break;
+    case ModelFormat::kPytorch:
+      require_pytorch_can_express(checkpoint.model);
+      make_folder(folder_of(options.output));
+      save_pytorch(checkpoint, options.output);
+      break;
+    case ModelFormat::kCTranslate2:
+      export_ctranslate2(checkpoint, options);
+      break;
+    case ModelFormat::kHuggingFace:
+      export_marian(checkpoint, options.output);
+      break;
+  }
+  log::info(fmt::format("Wrote {}", options.output));
+}
+
+}  // namespace onmt

@@ -1,0 +1,100 @@
+#include "checkpoint/weight_names.h"
+
+#include <fmt/format.h>
+
+#include "checkpoint/mapped_tensor.h"
+#include "checkpoint/value.h"
+#include "model/positions.h"
+#include "onmt/model/transformer.h"
+
+namespace onmt {
+namespace {
+
+using Shapes = std::map<std::string, Shape>;
+
+void require_shapes(const TensorMap& tensors, const Shapes& shapes, bool all_of_them) {
+  for (const auto& [name, shape] : shapes) {
+    if (all_of_them && !tensors.contains(name)) throw Malformed("it lacks the tensor " + name);
+  }
+  for (const auto& [name, tensor] : tensors) {
+    const auto expected = shapes.find(name);
+    if (expected == shapes.end()) {
+      throw Malformed(fmt::format("its tensor {:.200} is no part of such a Transformer", name));
+    }
+    if (tensor.shape != expected->second) {
+      throw Malformed(fmt::format("its tensor {} has shape [{}], but its settings imply [{}]", name,
+                                  fmt::join(tensor.shape, ", "),
+                                  fmt::join(expected->second, ", ")));
+    }
+  }
+}
+
+void require_fitting_dense(const TensorMap& dense, int inputs) {
+  if (dense.empty()) return;
+  if (!dense.contains("weight") || dense.at("weight").shape.empty()) {
+    throw Malformed("its dense layer has no weight");
+  }
+  const std::int64_t outputs = dense.at("weight").shape[0];
+  require_shapes(dense, {{"weight", {outputs, inputs}}, {"bias", {outputs}}}, false);
+}
+
+}  // namespace
+
+std::string encoder_layer_prefix(int layer) {
+  return fmt::format("encoder.transformer.{}.", layer);
+}
+
+std::string decoder_layer_prefix(int layer) {
+  return fmt::format("decoder.transformer_layers.{}.", layer);
+}
+
+std::string stored_name(const ModelConfig& model, const std::string& name) {
+  const bool is_target =
+      name == kTargetEmbedding || (name == kGeneratorWeight && model.share_decoder_embeddings);
+  if (!is_target) return name;
+  return model.share_embeddings ? kSourceEmbedding : kTargetEmbedding;
+}
+
+Words weight_names(const ModelConfig& model) {
+  const Transformer transformer(model);
+  Words names;
+  for (const TensorSpec& spec : transformer.store().tensors()) names.push_back(spec.name);
+  return names;
+}
+
+HostTensor exported_sinusoids(const ModelConfig& model) {
+  constexpr int kRows = 5000;  // OpenNMT-py's
+  const std::vector<float> padded =
+      sinusoid_table(model.position_encoding_type, kRows, model.hidden_size);
+  const std::size_t stride = padded.size() / kRows;
+  std::vector<float> values;
+  for (std::size_t start = 0; start < padded.size(); start += stride) {
+    values.insert(values.end(), &padded[start], &padded[start] + model.hidden_size);
+  }
+  return HostTensor::from_floats({kRows, model.hidden_size}, std::move(values));
+}
+
+ModelConfig stored_model_config(const OptionValues& values) {
+  try {
+    return ModelConfig::from_values(values);
+  } catch (const UserError& fault) {
+    throw Malformed(fault.what());
+  }
+}
+
+void require_matching_tensors(const Checkpoint& checkpoint) {
+  const Transformer transformer(checkpoint.model);
+  Shapes shapes;
+  for (const TensorSpec& spec : transformer.store().tensors()) shapes[spec.name] = spec.shape();
+  require_shapes(checkpoint.weights, shapes, true);
+  if (const auto& state = checkpoint.training) {
+    require_shapes(state->first_moments, shapes, false);
+    require_shapes(state->second_moments, shapes, false);
+    require_shapes(state->raw_weights, shapes, false);
+  }
+  if (const auto& head = checkpoint.sentence_head) {
+    require_fitting_dense(head->dense, checkpoint.model.hidden_size);
+  }
+}
+
+}  // namespace onmt

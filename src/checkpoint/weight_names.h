@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+#include "onmt/checkpoint/checkpoint.h"
+
+namespace onmt {
+
+inline constexpr const char* kSourceEmbedding =
+    "encoder.embeddings.make_embedding.emb_luts.0.weight";
+inline constexpr const char* kTargetEmbedding =
+    "decoder.embeddings.make_embedding.emb_luts.0.weight";
+inline constexpr const char* kLearnedPositions = "encoder.embeddings.positions.weight";
+inline constexpr const char* kGeneratorWeight = "generator.weight";
+inline constexpr const char* kGeneratorBias = "generator.bias";
+
+// With the final dot: "encoder.transformer.3.".
+std::string encoder_layer_prefix(int layer);
+std::string decoder_layer_prefix(int layer);
+
+// The name under which `name` is stored: its own, unless it is tied to an earlier tensor.
+std::string stored_name(const ModelConfig& model, const std::string& name);
+
+// All of a model's stored weights, in the order in which it declares them.
+Words weight_names(const ModelConfig& model);
+
+// The position table that other programs keep among the weights: [5000, hidden_size].
+HostTensor exported_sinusoids(const ModelConfig& model);
+
+// These two throw Malformed.
+ModelConfig stored_model_config(const OptionValues& values);
+// Requires exactly the model's weights at their shapes, and other tensors that fit them.
+void require_matching_tensors(const Checkpoint& checkpoint);
+
+}  // namespace onmt

@@ -1,0 +1,52 @@
+#include "cli/command.h"
+#include "onmt/checkpoint/export.h"
+#include "onmt/text/codec.h"
+
+namespace onmt {
+namespace {
+
+class ConvertCommand final : public Command {
+ public:
+  CommandHelp help() const override {
+    return {"Write a model for inference, OpenNMT-py, CTranslate2 or Hugging Face",
+            "onmt convert -model run/ende -output ende.safetensors\n"
+            "onmt convert -model run/ende -output ende_ct2 -format ctranslate2 -quantization int8\n"
+            "onmt convert -model old.pt -output new.safetensors -transforms sentencepiece \\\n"
+            "             -src_subword_model spm.model -tgt_subword_model spm.model"};
+  }
+
+  void declare(OptionTable& table) override {
+    table.group("Conversion");
+    table.add("model", &model_, "A checkpoint, a run's prefix, a .pt or a Hugging Face folder.")
+        .alias("m");
+    export_.declare(table);
+    text_.declare(table);
+  }
+
+  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+    if (!table.given("format") && export_.output.ends_with(".pt")) {
+      export_.format = ModelFormat::kPytorch;
+    }
+    const bool keeps_optimizer = export_.format == ModelFormat::kPytorch;
+    Checkpoint checkpoint =
+        load_model("model", model_, keeps_optimizer ? LoadScope::kEverything : LoadScope::kModel);
+    if (const OptionValues given = given_text_options(table); !given.empty()) {
+      checkpoint.text = TextCodec::from_blobs(checkpoint.text).overridden(given).to_blobs();
+    }
+    export_model(std::move(checkpoint), export_);
+    return ExitStatus::kFinished;
+  }
+
+ private:
+  std::string model_;
+  ExportOptions export_;
+  TextOptions text_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_convert_command() {
+  return std::make_unique<ConvertCommand>();
+}
+
+}  // namespace onmt
