@@ -16,3 +16,5 @@ foreach(name ${instruction_sets})
   file(CONFIGURE OUTPUT ${unit} CONTENT "#define ONMT_SIMD_TARGET HWY_${name}\n${includes}")
   target_sources(onmt_backend_cpu PRIVATE ${unit})
 endforeach()
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/tools/cpu_benchmark ${PROJECT_BINARY_DIR}/tools/cpu_benchmark)

@@ -4,9 +4,9 @@
 
 namespace onmt::cpu {
 
-void* WeightCache::find(const Matrix& weight, bool transposed) const {
+void* WeightCache::find(const Matrix& weight, Packing packing) const {
   for (const Entry& entry : entries_) {
-    if (entry.weight.data == weight.data && entry.transposed == transposed &&
+    if (entry.weight.data == weight.data && entry.packing == packing &&
         entry.weight.rows == weight.rows && entry.weight.cols == weight.cols &&
         entry.weight.stride == weight.stride) {
       return entry.packed;
@@ -15,8 +15,8 @@ void* WeightCache::find(const Matrix& weight, bool transposed) const {
   return nullptr;
 }
 
-void* WeightCache::add(const Matrix& weight, bool transposed, std::size_t bytes) {
-  entries_.push_back({weight, transposed, storage_.take<std::byte>(bytes)});
+void* WeightCache::add(const Matrix& weight, Packing packing, std::size_t bytes) {
+  entries_.push_back({weight, packing, storage_.take<std::byte>(bytes)});
   return entries_.back().packed;
 }
 

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "backend/cpu/memory.h"
 
 namespace onmt::cpu {
+
+enum class Packing : std::uint8_t { kRows, kTransposed, kInt8 };
 
 // Packed copies of weights, kept until the weights change.
 class WeightCache {
@@ -13,9 +16,9 @@ class WeightCache {
   explicit WeightCache(Allocator& allocator) : storage_(allocator) {}
 
   // Returns the copy's memory, or null if there is none.
-  void* find(const Matrix& weight, bool transposed) const;
+  void* find(const Matrix& weight, Packing packing) const;
   // Returns uninitialised memory, which the caller must fill.
-  void* add(const Matrix& weight, bool transposed, std::size_t bytes);
+  void* add(const Matrix& weight, Packing packing, std::size_t bytes);
 
   void clear();
   // Forgets the copies of weights that lay in memory which has been released.
@@ -24,7 +27,7 @@ class WeightCache {
  private:
   struct Entry {
     Matrix weight;
-    bool transposed;
+    Packing packing;
     void* packed;
   };
 

@@ -6,9 +6,6 @@
 ONMT_SIMD_BEGIN
 namespace {
 
-constexpr int kRowsPerTask = 96;
-// As many multiply-adds as take the time of reading one value in a row kernel.
-constexpr int kProductsPerValue = 16;
 // A weight gradient of at most this many values is divided along the depth instead.
 constexpr std::size_t kSmallResult = 65536;
 
@@ -16,29 +13,14 @@ WordKind word_kind(const Context& context) {
   return context.settings().precision == Precision::kBf16 ? WordKind::kBf16 : WordKind::kFp32;
 }
 
-// Calls body(rows, cols, scratch) on blocks of a result whose columns are whole panels.
-template <typename Body>
-void for_result_blocks(Context& context, const Matrix& c, int depth, const Body& body) {
-  const int panels = ceil_div(c.cols, kTileCols);
-  const int row_parts = ceil_div(c.rows, kRowsPerTask);
-  const std::size_t cost =
-      static_cast<std::size_t>(c.rows / row_parts) * kTileCols * depth / kProductsPerValue / 2;
-  const int col_parts =
-      std::min(panels, ceil_div(context.task_count(row_parts * panels, cost), row_parts));
-  context.run(row_parts * col_parts, [&](int task, Scratch& scratch) HWY_ATTR {
-    body(Range{0, c.rows}.part(task / col_parts, row_parts, kTileRows),
-         Range{0, c.cols}.part(task % col_parts, col_parts, kTileCols), scratch);
-  });
-}
-
 void multiply_rows(Context& context, const GemmArgs& args) {
   const Panels b = pack(context, args.b, args.transpose_b, args.b_is_weight);
-  for_result_blocks(context, args.c, args.a.cols,
-                    [&](Range rows, Range cols, Scratch& scratch) HWY_ATTR {
-                      const Destination to{args.c.row_range(rows.first, rows.size()),
-                                           args.accumulate, optional_row(args.bias)};
-                      multiply(args.a.row_range(rows.first, rows.size()), b, cols, to, scratch);
-                    });
+  const ResultShape shape{args.c.rows, args.c.cols, args.a.cols, kTileRows};
+  for_result_blocks(context, shape, [&](Range rows, Range cols, Scratch& scratch) HWY_ATTR {
+    const Destination to{args.c.row_range(rows.first, rows.size()), args.accumulate,
+                         optional_row(args.bias)};
+    multiply(args.a.row_range(rows.first, rows.size()), b, cols, to, scratch);
+  });
 }
 
 // a^T b, with each task taking some rows of the result.
@@ -111,10 +93,11 @@ Panels pack(Context& context, const Matrix& b, bool transposed, bool is_weight) 
   Panels panels{kind, (transposed ? b.cols : b.rows) / values_per_word(kind),
                 transposed ? b.rows : b.cols};
   if (is_weight) {
-    panels.data = static_cast<float*>(context.weights().find(b, transposed));
+    const Packing packing = transposed ? Packing::kTransposed : Packing::kRows;
+    panels.data = static_cast<float*>(context.weights().find(b, packing));
     if (panels.data != nullptr) return panels;
     panels.data =
-        static_cast<float*>(context.weights().add(b, transposed, panels.words() * sizeof(float)));
+        static_cast<float*>(context.weights().add(b, packing, panels.words() * sizeof(float)));
   } else {
     panels.data = context.shared().take(panels.words());
   }
@@ -135,7 +118,9 @@ Panels pack(Context& context, const Matrix& b, bool transposed, bool is_weight) 
 
 void run(Context& context, const GemmArgs& args) {
   if (args.c.elements() == 0) return;
-  if (!args.transpose_a) {
+  if (context.settings().precision == Precision::kInt8 && args.transpose_b && args.b_is_weight) {
+    multiply_int8(context, args);
+  } else if (!args.transpose_a) {
     multiply_rows(context, args);
   } else if (args.c.elements() <= kSmallResult || args.a.rows == 0) {
     multiply_small_gradient(context, args);

@@ -4,8 +4,37 @@
 
 ONMT_SIMD_BEGIN
 
+inline constexpr int kRowsPerTask = 96;
+
 // Packs the right operand of a product in parallel. A weight is packed only the first time;
 // anything else lasts as long as the shared scratch.
 Panels pack(Context& context, const Matrix& b, bool transposed, bool is_weight);
+
+// The product with a transposed weight, with both operands rounded to 8 bits.
+void multiply_int8(Context& context, const GemmArgs& args);
+
+struct ResultShape {
+  int rows;
+  int cols;
+  int cost;  // of one value, in fp32 multiply-adds
+  int tile_rows;
+};
+
+// Calls body(rows, cols, scratch) on blocks of a result whose columns are whole panels.
+template <typename Body>
+void for_result_blocks(Context& context, const ResultShape& c, const Body& body) {
+  // As many multiply-adds as take the time of reading one value in a row kernel.
+  constexpr int kProductsPerValue = 32;
+  const int panels = ceil_div(c.cols, kTileCols);
+  const int row_parts = ceil_div(c.rows, kRowsPerTask);
+  const std::size_t cost =
+      static_cast<std::size_t>(c.rows / row_parts) * kTileCols * c.cost / kProductsPerValue;
+  const int col_parts =
+      std::min(panels, ceil_div(context.task_count(row_parts * panels, cost), row_parts));
+  context.run(row_parts * col_parts, [&](int task, Scratch& scratch) HWY_ATTR {
+    body(Range{0, c.rows}.part(task / col_parts, row_parts, c.tile_rows),
+         Range{0, c.cols}.part(task % col_parts, col_parts, kTileCols), scratch);
+  });
+}
 
 ONMT_SIMD_END

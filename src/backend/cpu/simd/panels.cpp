@@ -3,8 +3,6 @@
 ONMT_SIMD_BEGIN
 namespace {
 
-// The part of the right operand that strips of rows run over, again and again, from the L2 cache.
-constexpr int kBlockWords = 32768;
 // A transposed left operand is copied in groups of this many columns, which are whole strips and
 // whole vectors, so that a strip's words lie close together.
 constexpr int kGroupCols = 24;

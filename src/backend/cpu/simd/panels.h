@@ -8,6 +8,8 @@ ONMT_SIMD_BEGIN
 
 // The depth, in words, over which a tile is summed before it goes back to memory.
 inline constexpr int kDepthBlock = 256;
+// The part of the right operand that strips of rows run over, again and again, from the L2 cache.
+inline constexpr int kBlockWords = 32768;
 
 inline int values_per_word(WordKind kind) {
   return kind == WordKind::kFp32 ? 1 : 2;

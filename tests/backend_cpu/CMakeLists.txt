@@ -1,0 +1,1 @@
+onmt_test(backend_cpu LINKS onmt_backend_cases onmt_backend_cpu)

@@ -1,0 +1,245 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+#include <vector>
+
+#include "backend/cases/cases.h"
+#include "backend/cpu/settings.h"
+#include "onmt/backend/cpu.h"
+
+namespace onmt::cpu {
+namespace {
+
+// The shared cases run on the processor's best instruction set in tests/backend.
+std::unique_ptr<Backend> make_if_superseded(InstructionSet set) {
+  return set < best_instruction_set() ? make_backend({2, set}) : nullptr;
+}
+
+const bool kBaseline = cases::register_backend(
+    {"Baseline", [] { return make_if_superseded(InstructionSet::kBaseline); },
+     cases::Size::kMedium});
+const bool kAvx2 = best_instruction_set() >
+                   InstructionSet::kAvx2&& cases::register_backend(
+                       {"Avx2", [] { return make_if_superseded(InstructionSet::kAvx2); }});
+
+// Every way in which this processor can compute in the precision.
+std::vector<Settings> variants(Precision precision) {
+  std::vector<Settings> all;
+  for (const auto set :
+       {InstructionSet::kBaseline, InstructionSet::kAvx2, InstructionSet::kAvx512}) {
+    if (set > best_instruction_set()) break;
+    const bool dot = has_dot_instruction(set, precision);
+    if (precision == Precision::kBf16 && set == InstructionSet::kAvx512 && !dot) break;
+    all.push_back({3, set, precision});
+    if (precision == Precision::kInt8 && dot) all.push_back({3, set, precision, true});
+  }
+  return all;
+}
+
+struct Values {
+  Values(int rows, int cols, std::uint32_t seed)
+      : rows(rows), cols(cols), data(static_cast<std::size_t>(rows) * cols) {
+    std::minstd_rand random(seed);
+    for (float& value : data) value = static_cast<float>(random() % 20001) / 10000 - 1;
+  }
+
+  Matrix view() { return {data.data(), DType::kF32, rows, cols, cols}; }
+  float& at(int row, int col) { return data[static_cast<std::size_t>(row) * cols + col]; }
+
+  Values rounded_to(Precision precision) const {
+    Values result = *this;
+    if (precision != Precision::kBf16) return result;
+    std::vector<std::uint16_t> halves(data.size());
+    from_floats(data.data(), halves.data(), DType::kBF16, data.size());
+    to_floats(halves.data(), DType::kBF16, result.data.data(), data.size());
+    return result;
+  }
+
+  int rows, cols;
+  std::vector<float> data;
+};
+
+struct Product {
+  int m, n, k;
+  bool transpose_a, transpose_b;
+};
+
+// Compares a sample that has every row and every column with sums in double.
+void check_product(const Settings& settings, const Product& product, double tolerance) {
+  const auto [m, n, k, transpose_a, transpose_b] = product;
+  SCOPED_TRACE(::testing::Message()
+               << m << " x " << n << " x " << k << ", transposes " << transpose_a << transpose_b
+               << ", set " << static_cast<int>(settings.instruction_set));
+  Values a = transpose_a ? Values(k, m, 1) : Values(m, k, 1);
+  Values b = transpose_b ? Values(n, k, 2) : Values(k, n, 2);
+  Values start(m, n, 3);
+  Values bias(1, n, 4);
+  Values c = start;
+  Values sums(1, m, 5);
+  Values start_sums = sums;
+  make_backend(settings)->gemm({a.view(), b.view(), c.view(), transpose_a, transpose_b, true,
+                                transpose_b ? bias.view() : Matrix{},
+                                transpose_a ? sums.view() : Matrix{}, !transpose_a});
+  Values left = a.rounded_to(settings.precision);
+  Values right = b.rounded_to(settings.precision);
+  for (int sample = 0; sample < 2 * (m + n); ++sample) {
+    const int row = sample % m;
+    const int col = (sample + sample / m * 5) % n;
+    double expected = start.at(row, col) + (transpose_b ? bias.at(0, col) : 0);
+    double column_sum = start_sums.at(0, row);
+    for (int i = 0; i < k; ++i) {
+      expected += double{transpose_a ? left.at(i, row) : left.at(row, i)} *
+                  (transpose_b ? right.at(col, i) : right.at(i, col));
+      if (transpose_a) column_sum += a.at(i, row);
+    }
+    ASSERT_NEAR(c.at(row, col), expected, tolerance * std::sqrt(k)) << row << ", " << col;
+    ASSERT_NEAR(sums.at(0, row), column_sum, 1e-5 * std::sqrt(k));
+  }
+}
+
+// They cross the edges of tiles, depth blocks, tasks and both ways of dividing a weight gradient.
+std::vector<Product> awkward_products(bool transpose_a, bool transpose_b) {
+  std::vector<Product> products;
+  for (const auto [m, n, k] : {std::array{8, 8, 8},
+                               {16, 72, 264},
+                               {104, 24, 1048},
+                               {280, 296, 536},
+                               {40, 1096, 40},
+                               {16, 8, 6200}}) {
+    products.push_back({m, n, k, transpose_a, transpose_b});
+  }
+  std::minstd_rand random(7);
+  const auto size = [&] { return static_cast<int>(random() % 20 + 1) * 8; };
+  for (int i = 0; i < 8; ++i)
+    products.push_back({size(), size(), size(), transpose_a, transpose_b});
+  return products;
+}
+
+void check_all_products(Precision precision) {
+  for (const Settings& settings : variants(precision)) {
+    for (const auto& [transpose_a, transpose_b] :
+         {std::pair{false, false}, {true, false}, {false, true}}) {
+      for (const Product& product : awkward_products(transpose_a, transpose_b)) {
+        check_product(settings, product, 1e-5);
+      }
+    }
+  }
+}
+
+TEST(Fp32, ProductsAreRight) {
+  check_all_products(Precision::kFp32);
+}
+
+TEST(Bf16, ProductsAreThoseOfTheRoundedOperands) {
+  check_all_products(Precision::kBf16);
+}
+
+TEST(Int8, ProductsAreClose) {
+  for (const Settings& settings : variants(Precision::kInt8)) {
+    for (const Product& product : awkward_products(false, true))
+      check_product(settings, product, 0.025);
+  }
+}
+
+Values project(const Settings& settings, Values a, Values weight) {
+  Values c(a.rows, weight.rows, 1);
+  make_backend(settings)->gemm(
+      {.a = a.view(), .b = weight.view(), .c = c.view(), .transpose_b = true, .b_is_weight = true});
+  return c;
+}
+
+// Rows of equal magnitudes in every pattern of signs bring each partial sum to its extreme.
+TEST(Int8, NeverSaturates) {
+  Values signs(256, 64, 1);
+  for (int row = 0; row < signs.rows; ++row) {
+    for (int col = 0; col < signs.cols; ++col)
+      signs.at(row, col) = (row >> col % 8 & 1) != 0 ? 1 : -1;
+  }
+  const Values exact = project({}, signs, signs);
+  for (const Settings& settings : variants(Precision::kInt8)) {
+    const Values result = project(settings, signs, signs);
+    for (std::size_t i = 0; i < exact.data.size(); ++i)
+      ASSERT_NEAR(result.data[i], exact.data[i], 1.1);
+  }
+}
+
+TEST(Int8, IsTheSameWithEveryInstructionSet) {
+  const Values a(24, 136, 1);
+  const Values weight(88, 136, 2);
+  const std::vector<Settings> all = variants(Precision::kInt8);
+  for (const Settings& settings : all) {
+    EXPECT_EQ(project(settings, a, weight).data, project(all[0], a, weight).data);
+  }
+}
+
+TEST(Products, OfARowDependOnNoOtherRow) {
+  const Values weight(88, 520, 2);
+  const Values few(8, 520, 1);
+  Values many(200, 520, 1);
+  many.at(100, 0) = 1e6;
+  for (const Precision precision : {Precision::kFp32, Precision::kInt8}) {
+    Values result = project({3, best_instruction_set(), precision}, many, weight);
+    result.data.resize(std::size_t{8} * weight.rows);
+    EXPECT_EQ(result.data, project({1, best_instruction_set(), precision}, few, weight).data);
+  }
+}
+
+// The gradients of an output layer with several chunks of rows, and of a layer below it.
+std::vector<float> gradients(Backend& backend) {
+  constexpr int kRows = 808;
+  Values hidden(kRows, 24, 1), weight(208, 24, 2), d_hidden = hidden, d_weight = weight;
+  Values d_bias(1, 208, 3), d_below(24, 24, 4), d_gain(1, 24, 5), gain = d_gain,
+                                                                  statistics(kRows, 2, 6);
+  std::vector<std::int32_t> targets(kRows);
+  for (int row = 0; row < kRows; ++row) targets[row] = row % 209 - 1;
+  const StepInputs step;
+  const OptimizerState state;
+  backend.weights_changed();
+  backend.output_loss({.hidden = hidden.view(),
+                       .weight = weight.view(),
+                       .classes = 208,
+                       .targets = targets.data(),
+                       .smoothing = 0.1F,
+                       .step = &step,
+                       .state = &state,
+                       .d_hidden = d_hidden.view(),
+                       .d_weight = d_weight.view(),
+                       .d_bias = d_bias.view()});
+  backend.add_norm_backward({.d_out = d_hidden.view(),
+                             .sum = hidden.view(),
+                             .statistics = statistics.data.data(),
+                             .logical_cols = 24,
+                             .gain = gain.view(),
+                             .d_residual = d_hidden.view(),
+                             .d_gain = d_gain.view()});
+  backend.gemm(
+      {.a = d_hidden.view(), .b = hidden.view(), .c = d_below.view(), .transpose_a = true});
+  std::vector<float> all;
+  for (const Values* part : {&d_hidden, &d_weight, &d_bias, &d_gain, &d_below}) {
+    all.insert(all.end(), part->data.begin(), part->data.end());
+  }
+  return all;
+}
+
+TEST(Threads, GiveTheSameBitsEveryTimeAndStopAllocating) {
+  const auto backend = make_cpu_backend(4);
+  const std::vector<float> first = gradients(*backend);
+  const std::size_t allocated = backend->memory_use().allocated;
+  for (int repeat = 0; repeat < 30; ++repeat) ASSERT_EQ(gradients(*backend), first);
+  // A thread that found no task at first takes its scratch later.
+  EXPECT_LE(backend->memory_use().peak, allocated + (3 << 19));
+}
+
+TEST(Bf16, GradientsFollowFp32) {
+  const std::vector<float> expected = gradients(*make_cpu_backend(1));
+  for (const Settings& settings : variants(Precision::kBf16)) {
+    const std::vector<float> result = gradients(*make_backend(settings));
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      ASSERT_NEAR(result[i], expected[i], 0.15 + 0.02 * std::abs(expected[i])) << i;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace onmt::cpu

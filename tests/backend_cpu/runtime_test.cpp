@@ -1,0 +1,99 @@
+#include <gtest/gtest.h>
+#include <sched.h>
+
+#include <atomic>
+#include <limits>
+#include <stdexcept>
+#include <vector>
+
+#include "backend/cpu/cores.h"
+#include "backend/cpu/thread_pool.h"
+#include "onmt/backend/buffer.h"
+#include "onmt/backend/cpu.h"
+#include "support/temp_dir.h"
+
+namespace onmt::cpu {
+namespace {
+
+TEST(ThreadPool, RunsEveryTaskOnce) {
+  ThreadPool pool(4);
+  for (int round = 0; round < 3000; ++round) {
+    std::vector<int> runs(round % 23);
+    pool.run(static_cast<int>(runs.size()), [&](int task, int /*thread*/) { ++runs[task]; });
+    ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
+  }
+}
+
+TEST(ThreadPool, RethrowsAndGoesOn) {
+  ThreadPool pool(3);
+  const auto fail_last = [](int task, int /*thread*/) {
+    if (task == 8) throw std::runtime_error("failed");
+  };
+  EXPECT_THROW(pool.run(9, fail_last), std::runtime_error);
+  EXPECT_NO_THROW(pool.run(8, fail_last));
+}
+
+TEST(ThreadPool, FlushesDenormalsOnEveryThreadAndOnlyInTasks) {
+  constexpr int kThreads = 3;
+  const volatile float smallest = std::numeric_limits<float>::min();
+  ThreadPool pool(kThreads);
+  std::vector<float> halves(kThreads, 1);
+  std::atomic<int> arrived = 0;
+  pool.run(kThreads, [&](int /*task*/, int thread) {
+    halves[thread] = smallest / 2;
+    // No thread can take a second task before all have one.
+    ++arrived;
+    while (arrived < kThreads) std::this_thread::yield();
+  });
+  EXPECT_EQ(halves, std::vector<float>(kThreads, 0));
+  EXPECT_GT(smallest / 2, 0);
+}
+
+TEST(Cores, FollowTheAffinityMask) {
+  int cores = 0;
+  std::thread([&] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    cores = available_cores();
+  }).join();
+  EXPECT_EQ(cores, 1);
+}
+
+TEST(Cores, TakeTheTightestQuotaOfCgroupV2) {
+  const testing::TempDir root;
+  std::filesystem::create_directories(root.file("slurm/job/step"));
+  const std::string membership = root.write("membership", "0::/slurm/job/step\n");
+  root.write("slurm/job/step/cpu.max", "max 100000\n");
+  EXPECT_EQ(cgroup_quota(membership, root.path()), std::nullopt);
+  root.write("slurm/job/cpu.max", "250000 100000\n");
+  root.write("cpu.max", "800000 100000\n");
+  EXPECT_EQ(cgroup_quota(membership, root.path()), 2.5);
+}
+
+TEST(Cores, ReadTheQuotaOfCgroupV1) {
+  const testing::TempDir root;
+  std::filesystem::create_directories(root.file("cpu,cpuacct"));
+  const std::string membership = root.write("membership", "5:cpuset:/\n4:cpu,cpuacct:/docker/a\n");
+  root.write("cpu,cpuacct/cpu.cfs_period_us", "50000\n");
+  root.write("cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(cgroup_quota(membership, root.path()), std::nullopt);
+  root.write("cpu,cpuacct/cpu.cfs_quota_us", "150000\n");
+  EXPECT_EQ(cgroup_quota(membership, root.path()), 3);
+}
+
+TEST(Memory, IsAlignedAndCounted) {
+  const auto backend = make_cpu_backend(1);
+  for (const std::size_t bytes : {1, 5000, 3'000'001}) {
+    const Buffer buffer = Buffer::zeroed(*backend, bytes);
+    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(buffer.data()) % 256, 0);
+    EXPECT_EQ(backend->memory_use().allocated, bytes);
+  }
+  EXPECT_EQ(backend->memory_use().allocated, 0);
+  EXPECT_EQ(backend->memory_use().peak, 3'000'001);
+  EXPECT_THROW(backend->allocate(std::size_t{1} << 60), OutOfMemory);
+}
+
+}  // namespace
+}  // namespace onmt::cpu
