@@ -75,12 +75,13 @@ class Corpus {
 struct Corpora {
   std::vector<Corpus> training;
   std::vector<Corpus> validation;  // `valid` first
+  bool warn_of_blank_lines = true;
 
   // Over the training corpora.
   std::int64_t training_pairs() const;
   std::int64_t training_target_words() const;
   // For checkpoints and for comparing ranks: equal exactly when the training text, its weights and
-  // per-corpus transforms are, and readable: "corpus_1: 29000 pairs, weight 1, 9f3c...".
+  // per-corpus transforms are, and readable: "29000 pairs of weight 1 (hash 9f3c...)".
   std::string fingerprint() const;
 };
 

@@ -33,8 +33,8 @@ struct CorpusSurvey {
 struct Survey {
   std::vector<CorpusSurvey> corpora;
   std::int64_t cache_bytes = 0;     // disk for unpacked copies and indices
-  std::int64_t loader_bytes = 0;    // an upper estimate of the loader's memory
-  std::vector<std::string> errors;  // what would stop `train`
+  std::int64_t loader_bytes = 0;    // an estimate of the loader's memory
+  std::vector<std::string> errors;  // what would stop `train`; `text` leaves them out
 
   std::string text() const;  // lines, each ending in LF
   std::string json() const;  // one object

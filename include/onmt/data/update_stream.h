@@ -13,7 +13,7 @@ namespace onmt {
 
 class TextCodec;
 
-// For memory planning: the size at which a rank's batches need no splitting. Any limit will do
+// For memory planning: a size at which a rank's batches seldom need splitting. Any limit will do
 // that holds one sentence of `options.max_train_length` rows on each side.
 BatchSize largest_micro_batch(const Corpora& corpora, const BatchOptions& options, int ranks);
 

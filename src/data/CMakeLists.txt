@@ -1,0 +1,4 @@
+find_package(yaml-cpp REQUIRED)
+find_package(nlohmann_json REQUIRED)
+onmt_library(data OPTIMIZE USES base text
+             LINKS yaml-cpp nlohmann_json::nlohmann_json Threads::Threads)

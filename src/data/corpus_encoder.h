@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "onmt/data/corpora.h"
+#include "onmt/data/survey.h"
+#include "onmt/text/codec.h"
+
+namespace onmt {
+
+// What becomes of a pair.
+enum class Fate : std::uint8_t {
+  kKept,
+  kEmptySource,
+  kEmptyTarget,
+  kSourceFiltered,
+  kTargetFiltered,
+  kSourceOverLimit,
+  kTargetOverLimit,
+};
+inline constexpr int kFates = 7;
+
+Fate fate_of(Drop drop);
+// Before any transform, which might put a prefix on a blank line.
+Fate fate_of_text(const RawPair& text);
+// "source longer than -max_train_length"
+const char* describe(Fate fate);
+Side side_at_fault(Fate fate);
+
+// Turns a corpus's pairs into ids with its own transforms, and decides which to drop. Thread-safe.
+class CorpusEncoder {
+ public:
+  CorpusEncoder(const Corpus& corpus, const TextCodec& codec, int max_length);
+
+  const Corpus& corpus() const { return *corpus_; }
+  const CorpusTransforms& transforms() const { return transforms_; }
+  bool deterministic() const { return encoder_->deterministic(); }
+
+  // Overwrites `text` and `ids`. Without `random` there is no sampling or noise.
+  Fate encode(std::int64_t line, Random* random, RawPair& text, Sided<TokenIds>& ids) const;
+
+ private:
+  const Corpus* corpus_;
+  CorpusTransforms transforms_;
+  std::unique_ptr<PairEncoder> encoder_;
+  int max_length_;
+};
+
+// Counts the fates of one corpus's pairs.
+class FateTally {
+ public:
+  void add(Fate fate, std::int64_t line);
+
+  std::int64_t seen() const { return seen_; }
+  std::int64_t dropped() const { return seen_ - counts_[0]; }
+  std::int64_t blank() const;
+  // By reason.
+  std::vector<Finding> drops(const Corpus& corpus) const;
+  // "corpus 'train': 3 of 900 pairs are dropped: 3 empty source (as in a.en line 7)"
+  std::string report(const Corpus& corpus) const;
+  // If most were dropped, the message that refuses the corpus; else empty.
+  std::string refusal(const Corpus& corpus) const;
+
+ private:
+  std::int64_t seen_ = 0;
+  std::array<std::int64_t, kFates> counts_{};
+  std::array<std::int64_t, kFates> first_lines_{};
+};
+
+}  // namespace onmt

@@ -1,0 +1,70 @@
+#include "onmt/data/new_codec.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "data/corpus_mix.h"
+#include "onmt/base/error.h"
+#include "onmt/text/learn.h"
+#include "onmt/text/utf8.h"
+
+namespace onmt {
+namespace {
+
+// Learning takes some ten times the memory of its text, and more text no longer changes the pieces.
+constexpr double kBytesToLearnFrom = 24e6;
+
+// Both sides of a sample in which corpora have the shares that they have in training, except that
+// no pair comes twice.
+Words learning_sample(const Corpora& corpora) {
+  double weights = 0;
+  for (const Corpus& corpus : corpora.training) weights += corpus.spec().weight;
+  Words sentences;
+  RawPair pair;
+  for (const Corpus& corpus : corpora.training) {
+    const auto bytes =
+        static_cast<double>(corpus.size(Side::kSource).bytes + corpus.size(Side::kTarget).bytes);
+    const double pairs = std::min(kSentencesToLearnFrom / 2.0,
+                                  kBytesToLearnFrom * static_cast<double>(corpus.pairs()) / bytes);
+    const auto share = static_cast<std::int64_t>(pairs * corpus.spec().weight / weights);
+    for (const std::int64_t line : sample_lines(corpus, share + 1)) {
+      corpus.read(line, pair);
+      if (is_blank(pair.source) || is_blank(pair.target)) continue;
+      for (const Side side : kSides) sentences.push_back(pair[side]);
+    }
+  }
+  if (sentences.empty()) {
+    throw UserError(fmt::format("every training pair is blank on one side, starting with {}",
+                                corpora.training.front().locate(0)));
+  }
+  return sentences;
+}
+
+// Where each corpus lists its own transforms and the top level lists none, translation takes those
+// of the validation set, or else of the first corpus.
+TextOptions with_default_transforms(TextOptions text, const Corpora& corpora) {
+  const auto has_own = [](const Corpus& corpus) { return corpus.spec().transforms.has_value(); };
+  if (text.transforms.names.empty() && std::ranges::all_of(corpora.training, has_own) &&
+      std::ranges::all_of(corpora.validation, has_own)) {
+    const Corpus& example = (corpora.validation.empty() ? corpora.training : corpora.validation)[0];
+    text.transforms.names = example.spec().resolve({}).names;
+  }
+  return text;
+}
+
+}  // namespace
+
+TextCodec new_codec(const Corpora& corpora, const DataOptions& options) {
+  const TextOptions text = with_default_transforms(options.text, corpora);
+  std::vector<CorpusTransforms> transforms;
+  for (const auto* list : {&corpora.training, &corpora.validation}) {
+    for (const Corpus& corpus : *list) transforms.push_back(corpus.spec().resolve(text.transforms));
+  }
+  if (needs_learning(text, options.vocabulary)) {
+    return learn_codec(learning_sample(corpora), text, options.vocabulary, transforms);
+  }
+  return TextCodec::from_options(TextRecipe::load(text), options.vocabulary, transforms);
+}
+
+}  // namespace onmt

@@ -1,0 +1,121 @@
+#include "onmt/data/options.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "onmt/base/error.h"
+
+namespace onmt {
+namespace {
+
+// Positions share a dropout key with the sentence's number, which leaves them 13 bits.
+constexpr int kLongestTrainableSentence = 8192;
+
+void check_accumulation(const BatchOptions& options) {
+  if (options.accum_count.empty() || options.accum_count.size() != options.accum_steps.size()) {
+    throw UserError(fmt::format(
+        "-accum_count has {} values and -accum_steps has {}; give one step for each count",
+        options.accum_count.size(), options.accum_steps.size()));
+  }
+  if (std::ranges::adjacent_find(options.accum_steps, std::greater_equal()) !=
+      options.accum_steps.end()) {
+    throw UserError("-accum_steps must be in rising order");
+  }
+}
+
+}  // namespace
+
+void CorpusOptions::declare(OptionTable& table) {
+  table.group("Corpora");
+  const auto add_paths = [&](const char* name, Words* paths, const char* help) {
+    table.add(name, paths, help).keep_commas();
+  };
+  add_paths("train_src", &train_src,
+            "Source text, one sentence per line: plain, gzip, zstd or a pipe. Several files form "
+            "one corpus");
+  add_paths("train_tgt", &train_tgt, "Target text, line for line with -train_src");
+  add_paths("train_tsv", &train_tsv, "Training pairs as source<TAB>target lines");
+  add_paths("valid_src", &valid_src, "Source text of the validation set");
+  add_paths("valid_tgt", &valid_tgt, "Target text of the validation set");
+  add_paths("valid_tsv", &valid_tsv, "Validation pairs as source<TAB>target lines");
+  table
+      .add("tsv_columns", &tsv_columns,
+           "Source and target column, counted from 1, of TSV files with more than two")
+      .range(1);
+  table
+      .add("data", &data,
+           "Named corpora in YAML, each with path_src and path_tgt or path_tsv, and optionally "
+           "weight, transforms, prefixes and suffixes; valid and valid_* are validation sets")
+      .structured();
+  table.add_enum("skip_empty_level", &skip_empty_level, {"silent", "warning", "error"},
+                 "Pairs with a blank side are dropped without a warning, with one, or refused");
+}
+
+void BatchOptions::declare(OptionTable& table) {
+  table.group("Batches", OptionClass::kTrajectory);
+  table
+      .add("tokens_per_update", &tokens_per_update,
+           "Target tokens in each update, over all devices; replaces -batch_size and -accum_count")
+      .range(0);
+  table.add("batch_size", &batch_size, "Size of one device's batch, in -batch_type units").range(1);
+  table.add_enum("batch_type", &batch_type, {"sents", "tokens"},
+                 "Count sentences, or sentences times the longest of them");
+  table.add("batch_size_multiple", &batch_size_multiple, "Sentences per batch divide by this")
+      .range(1, 1024);
+  table.add("accum_count", &accum_count, "Batches per device in each update").range(1);
+  table.add("accum_steps", &accum_steps, "The step after which each -accum_count applies").range(0);
+  table
+      .add("bucket_size", &bucket_size,
+           "Most pairs that are sorted by length together; the shuffle covers the whole corpus")
+      .range(1);
+  table
+      .add("max_train_length", &max_train_length,
+           "Pairs with more tokens than this on a side, end token included, are dropped")
+      .range(2, kLongestTrainableSentence);
+  table.add("single_pass", &single_pass, "Train on every pair of every corpus once, then stop");
+  table.add("max_epochs", &max_epochs, "Stop after this many epochs; 0 sets no limit")
+      .range(0)
+      .of_class(OptionClass::kFree);
+  table
+      .add("valid_batch_size", &valid_batch_size,
+           "Size of a validation batch, in -batch_type units; below 256 always in sentences")
+      .range(1)
+      .of_class(OptionClass::kFree);
+  table
+      .add("loader_threads", &loader_threads,
+           "Threads that read and tokenise; 0 chooses. They never change the data order")
+      .range(0, 256)
+      .of_class(OptionClass::kFree);
+  table.add("token_cache_mb", &token_cache_mb, "Memory that keeps token ids between epochs, in MiB")
+      .range(0, 16000)
+      .of_class(OptionClass::kFree);
+}
+
+void BatchOptions::settle(const OptionTable& table) {
+  for (const char* name : {"batch_size", "accum_count"}) {
+    if (!table.given(name)) continue;
+    if (table.given("tokens_per_update") && tokens_per_update > 0) {
+      throw UserError(fmt::format(
+          "-tokens_per_update and -{} both set the size of an update; give only one", name));
+    }
+    tokens_per_update = 0;
+  }
+  check_accumulation(*this);
+}
+
+int BatchOptions::accumulation(std::int64_t completed_steps) const {
+  std::size_t entry = 0;
+  while (entry + 1 < accum_steps.size() && completed_steps >= accum_steps[entry + 1]) ++entry;
+  return accum_count.at(entry);
+}
+
+void DataOptions::declare(OptionTable& table) {
+  corpus.declare(table);
+  vocabulary.declare(table);
+  text.declare(table);
+  batch.declare(table);
+}
+
+}  // namespace onmt
