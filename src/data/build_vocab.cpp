@@ -60,7 +60,7 @@ void BuildVocabOptions::declare(OptionTable& table) {
 void build_vocab(const BuildVocabOptions& options) {
   check_build_options(options);
   const Corpora corpora = open_corpora(options.corpus, "");
-  const TextRecipe recipe = TextRecipe::load(options.text);
+  const TextRecipe recipe = TextRecipe::load(options.text, options.share_vocab);
 
   Sided<TokenCounter> counters;
   for (const Corpus& corpus : corpora.training) {

@@ -41,22 +41,10 @@ Words learning_sample(const Corpora& corpora) {
   return sentences;
 }
 
-// Where each corpus lists its own transforms and the top level lists none, translation takes those
-// of the validation set, or else of the first corpus.
-TextOptions with_default_transforms(TextOptions text, const Corpora& corpora) {
-  const auto has_own = [](const Corpus& corpus) { return corpus.spec().transforms.has_value(); };
-  if (text.transforms.names.empty() && std::ranges::all_of(corpora.training, has_own) &&
-      std::ranges::all_of(corpora.validation, has_own)) {
-    const Corpus& example = (corpora.validation.empty() ? corpora.training : corpora.validation)[0];
-    text.transforms.names = example.spec().resolve({}).names;
-  }
-  return text;
-}
-
 }  // namespace
 
 TextCodec new_codec(const Corpora& corpora, const DataOptions& options) {
-  const TextOptions text = with_default_transforms(options.text, corpora);
+  const TextOptions& text = options.text;
   std::vector<CorpusTransforms> transforms;
   for (const auto* list : {&corpora.training, &corpora.validation}) {
     for (const Corpus& corpus : *list) transforms.push_back(corpus.spec().resolve(text.transforms));
@@ -64,7 +52,8 @@ TextCodec new_codec(const Corpora& corpora, const DataOptions& options) {
   if (needs_learning(text, options.vocabulary)) {
     return learn_codec(learning_sample(corpora), text, options.vocabulary, transforms);
   }
-  return TextCodec::from_options(TextRecipe::load(text), options.vocabulary, transforms);
+  return TextCodec::from_options(TextRecipe::load(text, options.vocabulary.share_vocab),
+                                 options.vocabulary, transforms);
 }
 
 }  // namespace onmt
