@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 #include <sched.h>
+#include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <limits>
 #include <stdexcept>
@@ -10,6 +12,7 @@
 #include "backend/cpu/thread_pool.h"
 #include "onmt/backend/buffer.h"
 #include "onmt/backend/cpu.h"
+#include "onmt/base/files.h"
 #include "support/temp_dir.h"
 
 namespace onmt::cpu {
@@ -93,6 +96,54 @@ TEST(Memory, IsAlignedAndCounted) {
   EXPECT_EQ(backend->memory_use().allocated, 0);
   EXPECT_EQ(backend->memory_use().peak, 3'000'001);
   EXPECT_THROW(backend->allocate(std::size_t{1} << 60), OutOfMemory);
+}
+
+// Multiplies ones by a weight of 1024 x 1024 and returns the first value of the result.
+float first_product(Backend& backend, const void* weight) {
+  constexpr int kSize = 1024;
+  std::vector<float> a(std::size_t{8} * kSize, 1);
+  std::vector<float> c(a.size());
+  backend.gemm({.a = {a.data(), DType::kF32, 8, kSize, kSize},
+                .b = {const_cast<void*>(weight), DType::kF32, kSize, kSize, kSize},
+                .c = {c.data(), DType::kF32, 8, kSize, kSize},
+                .transpose_b = true,
+                .b_is_weight = true});
+  return c[0];
+}
+
+TEST(Memory, HoldsOnePackedCopyForBackEndsMadeTogether) {
+  const auto backends = make_cpu_backends(std::array{1, 1}, Precision::kFp32);
+  const std::vector<float> weight(1 << 20, 2);
+  std::thread other([&] { EXPECT_EQ(first_product(*backends[0], weight.data()), 2048); });
+  EXPECT_EQ(first_product(*backends[1], weight.data()), 2048);
+  other.join();
+  EXPECT_LT(backends[0]->memory_use().allocated, 2 * weight.size() * sizeof(float));
+  EXPECT_EQ(weight, std::vector<float>(weight.size(), 2));
+}
+
+bool is_resident(const void* address) {
+  std::uint64_t entry = 0;
+  std::ifstream pages;
+  pages.rdbuf()->pubsetbuf(nullptr, 0);
+  pages.open("/proc/self/pagemap", std::ios::binary);
+  const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(address) / sysconf(_SC_PAGESIZE);
+  pages.seekg(static_cast<std::streamoff>(page * sizeof entry));
+  pages.read(reinterpret_cast<char*>(&entry), sizeof entry);
+  return entry >> 63 != 0;
+}
+
+TEST(Memory, GivesBackTheMappedPagesOfAPackedWeight) {
+  const testing::TempDir folder;
+  const std::vector<float> values(1 << 20, 2);
+  const MappedFile file(folder.write(
+      "weight", {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)}));
+  const auto* weight = reinterpret_cast<const float*>(file.bytes().data());
+  ASSERT_EQ(weight[5000], 2);
+  if (!is_resident(weight + 5000))
+    GTEST_SKIP() << "this system does not show which pages are mapped";
+  EXPECT_EQ(first_product(*make_cpu_backend(2), weight), 2048);
+  EXPECT_FALSE(is_resident(weight + 5000));
+  EXPECT_EQ(weight[5000], 2);
 }
 
 }  // namespace

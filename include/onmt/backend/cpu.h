@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <span>
+#include <vector>
 
 #include "onmt/backend/backend.h"
 
@@ -12,5 +14,11 @@ int available_cores();
 // Activations and weights are always fp32 on the CPU, and device memory is host memory.
 // `precision` chooses the arithmetic inside GEMMs. `threads` 0 means every available core.
 std::unique_ptr<Backend> make_cpu_backend(int threads = 0, Precision precision = Precision::kFp32);
+
+// Back ends that different threads may use at once, and that keep one packed copy of each weight
+// between them. The memory use of each is that of all. `weights_changed` reaches all of them, so
+// none may be at work when it is called.
+std::vector<std::unique_ptr<Backend>> make_cpu_backends(std::span<const int> threads_each,
+                                                        Precision precision);
 
 }  // namespace onmt

@@ -2,9 +2,10 @@
 
 namespace onmt::cpu {
 
-Context::Context(const Settings& settings) : settings_(settings), pool_(settings.threads) {
+Context::Context(const Settings& settings, std::shared_ptr<SharedMemory> memory)
+    : settings_(settings), memory_(std::move(memory)), pool_(settings.threads) {
   own_.reserve(settings.threads);
-  for (int thread = 0; thread < settings.threads; ++thread) own_.emplace_back(allocator_);
+  for (int thread = 0; thread < settings.threads; ++thread) own_.emplace_back(allocator());
 }
 
 int Context::task_count(int items, std::size_t cost) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <vector>
 
 #include "backend/cpu/memory.h"
@@ -29,13 +30,12 @@ struct Range {
 // What the kernels of one back end share.
 class Context {
  public:
-  explicit Context(const Settings& settings);
+  Context(const Settings& settings, std::shared_ptr<SharedMemory> memory);
 
   const Settings& settings() const { return settings_; }
   int threads() const { return pool_.threads(); }
-  Allocator& allocator() { return allocator_; }
-  const Allocator& allocator() const { return allocator_; }
-  WeightCache& weights() { return weights_; }
+  Allocator& allocator() const { return memory_->allocator; }
+  WeightCache& weights() const { return memory_->weights; }
   // For what an operation's tasks share; only the calling thread takes from it.
   Scratch& shared() { return shared_; }
 
@@ -62,9 +62,8 @@ class Context {
 
  private:
   Settings settings_;
-  Allocator allocator_;
-  WeightCache weights_{allocator_};
-  Scratch shared_{allocator_};
+  std::shared_ptr<SharedMemory> memory_;
+  Scratch shared_{memory_->allocator};
   std::vector<Scratch> own_;
   ThreadPool pool_;
 };

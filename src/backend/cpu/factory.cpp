@@ -11,9 +11,10 @@
 namespace onmt::cpu {
 
 // simd/backend.cpp defines this in the namespace that Highway gives each instruction set.
-#define ONMT_DECLARE_FACTORY(name)                                      \
-  namespace name {                                                      \
-  std::unique_ptr<Backend> make_simd_backend(const Settings& settings); \
+#define ONMT_DECLARE_FACTORY(name)                                                         \
+  namespace name {                                                                         \
+  std::unique_ptr<Backend> make_simd_backend(const Settings& settings,                     \
+                                             const std::shared_ptr<SharedMemory>& memory); \
   }
 
 #ifdef __x86_64__
@@ -42,14 +43,15 @@ bool has_dot_instruction(InstructionSet instruction_set, Precision precision) {
          (second.eax & kAvxVnni) != 0;
 }
 
-std::unique_ptr<Backend> make_backend(const Settings& settings) {
+std::unique_ptr<Backend> make_backend(const Settings& settings,
+                                      const std::shared_ptr<SharedMemory>& memory) {
   switch (settings.instruction_set) {
     case InstructionSet::kAvx512:
-      return N_AVX3::make_simd_backend(settings);
+      return N_AVX3::make_simd_backend(settings, memory);
     case InstructionSet::kAvx2:
-      return N_AVX2::make_simd_backend(settings);
+      return N_AVX2::make_simd_backend(settings, memory);
     default:
-      return N_SSSE3::make_simd_backend(settings);
+      return N_SSSE3::make_simd_backend(settings, memory);
   }
 }
 #else
@@ -63,8 +65,9 @@ bool has_dot_instruction(InstructionSet /*instruction_set*/, Precision /*precisi
   return false;
 }
 
-std::unique_ptr<Backend> make_backend(const Settings& settings) {
-  return N_NEON::make_simd_backend(settings);
+std::unique_ptr<Backend> make_backend(const Settings& settings,
+                                      const std::shared_ptr<SharedMemory>& memory) {
+  return N_NEON::make_simd_backend(settings, memory);
 }
 #endif
 
@@ -72,7 +75,8 @@ std::unique_ptr<Backend> make_backend(const Settings& settings) {
 
 namespace onmt {
 
-std::unique_ptr<Backend> make_cpu_backend(int threads, Precision precision) {
+std::vector<std::unique_ptr<Backend>> make_cpu_backends(std::span<const int> threads_each,
+                                                        Precision precision) {
   const cpu::InstructionSet instruction_set = cpu::best_instruction_set();
   const bool dot_instruction = cpu::has_dot_instruction(instruction_set, precision);
   if (precision == Precision::kFp16) {
@@ -82,10 +86,18 @@ std::unique_ptr<Backend> make_cpu_backend(int threads, Precision precision) {
     log::warning("This CPU has no bf16 instructions (AVX-512 BF16): it computes in fp32.");
     precision = Precision::kFp32;
   }
-  return cpu::make_backend({.threads = threads > 0 ? threads : available_cores(),
-                            .instruction_set = instruction_set,
-                            .precision = precision,
-                            .vnni = precision == Precision::kInt8 && dot_instruction});
+  const bool vnni = precision == Precision::kInt8 && dot_instruction;
+  const auto memory = std::make_shared<cpu::SharedMemory>();
+  std::vector<std::unique_ptr<Backend>> backends;
+  for (const int threads : threads_each) {
+    backends.push_back(cpu::make_backend(
+        {threads > 0 ? threads : available_cores(), instruction_set, precision, vnni}, memory));
+  }
+  return backends;
+}
+
+std::unique_ptr<Backend> make_cpu_backend(int threads, Precision precision) {
+  return std::move(make_cpu_backends({&threads, 1}, precision).front());
 }
 
 }  // namespace onmt

@@ -2,10 +2,14 @@
 
 #include <fmt/core.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <fstream>
+#include <limits>
+#include <string>
 
 #include "onmt/base/error.h"
 
@@ -28,7 +32,32 @@ void* map_on_huge_pages(std::size_t bytes) {
   return start;
 }
 
+bool in_read_only_file(std::uintptr_t begin, std::uintptr_t end) {
+  std::ifstream maps("/proc/self/maps");
+  std::uintptr_t first = 0;
+  std::uintptr_t last = 0;
+  char dash = 0;
+  std::string access;
+  std::string skipped;
+  std::string inode;
+  while (maps >> std::hex >> first >> dash >> last >> access >> skipped >> skipped >> inode) {
+    if (begin < last)
+      return first <= begin && end <= last && access.starts_with("r--") && inode != "0";
+    maps.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+  }
+  return false;
+}
+
 }  // namespace
+
+void drop_mapped_pages(const void* begin, const void* end) {
+  const auto address = reinterpret_cast<std::uintptr_t>(begin);
+  const auto limit = reinterpret_cast<std::uintptr_t>(end);
+  if (!in_read_only_file(address, limit)) return;
+  const std::size_t head = address % sysconf(_SC_PAGESIZE);
+  madvise(static_cast<std::byte*>(const_cast<void*>(begin)) - head, limit - address + head,
+          MADV_DONTNEED);
+}
 
 void* Allocator::allocate(std::size_t bytes) {
   void* memory = nullptr;
@@ -59,6 +88,14 @@ std::size_t Allocator::release(void* memory) noexcept {
     munmap(memory, round_up(bytes, kPage));
   }
   return bytes;
+}
+
+bool Allocator::owns(const void* address) const {
+  const std::lock_guard lock(mutex_);
+  auto block = sizes_.upper_bound(address);
+  if (block == sizes_.begin()) return false;
+  --block;
+  return address < static_cast<const std::byte*>(block->first) + block->second;
 }
 
 MemoryUse Allocator::use() const {

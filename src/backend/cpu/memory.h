@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <mutex>
-#include <unordered_map>
 #include <vector>
 
 #include "onmt/backend/backend.h"
@@ -16,13 +16,18 @@ class Allocator {
   void* allocate(std::size_t bytes);
   // Returns the size of the block.
   std::size_t release(void* memory) noexcept;
+  bool owns(const void* address) const;
   MemoryUse use() const;
 
  private:
   mutable std::mutex mutex_;
-  std::unordered_map<void*, std::size_t> sizes_;
+  std::map<const void*, std::size_t> sizes_;
   MemoryUse use_;
 };
+
+// If the range lies in a read-only mapping of a file, takes its pages out of this process's memory.
+// They stay in the system's cache, and come back when they are read.
+void drop_mapped_pages(const void* begin, const void* end);
 
 // Uninitialised, 64-byte aligned memory that lasts until `reset` and is then used again.
 class alignas(64) Scratch {

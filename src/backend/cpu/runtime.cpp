@@ -35,8 +35,8 @@ void for_byte_ranges(Context& context, std::size_t bytes, const Body& body) {
 
 }  // namespace
 
-Runtime::Runtime(const Settings& settings)
-    : context_(settings), info_{.name = describe(settings)} {}
+Runtime::Runtime(const Settings& settings, const std::shared_ptr<SharedMemory>& memory)
+    : context_(settings, memory), info_{.name = describe(settings)} {}
 
 void Runtime::release(void* memory) noexcept {
   context_.weights().forget(memory, context_.allocator().release(memory));

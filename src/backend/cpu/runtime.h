@@ -11,7 +11,7 @@ namespace onmt::cpu {
 // time that a call returns.
 class Runtime : public Backend {
  public:
-  explicit Runtime(const Settings& settings);
+  Runtime(const Settings& settings, const std::shared_ptr<SharedMemory>& memory);
 
   const DeviceInfo& info() const override { return info_; }
   MemoryUse memory_use() const override { return context_.allocator().use(); }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "backend/cpu/weight_cache.h"
 #include "onmt/backend/backend.h"
 
 namespace onmt::cpu {
@@ -23,6 +24,8 @@ bool has_dot_instruction(InstructionSet instruction_set, Precision precision);
 
 // The processor must support what `settings` asks for. bf16 needs its instruction with AVX-512, and
 // is slowly imitated with the other instruction sets.
-std::unique_ptr<Backend> make_backend(const Settings& settings);
+std::unique_ptr<Backend> make_backend(
+    const Settings& settings,
+    const std::shared_ptr<SharedMemory>& memory = std::make_shared<SharedMemory>());
 
 }  // namespace onmt::cpu

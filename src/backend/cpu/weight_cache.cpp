@@ -4,7 +4,7 @@
 
 namespace onmt::cpu {
 
-void* WeightCache::find(const Matrix& weight, Packing packing) const {
+float* WeightCache::find(const Matrix& weight, Packing packing) const {
   for (const Entry& entry : entries_) {
     if (entry.weight.data == weight.data && entry.packing == packing &&
         entry.weight.rows == weight.rows && entry.weight.cols == weight.cols &&
@@ -15,17 +15,21 @@ void* WeightCache::find(const Matrix& weight, Packing packing) const {
   return nullptr;
 }
 
-void* WeightCache::add(const Matrix& weight, Packing packing, std::size_t bytes) {
-  entries_.push_back({weight, packing, storage_.take<std::byte>(bytes)});
-  return entries_.back().packed;
+void WeightCache::add(const Entry& entry) {
+  entries_.push_back(entry);
+  const Matrix& weight = entry.weight;
+  if (allocator_.owns(weight.data)) return;
+  drop_mapped_pages(weight.data, weight.row<float>(weight.rows - 1) + weight.cols);
 }
 
 void WeightCache::clear() {
+  const std::lock_guard lock(mutex_);
   entries_.clear();
   storage_.reset();
 }
 
 void WeightCache::forget(const void* memory, std::size_t bytes) noexcept {
+  const std::lock_guard lock(mutex_);
   const auto start = reinterpret_cast<std::uintptr_t>(memory);
   std::erase_if(entries_, [&](const Entry& entry) {
     return reinterpret_cast<std::uintptr_t>(entry.weight.data) - start < bytes;

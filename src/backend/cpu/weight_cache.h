@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <vector>
 
 #include "backend/cpu/memory.h"
@@ -10,15 +11,24 @@ namespace onmt::cpu {
 
 enum class Packing : std::uint8_t { kRows, kTransposed, kInt8 };
 
-// Packed copies of weights, kept until the weights change.
+// Packed copies of weights, kept until the weights change. Any thread may use it.
 class WeightCache {
  public:
-  explicit WeightCache(Allocator& allocator) : storage_(allocator) {}
+  explicit WeightCache(Allocator& allocator) : allocator_(allocator), storage_(allocator) {}
 
-  // Returns the copy's memory, or null if there is none.
-  void* find(const Matrix& weight, Packing packing) const;
-  // Returns uninitialised memory, which the caller must fill.
-  void* add(const Matrix& weight, Packing packing, std::size_t bytes);
+  // Returns the copy, after calling fill(memory) if it is new. A weight that lies in a read-only
+  // mapping of a file then leaves the process's memory, until it is read again.
+  template <typename Fill>
+  float* get(const Matrix& weight, Packing packing, std::size_t words, const Fill& fill) {
+    const std::lock_guard lock(mutex_);
+    float* packed = find(weight, packing);
+    if (packed == nullptr) {
+      packed = storage_.take(words);
+      fill(packed);
+      add({weight, packing, packed});
+    }
+    return packed;
+  }
 
   void clear();
   // Forgets the copies of weights that lay in memory which has been released.
@@ -28,11 +38,22 @@ class WeightCache {
   struct Entry {
     Matrix weight;
     Packing packing;
-    void* packed;
+    float* packed;
   };
 
+  float* find(const Matrix& weight, Packing packing) const;
+  void add(const Entry& entry);
+
+  const Allocator& allocator_;
+  std::mutex mutex_;
   Scratch storage_;
   std::vector<Entry> entries_;
+};
+
+// What the back ends that were made together have in common.
+struct SharedMemory {
+  Allocator allocator;
+  WeightCache weights{allocator};
 };
 
 }  // namespace onmt::cpu

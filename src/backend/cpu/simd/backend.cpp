@@ -6,7 +6,7 @@ namespace {
 
 class SimdBackend final : public Runtime {
  public:
-  explicit SimdBackend(const Settings& settings) : Runtime(settings) {}
+  using Runtime::Runtime;
 
   void gemm(const GemmArgs& args) override {
     count_product(args.c, args.transpose_a ? args.a.rows : args.a.cols);
@@ -43,8 +43,9 @@ class SimdBackend final : public Runtime {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_simd_backend(const Settings& settings) {
-  return std::make_unique<SimdBackend>(settings);
+std::unique_ptr<Backend> make_simd_backend(const Settings& settings,
+                                           const std::shared_ptr<SharedMemory>& memory) {
+  return std::make_unique<SimdBackend>(settings, memory);
 }
 
 ONMT_SIMD_END

@@ -13,6 +13,21 @@ WordKind word_kind(const Context& context) {
   return context.settings().precision == Precision::kBf16 ? WordKind::kBf16 : WordKind::kFp32;
 }
 
+void fill_panels(Context& context, const Matrix& b, bool transposed, const Panels& panels) {
+  if (transposed) {
+    const std::size_t cost = static_cast<std::size_t>(b.cols) * kTileCols;
+    context.for_ranges(
+        ceil_div(b.rows, kTileCols), cost, [&](Range part, Scratch& scratch) HWY_ATTR {
+          pack_transposed(b, {part.first * kTileCols, std::min(part.end * kTileCols, b.rows)},
+                          panels, scratch);
+        });
+  } else {
+    context.for_ranges(panels.depth, b.cols, [&](Range words, Scratch& /*scratch*/) HWY_ATTR {
+      pack_rows(b, words, panels);
+    });
+  }
+}
+
 void multiply_rows(Context& context, const GemmArgs& args) {
   const Panels b = pack(context, args.b, args.transpose_b, args.b_is_weight);
   const ResultShape shape{args.c.rows, args.c.cols, args.a.cols, kTileRows};
@@ -92,26 +107,15 @@ Panels pack(Context& context, const Matrix& b, bool transposed, bool is_weight) 
   const WordKind kind = word_kind(context);
   Panels panels{kind, (transposed ? b.cols : b.rows) / values_per_word(kind),
                 transposed ? b.rows : b.cols};
+  const auto fill = [&](float* memory) {
+    panels.data = memory;
+    fill_panels(context, b, transposed, panels);
+  };
   if (is_weight) {
     const Packing packing = transposed ? Packing::kTransposed : Packing::kRows;
-    panels.data = static_cast<float*>(context.weights().find(b, packing));
-    if (panels.data != nullptr) return panels;
-    panels.data =
-        static_cast<float*>(context.weights().add(b, packing, panels.words() * sizeof(float)));
+    panels.data = context.weights().get(b, packing, panels.words(), fill);
   } else {
-    panels.data = context.shared().take(panels.words());
-  }
-  if (transposed) {
-    const std::size_t cost = static_cast<std::size_t>(b.cols) * kTileCols;
-    context.for_ranges(
-        ceil_div(b.rows, kTileCols), cost, [&](Range part, Scratch& scratch) HWY_ATTR {
-          pack_transposed(b, {part.first * kTileCols, std::min(part.end * kTileCols, b.rows)},
-                          panels, scratch);
-        });
-  } else {
-    context.for_ranges(panels.depth, b.cols, [&](Range words, Scratch& /*scratch*/) HWY_ATTR {
-      pack_rows(b, words, panels);
-    });
+    fill(context.shared().take(panels.words()));
   }
   return panels;
 }

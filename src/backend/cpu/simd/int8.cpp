@@ -138,20 +138,20 @@ void pack_int8_panel(const Matrix& weight, const Matrix& words, float* panel) {
 }
 
 Int8Panels pack_int8(Context& context, const Matrix& weight) {
-  Int8Panels packed{static_cast<float*>(context.weights().find(weight, Packing::kInt8)),
-                    weight.cols / kBytesPerWord};
-  if (packed.data != nullptr) return packed;
+  Int8Panels packed{nullptr, weight.cols / kBytesPerWord};
   const int panels = ceil_div(weight.rows, kTileCols);
-  packed.data = static_cast<float*>(
-      context.weights().add(weight, Packing::kInt8, panels * packed.panel_words() * sizeof(float)));
-  context.for_ranges(
-      panels, packed.panel_words() * kBytesPerWord, [&](Range part, Scratch& scratch) HWY_ATTR {
-        const Matrix words = scratch.matrix(kTileCols, packed.depth);
-        for (int col = part.first * kTileCols; col < part.end * kTileCols; col += kTileCols) {
-          pack_int8_panel(weight.row_range(col, std::min(kTileCols, weight.rows - col)), words,
-                          packed.panel(col));
-        }
-      });
+  const auto pack_part = [&](Range part, Scratch& scratch) HWY_ATTR {
+    const Matrix words = scratch.matrix(kTileCols, packed.depth);
+    for (int col = part.first * kTileCols; col < part.end * kTileCols; col += kTileCols) {
+      pack_int8_panel(weight.row_range(col, std::min(kTileCols, weight.rows - col)), words,
+                      packed.panel(col));
+    }
+  };
+  const auto fill = [&](float* memory) {
+    packed.data = memory;
+    context.for_ranges(panels, packed.panel_words() * kBytesPerWord, pack_part);
+  };
+  packed.data = context.weights().get(weight, Packing::kInt8, panels * packed.panel_words(), fill);
   return packed;
 }
 
