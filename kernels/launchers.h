@@ -36,6 +36,8 @@ void embed(const EmbedArgs& args, cudaStream_t stream);
 std::size_t scratch_bytes(const EmbedBackwardArgs& args);
 void embed_backward(const EmbedBackwardArgs& args, void* scratch, cudaStream_t stream);
 
+// Wider rows are refused with a UserError.
+inline constexpr int kMaxNormCols = 4096;
 void add_norm(const AddNormArgs& args, cudaStream_t stream);
 std::size_t scratch_bytes(const AddNormBackwardArgs& args);
 void add_norm_backward(const AddNormBackwardArgs& args, void* scratch, cudaStream_t stream);

@@ -1,0 +1,255 @@
+// Attention over packed sentences: the choice of family, and the family that needs no Tensor Cores
+// (fp32, Shaw's relative positions, very wide heads). See head_lanes.cuh for its thread mapping.
+#include <algorithm>
+
+#include "kernels/column_sums.cuh"
+#include "kernels/head_lanes.cuh"
+#include "kernels/launchers.h"
+
+namespace onmt::kernels {
+namespace {
+
+constexpr int kRelativeSlabs = 256;
+constexpr int kLeastHeadsPerRelativeSlab = 32;
+
+// `keys` is 0 for a filler row.
+ONMT_DEVICE Query query_of(const AttentionArgs& args, const WarpJob& job, RowRange& keys) {
+  const int sentence = args.queries.sentence[job.unit];
+  if (sentence < 0) return {job.unit, job.head, 0, 0};
+  const int position = job.unit - args.queries.offsets[sentence];
+  keys = sentence_rows(args.keys, sentence);
+  return {job.unit, job.head, position, args.causal ? min(position + 1, keys.count) : keys.count};
+}
+
+template <DType kType>
+ONMT_KERNEL(kAttentionThreads, 4)
+general_attention_kernel(AttentionArgs args) {
+  const WarpJob job = own_job(args.heads.query_heads);
+  if (job.unit >= args.q.rows) return;
+  RowRange keys = {};
+  const Query query = query_of(args, job, keys);
+  float log_sum_exp = 0;
+  if (query.keys == 0) {
+    HeadLanes<kType>(args.heads.stride).store_head(args.out, query.row, query.head, {});
+  } else {
+    log_sum_exp = attend<kType>(
+        args, query, [&](int key) { return keys.first + key; },
+        [&](int key) { return weight_dropout(args.dropout, query.row, query.head, key); });
+  }
+  if (lane_index() == 0 && args.log_sum_exp != nullptr) {
+    args.log_sum_exp[query.row * args.heads.query_heads + query.head] = log_sum_exp;
+  }
+}
+
+// One query's side of the backward pass.
+struct QueryState {
+  HeadSlice q, d_out;
+  float log_sum_exp;
+  float delta;
+};
+
+// For one query and key: x is the gradient of q . k, and y the weight after dropout.
+template <DType kType>
+ONMT_DEVICE float2 pair_gradient(const AttentionArgs& args, const Query& query,
+                                 const QueryState& state, int key, const KeyAndValue& pair) {
+  const HeadLanes<kType> lanes(args.heads.stride);
+  const Scorer scorer(args.heads, args.position_bias, query.head);
+  const float kept = weight_dropout(args.dropout, query.row, query.head, key);
+  const float score = scorer(lanes.dot(state.q, pair.key), key - query.position);
+  const float weight = fast_exp2(score - state.log_sum_exp * kLog2E);
+  const float d_weight = lanes.dot(state.d_out, pair.value) * kept;
+  return {weight * (d_weight - state.delta) * args.heads.scale, weight * kept};
+}
+
+// The pair gradients of one query and head, summed by row of the relative table. Only the first and
+// the last row are shared by several keys. The whole warp must make and finish it.
+class RelativeTerms {
+ public:
+  ONMT_DEVICE RelativeTerms(float2* all_terms, int row_and_head, const PositionBias& bias)
+      : last_(2 * bias.max_distance) {
+    if (all_terms == nullptr) return;
+    terms_ = all_terms + static_cast<std::ptrdiff_t>(row_and_head) * (last_ + 1);
+    for (int row = lane_index(); row <= last_; row += kWarpSize) terms_[row] = {0, 0};
+    sync_warp();
+  }
+
+  ONMT_DEVICE void add(int row, float2 term) {
+    if (terms_ == nullptr) return;
+    if (row == 0) {
+      before_ = Sum()(before_, term);
+    } else if (row == last_) {
+      after_ = Sum()(after_, term);
+    } else {
+      terms_[row] = term;
+    }
+  }
+
+  ONMT_DEVICE void finish() const {
+    if (terms_ == nullptr) return;
+    const float2 before = warp_reduce(before_, Sum());
+    const float2 after = warp_reduce(after_, Sum());
+    if (lane_index() != 0) return;
+    terms_[last_] = after;
+    terms_[0] = before;
+  }
+
+ private:
+  int last_;
+  float2* terms_ = nullptr;
+  float2 before_ = {0, 0};
+  float2 after_ = {0, 0};
+};
+
+template <DType kType>
+ONMT_KERNEL(kAttentionThreads, 3)
+general_query_gradient_kernel(AttentionBackwardArgs backward, float* deltas, float2* all_terms) {
+  const AttentionArgs& args = backward.forward;
+  const WarpJob job = own_job(args.heads.query_heads);
+  if (job.unit >= args.q.rows) return;
+  const HeadLanes<kType> lanes(args.heads.stride);
+  RowRange keys = {};
+  const Query query = query_of(args, job, keys);
+  const int at = query.row * args.heads.query_heads + query.head;
+  const int key_head = query.head / heads_per_key_head(args.heads);
+  QueryState state = {lanes.fetch_head(args.q, query.row, query.head).unpacked(),
+                      lanes.fetch_head(backward.d_out, query.row, query.head).unpacked(),
+                      args.log_sum_exp[at], 0};
+  state.delta =
+      lanes.dot(state.d_out, lanes.fetch_head(args.out, query.row, query.head).unpacked());
+  if (lane_index() == 0) deltas[at] = state.delta;
+
+  RelativeTerms terms(all_terms, at, args.position_bias);
+  HeadSlice d_q;
+#pragma unroll 1
+  for (int first = 0; first < query.keys; first += lanes.teams()) {
+    const int j = min(first + lanes.team(), query.keys - 1);
+    const KeyAndValue pair = lanes.positioned(lanes.fetch_head(args.k, keys.first + j, key_head),
+                                              lanes.fetch_head(args.v, keys.first + j, key_head),
+                                              args.position_bias, j - query.position);
+    const float2 gradient = pair_gradient<kType>(args, query, state, j, pair);
+    if (j != first + lanes.team()) continue;
+    d_q.add_scaled(pair.key, gradient.x);
+    if (lanes.leads_team())
+      terms.add(relative_row(args.position_bias, j - query.position), gradient);
+  }
+  terms.finish();
+  lanes.store_head(backward.d_q, query.row, query.head, lanes.across_teams(d_q, Sum()));
+}
+
+// A warp owns a row of a key head, and its teams take the queries in turn.
+template <DType kType>
+ONMT_KERNEL(kAttentionThreads, 2)
+general_key_gradient_kernel(AttentionBackwardArgs backward, const float* deltas) {
+  const AttentionArgs& args = backward.forward;
+  const auto [row, key_head] = own_job(args.heads.key_heads);
+  if (row >= args.k.rows) return;
+  const HeadLanes<kType> lanes(args.heads.stride);
+  const int sentence = args.keys.sentence[row];
+  const int j = sentence < 0 ? 0 : row - args.keys.offsets[sentence];
+  const RowRange queries = sentence < 0 ? RowRange() : sentence_rows(args.queries, sentence);
+  const auto k = lanes.fetch_head(args.k, row, key_head);
+  const auto v = lanes.fetch_head(args.v, row, key_head);
+  const int sharing = heads_per_key_head(args.heads);
+  HeadSlice d_k;
+  HeadSlice d_v;
+#pragma unroll 1
+  for (int head = key_head * sharing; head < (key_head + 1) * sharing; ++head) {
+#pragma unroll 1
+    for (int first = args.causal ? j : 0; first < queries.count; first += lanes.teams()) {
+      const int i = min(first + lanes.team(), queries.count - 1);
+      const Query query = {queries.first + i, head, i, 1};
+      const int at = query.row * args.heads.query_heads + head;
+      const QueryState state = {lanes.fetch_head(args.q, query.row, head).unpacked(),
+                                lanes.fetch_head(backward.d_out, query.row, head).unpacked(),
+                                args.log_sum_exp[at], deltas[at]};
+      const float2 gradient = pair_gradient<kType>(
+          args, query, state, j, lanes.positioned(k, v, args.position_bias, j - i));
+      if (i != first + lanes.team()) continue;
+      d_k.add_scaled(state.q, gradient.x);
+      d_v.add_scaled(state.d_out, gradient.y);
+    }
+  }
+  lanes.store_head(backward.d_k, row, key_head, lanes.across_teams(d_k, Sum()));
+  lanes.store_head(backward.d_v, row, key_head, lanes.across_teams(d_v, Sum()));
+}
+
+// One thread per octet of the relative table and slab, which takes every so-manyth row and head.
+ONMT_KERNEL(kFlatThreads, 4)
+relative_gradient_kernel(AttentionBackwardArgs backward, const float2* terms, Matrix partials) {
+  const AttentionArgs& args = backward.forward;
+  const auto [slab, flat_col] = own_octet(partials.cols);
+  if (slab >= partials.rows) return;
+  const int heads = args.heads.query_heads;
+  const int table_rows = 2 * args.position_bias.max_distance + 1;
+  const int table_row = flat_col / args.heads.stride;
+  Octet sum;
+#pragma unroll 1
+  for (int at = slab; at < args.q.rows * heads; at += partials.rows) {
+    const float2 term = terms[static_cast<std::ptrdiff_t>(at) * table_rows + table_row];
+    if (term.x == 0 && term.y == 0) continue;
+    const int col = at % heads * args.heads.stride + flat_col % args.heads.stride;
+    sum.add_scaled(read(args.q, at / heads, col), term.x);
+    sum.add_scaled(read(backward.d_out, at / heads, col), term.y);
+  }
+  store(partials, slab, flat_col, pack<DType::kF32>(sum));
+}
+
+// Byte offsets in the scratch memory, which starts with the deltas.
+struct AttentionScratch {
+  std::size_t terms_at;
+  std::size_t partials_at;
+  Matrix partials;  // without data
+
+  explicit AttentionScratch(const AttentionBackwardArgs& backward) {
+    const AttentionArgs& args = backward.forward;
+    const int heads = args.q.rows * args.heads.query_heads;
+    const int table_rows = backward.d_relative_table ? 2 * args.position_bias.max_distance + 1 : 0;
+    terms_at = sizeof(float) * heads;
+    partials_at = terms_at + sizeof(float2) * heads * table_rows;
+    partials =
+        float_matrix(nullptr, std::min(ceil_div(heads, kLeastHeadsPerRelativeSlab), kRelativeSlabs),
+                     table_rows * args.heads.stride);
+  }
+};
+
+}  // namespace
+
+bool attention_uses_tensor_cores(const AttentionArgs& args) {
+  return args.q.dtype != DType::kF32 && args.heads.stride <= kMaxTensorCoreHeadStride &&
+         !args.position_bias.relative_table;
+}
+
+void attention(const AttentionArgs& args, cudaStream_t stream) {
+  if (attention_uses_tensor_cores(args)) return tensor_core_attention(args, stream);
+  launch("general_attention", ONMT_FOR_DTYPE(general_attention_kernel, args.q.dtype),
+         warp_per_head(args.q.rows, args.heads.query_heads), stream, args);
+}
+
+std::size_t scratch_bytes(const AttentionBackwardArgs& args) {
+  const AttentionScratch layout(args);
+  return layout.partials_at + layout.partials.elements() * sizeof(float);
+}
+
+void attention_backward(const AttentionBackwardArgs& args, void* scratch, cudaStream_t stream) {
+  const AttentionArgs& forward = args.forward;
+  auto* const deltas = static_cast<float*>(scratch);
+  if (attention_uses_tensor_cores(forward))
+    return tensor_core_attention_backward(args, deltas, stream);
+
+  AttentionScratch layout(args);
+  char* const bytes = static_cast<char*>(scratch);
+  auto* const terms =
+      args.d_relative_table ? reinterpret_cast<float2*>(bytes + layout.terms_at) : nullptr;
+  launch("general_query_gradient", ONMT_FOR_DTYPE(general_query_gradient_kernel, forward.q.dtype),
+         warp_per_head(forward.q.rows, forward.heads.query_heads), stream, args, deltas, terms);
+  launch("general_key_gradient", ONMT_FOR_DTYPE(general_key_gradient_kernel, forward.q.dtype),
+         warp_per_head(forward.k.rows, forward.heads.key_heads), stream, args, deltas);
+  if (!args.d_relative_table) return;
+  Matrix& partials = layout.partials;
+  partials.data = bytes + layout.partials_at;
+  launch("relative_gradient", relative_gradient_kernel,
+         thread_per_octet(partials.rows, partials.cols), stream, args, terms, partials);
+  add_partials(partials, partials.cols, {args.d_relative_table}, stream);
+}
+
+}  // namespace onmt::kernels

@@ -1,0 +1,50 @@
+// Small operations with one thread per octet of the result.
+#include "kernels/launchers.h"
+#include "kernels/threads.cuh"
+
+namespace onmt::kernels {
+namespace {
+
+ONMT_KERNEL(kFlatThreads, 4) convert_kernel(Matrix source, Matrix target) {
+  const int row = block_x() * kFlatThreads + thread_index();
+  if (row < source.rows) write(target, row, 0, read(source, row, 0));
+}
+
+ONMT_KERNEL(kFlatThreads, 4) add_bias_kernel(Matrix values, Matrix bias) {
+  const auto [row, col] = own_octet(values.cols);
+  if (row < values.rows) write(values, row, col, read(values, row, col) + read(bias, 0, col));
+}
+
+ONMT_KERNEL(kFlatThreads, 4) pool_kernel(PoolArgs args) {
+  const auto [sentence, col] = own_octet(args.in.cols);
+  if (sentence >= args.layout.sentences) return;
+  const int first = args.layout.offsets[sentence];
+  const int count = args.first_row_only ? 1 : args.layout.offsets[sentence + 1] - first;
+  Octet mean;
+  for (int row = first; row < first + count; ++row) mean += read(args.in, row, col);
+  mean *= 1.0F / static_cast<float>(count);
+  store(args.out, sentence, col, pack<DType::kF32>(mean));
+}
+
+Matrix octet_per_row(const Span& span) {
+  return {span.data, span.dtype, static_cast<int>(span.size / kOctet), kOctet, kOctet};
+}
+
+}  // namespace
+
+void convert(const Span& source, const Span& target, cudaStream_t stream) {
+  const Matrix octets = octet_per_row(source);
+  launch("convert", convert_kernel, thread_per_octet(octets.rows, kOctet), stream, octets,
+         octet_per_row(target));
+}
+
+void add_bias(const Matrix& values, const Matrix& bias, cudaStream_t stream) {
+  launch("add_bias", add_bias_kernel, thread_per_octet(values.rows, values.cols), stream, values,
+         bias);
+}
+
+void pool(const PoolArgs& args, cudaStream_t stream) {
+  launch("pool", pool_kernel, thread_per_octet(args.layout.sentences, args.in.cols), stream, args);
+}
+
+}  // namespace onmt::kernels

@@ -1,0 +1,160 @@
+#pragma once
+
+#include "kernels/attention.cuh"
+
+// Tiles of 16 rows of one head, held in the registers of one warp as Tensor Core operands.
+//
+// With g = lane / 4 and t = lane % 4, a lane holds rows g and g + 8, and of each chunk of 32
+// columns the octet t: 16-byte loads, straight from global memory. Word w of the four lanes of a
+// row then acts as 8 neighbouring columns, although they lie apart. That is harmless: a dot product
+// does not depend on the order of its terms, and a product with a tile on the right comes out in
+// the same scattered order, which makes its stores 16 bytes wide as well.
+namespace onmt::kernels {
+
+inline constexpr int kTileRows = 16;
+inline constexpr int kChunkCols = 32;
+
+#define ONMT_UNROLLED(index, count) \
+  _Pragma("unroll") for (int index = 0; (index) < (count); ++(index))
+
+// The lane's row in the upper (0) or lower (1) half of a tile.
+ONMT_DEVICE int tile_row(int half) {
+  return lane_index() / 4 + half * 8;
+}
+
+// Combines the four lanes that share a row.
+template <typename T, typename Combine>
+ONMT_DEVICE T across_row(T value, Combine combine) {
+  return warp_reduce(value, combine, 1, 4);
+}
+
+// A head's columns. Chunk c of a tile is chunk c ^ chunk_flip of the head.
+struct HeadColumns {
+  int head;
+  int stride;
+  int chunk_flip = 0;
+
+  ONMT_DEVICE int in_head(int chunk) const {
+    return (chunk ^ chunk_flip) * kChunkCols + lane_index() % 4 * kOctet;
+  }
+  ONMT_DEVICE bool holds(int chunk) const { return in_head(chunk) < stride; }
+  ONMT_DEVICE int col(int chunk) const { return head * stride + in_head(chunk); }
+};
+
+// Rows past `rows.count` and columns past the head are zero.
+template <DType kType, int kChunks>
+struct Tile {
+  Packed<kType> octets[2][kChunks];
+
+  ONMT_DEVICE Tile(const Matrix& matrix, const RowRange& rows, const HeadColumns& columns) {
+    ONMT_UNROLLED(half, 2) ONMT_UNROLLED(chunk, kChunks) {
+      octets[half][chunk] = fetch<kType>(matrix, rows.first + tile_row(half), columns.col(chunk),
+                                         tile_row(half) < rows.count && columns.holds(chunk));
+    }
+  }
+  ONMT_DEVICE std::uint32_t word(int half, int chunk, int index) const {
+    return octets[half][chunk].part[0].word[index];
+  }
+};
+
+// 16 x 16 floats. A lane's elements 0 to 7 lie at row tile_row(half(e)) and column col(e).
+struct Square {
+  float part[2][4] = {};
+
+  static ONMT_DEVICE int half(int element) { return element / 2 % 2; }
+  static ONMT_DEVICE int col(int element) {
+    return element / 4 * 8 + lane_index() % 4 * 2 + element % 2;
+  }
+  ONMT_DEVICE float& operator[](int element) { return part[element / 4][element % 4]; }
+  ONMT_DEVICE float operator[](int element) const { return part[element / 4][element % 4]; }
+};
+
+// left right^T
+template <DType kType, int kChunks>
+ONMT_DEVICE Square row_products(const Tile<kType, kChunks>& left,
+                                const Tile<kType, kChunks>& right) {
+  Square products;
+  ONMT_UNROLLED(chunk, kChunks) ONMT_UNROLLED(step, 2) {
+    const int w = 2 * step;
+    const std::uint32_t a[4] = {left.word(0, chunk, w), left.word(1, chunk, w),
+                                left.word(0, chunk, w + 1), left.word(1, chunk, w + 1)};
+    ONMT_UNROLLED(half, 2) {
+      const std::uint32_t b[2] = {right.word(half, chunk, w), right.word(half, chunk, w + 1)};
+      mma_16x8x16<kType>(products.part[half], a, b);
+    }
+  }
+  return products;
+}
+
+// A Square rounded to 16 bits, as the left operand of a product.
+template <DType kType>
+struct Factors {
+  std::uint32_t word[4];
+
+  ONMT_DEVICE Factors transposed() const {
+    return {{transpose_8x8(word[0]), transpose_8x8(word[2]), transpose_8x8(word[1]),
+             transpose_8x8(word[3])}};
+  }
+};
+
+template <DType kType>
+ONMT_DEVICE Factors<kType> factors_of(const Square& square) {
+  Factors<kType> factors;
+  ONMT_UNROLLED(i, 4) factors.word[i] = pack_pair<kType>(square[2 * i], square[2 * i + 1]);
+  return factors;
+}
+
+// A tile of fp32 sums.
+template <DType kType, int kChunks>
+struct TileSums {
+  float sums[kChunks][4][4] = {};  // by chunk and word, then as mma_16x8x16 has them
+
+  // += factors * (the first chunks of the tile)
+  template <int kTileChunks>
+  ONMT_DEVICE void add_product(const Factors<kType>& factors,
+                               const Tile<kType, kTileChunks>& tile) {
+    ONMT_UNROLLED(chunk, kChunks) ONMT_UNROLLED(w, 4) {
+      const std::uint32_t b[2] = {transpose_8x8(tile.word(0, chunk, w)),
+                                  transpose_8x8(tile.word(1, chunk, w))};
+      mma_16x8x16<kType>(sums[chunk][w], factors.word, b);
+    }
+  }
+
+  ONMT_DEVICE void scale_row(int half, float factor) {
+    ONMT_UNROLLED(chunk, kChunks) ONMT_UNROLLED(w, 4) {
+      sums[chunk][w][2 * half] *= factor;
+      sums[chunk][w][2 * half + 1] *= factor;
+    }
+  }
+
+  ONMT_DEVICE void store_to(const Matrix& matrix, const RowRange& rows, const HeadColumns& columns,
+                            float factor = 1) const {
+    ONMT_UNROLLED(half, 2) ONMT_UNROLLED(chunk, kChunks) {
+      if (tile_row(half) >= rows.count || !columns.holds(chunk)) continue;
+      Octet octet;
+      ONMT_EACH_OF_8(i) octet[i] = sums[chunk][i / 2][2 * half + i % 2] * factor;
+      store(matrix, rows.first + tile_row(half), columns.col(chunk), pack<kType>(octet));
+    }
+  }
+};
+
+// Tiles start at every 16th position of a sentence, and a launch cannot know where that is. So a
+// warp is given a slot of 16 packed rows, and calls work(sentence, position) for each tile that
+// starts in it. Returns the slot's filler rows.
+template <typename Work>
+ONMT_DEVICE RowRange for_each_tile(const SeqLayout& layout, int slot, Work work) {
+  const int first = slot * kTileRows;
+  const int end = min(first + kTileRows, layout.rows);
+  int row = first;
+#pragma unroll 1
+  for (int sentence = layout.sentence[first]; sentence >= 0 && row < end; ++sentence) {
+    const RowRange rows = sentence_rows(layout, sentence);
+    if (rows.count == 0) break;
+    const int position = round_up(row - rows.first, kTileRows);
+    row = rows.first + rows.count;
+    if (rows.first + position < min(row, end)) work(sentence, position);
+  }
+  return {row, end - row};
+}
+
+}  // namespace onmt::kernels

@@ -1,0 +1,257 @@
+// Log-softmax fused with the choice of the next tokens. One block takes a row.
+#include <algorithm>
+
+#include "kernels/launchers.h"
+#include "kernels/threads.cuh"
+
+namespace onmt::kernels {
+namespace {
+
+constexpr int kSearchThreads = 512;
+constexpr int kSearchOctetsPerThread = 4;  // wanted; long rows give each thread more
+
+struct Candidate {
+  float logit = -kInfinity;
+  int id = -1;
+
+  ONMT_DEVICE bool beats(const Candidate& other) const {
+    return logit > other.logit || (logit == other.logit && id < other.id);
+  }
+};
+
+struct Better {
+  ONMT_DEVICE Candidate operator()(const Candidate& left, const Candidate& right) const {
+    return right.beats(left) ? right : left;
+  }
+};
+
+// The block's row of logits. The scale is positive, so candidates are ranked without it.
+class LogitRow {
+ public:
+  // Takes the softmax's denominator, then writes minus infinity over the banned logits.
+  ONMT_DEVICE LogitRow(const TokenScores& scores, ReduceSlots& slots) : scores_(scores) {
+    const float scale = scores.logit_scale * kLog2E;
+    RunningSoftmax softmax;
+    for (int col = first_col(); col < scores.classes; col += col_step()) {
+      const Octet logits = octet(col);
+      float largest = logits[0];
+      ONMT_EACH_OF_8(i) largest = fmaxf(largest, logits[i]);
+      softmax.raise_peak(largest * scale);
+      ONMT_EACH_OF_8(i) softmax.add(logits[i] * scale);
+    }
+    softmax.raise_peak(block_reduce(softmax.peak, Max(), slots));
+    softmax.mass = block_reduce(softmax.mass, Sum(), slots);
+    log_total_ = softmax.log2_total() * kLn2;
+    sync_block();
+    if (forced_id() < 0 && scores.ban_offsets != nullptr) ban();
+    sync_block();
+  }
+
+  static ONMT_DEVICE int first_col() { return thread_index() * kOctet; }
+  static ONMT_DEVICE int col_step() { return block_threads() * kOctet; }
+  ONMT_DEVICE int classes() const { return scores_.classes; }
+
+  // Padding reads as minus infinity.
+  ONMT_DEVICE Octet octet(int col) const {
+    Octet logits = read(scores_.logits, block_x(), col);
+    ONMT_EACH_OF_8(i) logits[i] = col + i < scores_.classes ? logits[i] : -kInfinity;
+    return logits;
+  }
+
+  ONMT_DEVICE int forced_id() const {
+    return scores_.forced_ids == nullptr ? -1 : scores_.forced_ids[block_x()];
+  }
+  ONMT_DEVICE Candidate candidate(int id) const {
+    return id < 0 ? Candidate() : Candidate{read_one(scores_.logits, block_x(), id), id};
+  }
+
+  // Among the octets at col, col + step, ..., the best candidate that `bound` beats.
+  ONMT_DEVICE Candidate best_below(const Candidate& bound, int col, int step) const {
+    Candidate best;
+    for (; col < scores_.classes; col += step) {
+      const Octet logits = octet(col);
+      ONMT_EACH_OF_8(i) {
+        const Candidate next = {logits[i], col + i};
+        if (next.logit > best.logit && bound.beats(next)) best = next;
+      }
+    }
+    return best;
+  }
+  ONMT_DEVICE Candidate own_best() const {
+    return best_below({kInfinity, -1}, first_col(), col_step());
+  }
+
+  ONMT_DEVICE void report(const Candidate& chosen, std::int32_t* id, float* log_prob) const {
+    *id = chosen.id;
+    *log_prob = chosen.id < 0 ? -kInfinity : chosen.logit * scores_.logit_scale - log_total_;
+  }
+
+ private:
+  ONMT_DEVICE void ban() const {
+    const Matrix& logits = scores_.logits;
+    const int row = block_x();
+    const int end = scores_.ban_offsets[row + 1];
+    for (int at = scores_.ban_offsets[row] + thread_index(); at < end; at += block_threads()) {
+      const int id = scores_.banned_ids[at];
+      if (logits.dtype == DType::kF32) {
+        logits.row<float>(row)[id] = -kInfinity;
+      } else {
+        logits.row<std::uint16_t>(row)[id] = logits.dtype == DType::kF16 ? 0xFC00 : 0xFF80;
+      }
+    }
+  }
+
+  const TokenScores& scores_;
+  float log_total_;
+};
+
+// Each thread offers the best of its own octets. When an offer is taken, that thread's warp
+// searches those octets together for the next one.
+ONMT_KERNEL(kSearchThreads, 2) top_k_kernel(TopKArgs args) {
+  auto& slots = shared_memory<ReduceSlots>();
+  const LogitRow row(args.scores, slots);
+  const std::ptrdiff_t first = static_cast<std::ptrdiff_t>(block_x()) * args.k;
+  if (const int forced = row.forced_id(); forced >= 0) {
+    for (int place = thread_index(); place < args.k; place += block_threads()) {
+      row.report(row.candidate(place == 0 ? forced : -1), args.ids + first + place,
+                 args.log_probs + first + place);
+    }
+    return;
+  }
+  Candidate offer = row.own_best();
+  for (int place = 0; place < args.k; ++place) {
+    const Candidate taken = block_reduce(offer, Better(), slots);
+    if (thread_index() == 0)
+      row.report(taken, args.ids + first + place, args.log_probs + first + place);
+    const int owner = taken.id / kOctet % block_threads();
+    if (taken.id < 0 || place + 1 == args.k || owner / kWarpSize != warp_index()) continue;
+    const int step = LogitRow::col_step();
+    const Candidate next = warp_reduce(
+        row.best_below(taken, owner * kOctet + lane_index() * step, kWarpSize * step), Better());
+    if (owner == thread_index()) offer = next;
+  }
+}
+
+// Unsigned keys in the order of the floats.
+ONMT_DEVICE std::uint32_t rank_key(float value) {
+  const std::uint32_t bits = bits_of(value == 0 ? 0.0F : value);
+  return (bits >> 31) != 0 ? ~bits : bits | 0x80000000U;
+}
+
+// The candidates whose key is at least `cutoff`, with their unnormalised probabilities.
+struct Nucleus {
+  float largest;
+  float scale;
+  std::uint32_t cutoff;
+
+  ONMT_DEVICE bool holds(float logit) const {
+    return logit > -kInfinity && rank_key(logit) >= cutoff;
+  }
+  ONMT_DEVICE float mass(float logit) const { return fast_exp2((logit - largest) * scale); }
+
+  // {mass, count} over the octets at col, col + step, ... before `end`.
+  ONMT_DEVICE float2 measure(const LogitRow& row, int col, int end, int step) const {
+    float2 sums = {0, 0};
+    for (; col < end; col += step) {
+      const Octet logits = row.octet(col);
+      ONMT_EACH_OF_8(i) {
+        if (holds(logits[i])) sums = {sums.x + mass(logits[i]), sums.y + 1};
+      }
+    }
+    return sums;
+  }
+};
+
+// The highest cutoff that still reaches top_p or top_k, found a bit at a time. The bits that a
+// 16-bit dtype lacks need no search.
+ONMT_DEVICE std::uint32_t find_cutoff(const SampleArgs& args, const LogitRow& row, Nucleus nucleus,
+                                      ReduceSlots& slots) {
+  const bool by_mass = args.top_p > 0 && args.top_p < 1;
+  if (!by_mass && args.top_k == 0) return 0;
+  const auto measure = [&] {
+    return block_reduce(
+        nucleus.measure(row, LogitRow::first_col(), row.classes(), LogitRow::col_step()), Sum(),
+        slots);
+  };
+  const float wanted_mass = by_mass ? args.top_p * measure().x : kInfinity;
+  const float wanted_count = args.top_k > 0 ? static_cast<float>(args.top_k) : kInfinity;
+  const int last_bit = args.scores.logits.dtype == DType::kF32 ? 0 : 13;
+  std::uint32_t cutoff = 0;
+  for (int bit = 31; bit >= last_bit; --bit) {
+    nucleus.cutoff = cutoff | 1U << bit;
+    const float2 kept = measure();
+    if (kept.x >= wanted_mass || kept.y >= wanted_count) cutoff = nucleus.cutoff;
+  }
+  return cutoff;
+}
+
+// The first of the ids from `col` to `end` at which the running mass exceeds `goal`, or else the
+// last that has any.
+ONMT_DEVICE int walk_to(float goal, const Nucleus& nucleus, const LogitRow& row, int col, int end) {
+  int chosen = -1;
+  for (; col < end && goal >= 0; col += kOctet) {
+    const Octet logits = row.octet(col);
+    ONMT_EACH_OF_8(i) {
+      const float mass = nucleus.holds(logits[i]) ? nucleus.mass(logits[i]) : 0.0F;
+      if (goal >= 0 && mass > 0) {
+        chosen = col + i;
+        goal -= mass;
+      }
+    }
+  }
+  return chosen;
+}
+
+struct SampleShared {
+  ReduceSlots slots;
+  float masses[kSearchThreads];
+};
+
+// For the draw, each thread weighs a run of neighbouring ids, and thread 0 walks the runs.
+ONMT_KERNEL(kSearchThreads, 2) sample_kernel(SampleArgs args) {
+  auto& shared = shared_memory<SampleShared>();
+  const LogitRow row(args.scores, shared.slots);
+  int chosen = row.forced_id();
+  if (chosen < 0) {
+    Nucleus nucleus = {block_reduce(row.own_best().logit, Max(), shared.slots),
+                       args.scores.logit_scale * kLog2E / args.temperature, 0};
+    nucleus.cutoff = find_cutoff(args, row, nucleus, shared.slots);
+    const int run_cols = ceil_div(row.classes(), LogitRow::col_step()) * kOctet;
+    const auto run_end = [&](int run) { return min((run + 1) * run_cols, row.classes()); };
+    const float mass =
+        nucleus.measure(row, thread_index() * run_cols, run_end(thread_index()), kOctet).x;
+    shared.masses[thread_index()] = mass;
+    float goal = args.uniforms[block_x()] * block_reduce(mass, Sum(), shared.slots);
+    sync_block();
+    if (thread_index() != 0) return;
+    int run = 0;
+    float goal_in_run = 0;
+    for (int next = 0; next < block_threads() && goal >= 0; ++next) {
+      if (shared.masses[next] == 0) continue;
+      run = next;
+      goal_in_run = goal;
+      goal -= shared.masses[next];
+    }
+    chosen = walk_to(goal_in_run, nucleus, row, run * run_cols, run_end(run));
+  }
+  if (thread_index() == 0)
+    row.report(row.candidate(chosen), args.ids + block_x(), args.log_probs + block_x());
+}
+
+Geometry block_per_row(const TokenScores& scores, std::size_t shared_bytes) {
+  const int threads =
+      round_up(ceil_div(scores.classes, kSearchOctetsPerThread * kOctet), kWarpSize);
+  return {dim3(scores.logits.rows), std::min(threads, kSearchThreads), shared_bytes};
+}
+
+}  // namespace
+
+void top_k(const TopKArgs& args, cudaStream_t stream) {
+  launch("top_k", top_k_kernel, block_per_row(args.scores, sizeof(ReduceSlots)), stream, args);
+}
+
+void sample(const SampleArgs& args, cudaStream_t stream) {
+  launch("sample", sample_kernel, block_per_row(args.scores, sizeof(SampleShared)), stream, args);
+}
+
+}  // namespace onmt::kernels
