@@ -114,7 +114,6 @@ void ModelConfig::declare_imported(OptionTable& table) {
   table.add("embedding_norm", &embedding_norm, "");
   table.add("learned_positions", &learned_positions, "").range(0, kMaxVocabulary);
   table.add("scale_embeddings", &scale_embeddings, "");
-  table.add("zero_start_embedding", &zero_start_embedding, "");
 }
 
 void ModelConfig::validate() const {

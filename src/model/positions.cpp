@@ -1,4 +1,4 @@
-#include "model/positions.h"
+#include "onmt/model/positions.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,8 +1,8 @@
 #include "onmt/model/transformer.h"
 
-#include "model/positions.h"
 #include "model/stack.h"
 #include "onmt/base/error.h"
+#include "onmt/model/positions.h"
 
 namespace onmt {
 namespace {
@@ -90,10 +90,10 @@ struct Transformer::Parts {
   void declare_decoder(Declarer& declarer, const Frozen& frozen, Param source_embedding) {
     declarer.set_trainable(!frozen.decoder);
     memory = declare_memory(declarer);
-    target_embedding = config.share_embeddings
-                           ? source_embedding
-                           : declare_embedding(declarer, "decoder", config.tgt_vocab_size,
-                                               !frozen.target_embedding);
+    const Param target_embedding =
+        config.share_embeddings ? source_embedding
+                                : declare_embedding(declarer, "decoder", config.tgt_vocab_size,
+                                                    !frozen.target_embedding);
     declarer.set_trainable(!frozen.decoder);
     decoder = Stack(declarer, "decoder", target_embedding, decoder_plans(declarer));
 
@@ -108,7 +108,7 @@ struct Transformer::Parts {
 
   ModelConfig config;
   ParamStore store;
-  Param learned_positions, target_embedding;
+  Param learned_positions;
   Stack encoder, decoder;
   Linear memory, generator;
 };
@@ -125,10 +125,6 @@ const ModelConfig& Transformer::config() const {
 
 const ParamStore& Transformer::store() const {
   return parts_->store;
-}
-
-Param Transformer::target_embedding() const {
-  return parts_->target_embedding;
 }
 
 Weights Transformer::weights(Backend& backend, ParamViews params, int positions) const {

@@ -45,9 +45,8 @@ struct ModelConfig {
   bool position_encoding = false;
   PositionTable position_encoding_type = PositionTable::kInterleaved;
   int learned_positions = 0;
-  bool scale_embeddings = true;       // by sqrt(hidden_size), when position_encoding is on
-  bool zero_start_embedding = false;  // the start token's row is zero and untrained, as in Marian
-  int max_relative_positions = 0;     // Shaw's distance if positive, or one of the constants above
+  bool scale_embeddings = true;    // by sqrt(hidden_size), when position_encoding is on
+  int max_relative_positions = 0;  // Shaw's distance if positive, or one of the constants above
   bool rotary_interleave = false;
   int rotary_theta = 10000;
   int rotary_dim = 0;  // 0 means the whole head

@@ -58,7 +58,6 @@ class Transformer {
 
   const ModelConfig& config() const;
   const ParamStore& store() const;
-  Param target_embedding() const;
 
   // Adds the position terms for sentences of up to `positions` tokens (or as many as were learned).
   Weights weights(Backend& backend, ParamViews params, int positions) const;
