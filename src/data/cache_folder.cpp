@@ -107,7 +107,7 @@ void CacheFile::fail() const {
 
 void CacheFile::write(std::string_view bytes) {
   pending_ += bytes;
-  size_ += bytes.size();
+  size_ += std::ssize(bytes);
   if (pending_.size() >= kCacheWriteBytes) flush();
 }
 

@@ -67,7 +67,7 @@ class CacheFile {
   CacheFile& operator=(const CacheFile&) = delete;
 
   void write(std::string_view bytes);
-  std::uint64_t size() const { return size_; }
+  std::int64_t size() const { return size_; }
   // Returns the file, open for reading.
   Descriptor finish();
 
@@ -80,7 +80,7 @@ class CacheFile {
   std::string temporary_path_;
   Descriptor file_;
   std::string pending_;
-  std::uint64_t size_ = 0;
+  std::int64_t size_ = 0;
 };
 
 }  // namespace onmt

@@ -8,9 +8,11 @@
 #include <system_error>
 
 #include "data/cache_folder.h"
+#include "data/corpus_encoder.h"
 #include "data/indexed_file.h"
 #include "data/parallel.h"
 #include "onmt/base/error.h"
+#include "onmt/base/log.h"
 #include "onmt/base/random.h"
 
 namespace onmt {
@@ -26,21 +28,21 @@ class CorpusPart {
                              LineLayout{files.is_tsv, files.tsv_columns}, cache,
                              entry + (number == 0 ? "-src" : "-tgt"));
     });
-    const IndexedFile& source = file(Side::kSource);
-    const IndexedFile& target = file(Side::kTarget);
-    if (source.lines() != target.lines()) {
-      throw UserError(fmt::format(
-          "{} has {} lines but {} has {}, so line {} has no partner; each line of one must "
-          "translate the same line of the other",
-          source.path(), source.lines(), target.path(), target.lines(),
-          std::min(source.lines(), target.lines()) + 1));
-    }
+    check_line_counts();
   }
 
   const IndexedFile& file(Side side) const {
     return side == Side::kSource ? *files_.front() : *files_.back();
   }
-  std::int64_t pairs() const { return files_.front()->lines(); }
+  std::int64_t pairs() const { return std::min(files_.front()->lines(), files_.back()->lines()); }
+
+  std::vector<std::int64_t> blank_pairs() const {
+    std::vector<std::int64_t> lines;
+    std::ranges::set_union(files_.front()->blank_lines(), files_.back()->blank_lines(),
+                           std::back_inserter(lines));
+    lines.erase(std::ranges::lower_bound(lines, pairs()), lines.end());
+    return lines;
+  }
 
   std::int64_t cache_bytes() const {
     return files_.front()->cache_bytes() + (files_.size() > 1 ? files_.back()->cache_bytes() : 0);
@@ -55,6 +57,28 @@ class CorpusPart {
   }
 
  private:
+  // Editors leave blank lines at the end of one file. They cannot hide a missing line, unless the
+  // other file ends in a blank line too.
+  void check_line_counts() const {
+    const IndexedFile& source = file(Side::kSource);
+    const IndexedFile& target = file(Side::kTarget);
+    if (source.lines() == target.lines()) return;
+    const std::string counts = fmt::format("{} has {} lines but {} has {}", source.path(),
+                                           source.lines(), target.path(), target.lines());
+    const IndexedFile& longer = source.lines() > pairs() ? source : target;
+    const std::vector<std::int64_t>& blanks = longer.blank_lines();
+    const bool rest_is_blank =
+        blanks.end() - std::ranges::lower_bound(blanks, pairs()) == longer.lines() - pairs();
+    if (!rest_is_blank || pairs() == 0 || std::ranges::binary_search(blank_pairs(), pairs() - 1)) {
+      throw UserError(
+          fmt::format("{}, so line {} has no partner; each line of one must translate the same "
+                      "line of the other",
+                      counts, pairs() + 1));
+    }
+    log::warning(
+        fmt::format("{}; the blank lines at the end of {} are ignored", counts, longer.path()));
+  }
+
   std::vector<std::optional<IndexedFile>> files_;
 };
 
@@ -73,13 +97,22 @@ void check_files_exist(const CorpusSpec& spec) {
   }
 }
 
-void refuse_blank_lines(const CorpusPart& part) {
-  for (const Side side : kSides) {
-    const std::int64_t line = part.file(side).summary(side).first_blank_line;
-    if (line == 0) continue;
-    throw UserError(fmt::format("{} line {} is blank; -skip_empty_level warning drops such pairs",
-                                part.file(side).path(), line));
+void report_blank_pairs(const Corpus& corpus, EmptyLineLevel level) {
+  FateTally tally;
+  RawPair text;
+  for (const std::int64_t index : corpus.blank_indices()) {
+    corpus.read(index, text);
+    const Fate fate = fate_of_text(text);
+    if (level == EmptyLineLevel::kError) {
+      throw UserError(fmt::format("{} is blank; -skip_empty_level warning drops such pairs",
+                                  corpus.locate(index, side_at_fault(fate))));
+    }
+    tally.add(fate, index);
   }
+  tally.add_kept(corpus.filled_pairs());
+  if (tally.dropped() == 0 || corpus.spec().is_validation()) return;  // named when it is loaded
+  tally.refuse_if_mostly_dropped(corpus);
+  if (level == EmptyLineLevel::kWarning) log::warning(tally.report(corpus));
 }
 
 // Cache entries are named by role, not by path, so that a corpus that every job copies to another
@@ -90,13 +123,13 @@ Corpus open_corpus(const CorpusSpec& spec, EmptyLineLevel level, CacheFolder& ca
   for (const CorpusFiles& files : spec.files) {
     parts.push_back(
         std::make_shared<CorpusPart>(files, cache, fmt::format("{}-{}", role, parts.size() + 1)));
-    if (level == EmptyLineLevel::kError) refuse_blank_lines(*parts.back());
   }
   Corpus corpus(spec, std::move(parts));
   if (corpus.pairs() == 0) {
     throw UserError(
         fmt::format("{} is empty (corpus '{}')", spec.files.front().path.source, spec.name));
   }
+  report_blank_pairs(corpus, level);
   return corpus;
 }
 
@@ -112,6 +145,9 @@ std::uint64_t own_transforms_hash(const CorpusSpec& spec, std::uint64_t seed) {
 Corpus::Corpus(CorpusSpec spec, std::vector<std::shared_ptr<const CorpusPart>> parts)
     : spec_(std::move(spec)), parts_(std::move(parts)), starts_{0} {
   for (const auto& part : parts_) {
+    for (const std::int64_t line : part->blank_pairs()) {
+      filled_before_blank_.push_back(starts_.back() + line - std::ssize(filled_before_blank_));
+    }
     starts_.push_back(starts_.back() + part->pairs());
     for (const Side side : kSides) {
       const TextSize& size = part->file(side).summary(side).size;
@@ -121,6 +157,17 @@ Corpus::Corpus(CorpusSpec spec, std::vector<std::shared_ptr<const CorpusPart>> p
           std::max(size_[side].longest_line_bytes, size.longest_line_bytes);
     }
   }
+}
+
+std::int64_t Corpus::filled_index(std::int64_t number) const {
+  return number +
+         (std::ranges::upper_bound(filled_before_blank_, number) - filled_before_blank_.begin());
+}
+
+std::vector<std::int64_t> Corpus::blank_indices() const {
+  std::vector<std::int64_t> indices = filled_before_blank_;
+  for (std::int64_t blank = 0; blank < std::ssize(indices); ++blank) indices[blank] += blank;
+  return indices;
 }
 
 std::uint64_t Corpus::fingerprint() const {
@@ -155,7 +202,7 @@ std::string Corpus::locate(std::int64_t index, Side side) const {
 
 std::int64_t Corpora::training_pairs() const {
   std::int64_t pairs = 0;
-  for (const Corpus& corpus : training) pairs += corpus.pairs();
+  for (const Corpus& corpus : training) pairs += corpus.filled_pairs();
   return pairs;
 }
 
@@ -183,7 +230,7 @@ Corpora open_corpora(const CorpusOptions& options, const std::string& cache_fold
   std::ranges::stable_partition(specs, [](const CorpusSpec& spec) { return spec.name == "valid"; });
 
   CacheFolder cache(cache_folder);
-  Corpora corpora{.warn_of_blank_lines = options.skip_empty_level != EmptyLineLevel::kSilent};
+  Corpora corpora;
   for (const CorpusSpec& spec : specs) {
     std::vector<Corpus>& list = spec.is_validation() ? corpora.validation : corpora.training;
     const std::string role =

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "onmt/base/error.h"
 #include "onmt/text/utf8.h"
 
 namespace onmt {
@@ -67,9 +68,9 @@ void FateTally::add(Fate fate, std::int64_t line) {
   ++seen_;
 }
 
-std::int64_t FateTally::blank() const {
-  return counts_[static_cast<int>(Fate::kEmptySource)] +
-         counts_[static_cast<int>(Fate::kEmptyTarget)];
+void FateTally::add_kept(std::int64_t pairs) {
+  counts_[0] += pairs;
+  seen_ += pairs;
 }
 
 std::vector<Finding> FateTally::drops(const Corpus& corpus) const {
@@ -85,7 +86,7 @@ std::vector<Finding> FateTally::drops(const Corpus& corpus) const {
 
 std::string FateTally::report(const Corpus& corpus) const {
   std::string text = fmt::format("corpus '{}': {} of {} {}pairs are dropped", corpus.name(),
-                                 dropped(), seen_, seen_ < corpus.pairs() ? "sampled " : "");
+                                 dropped(), seen_, seen_ < corpus.filled_pairs() ? "sampled " : "");
   const char* separator = ":";
   for (const Finding& drop : drops(corpus)) {
     text += fmt::format("{} {} {} (as in {})", separator, drop.count, drop.what, drop.first);
@@ -99,6 +100,10 @@ std::string FateTally::refusal(const Corpus& corpus) const {
   return report(corpus) +
          ". That is most of it; check that the files hold one sentence per line, or raise the "
          "limit";
+}
+
+void FateTally::refuse_if_mostly_dropped(const Corpus& corpus) const {
+  if (const std::string message = refusal(corpus); !message.empty()) throw UserError(message);
 }
 
 }  // namespace onmt

@@ -54,16 +54,18 @@ class CorpusEncoder {
 class FateTally {
  public:
   void add(Fate fate, std::int64_t line);
+  void add_kept(std::int64_t pairs);
 
   std::int64_t seen() const { return seen_; }
   std::int64_t dropped() const { return seen_ - counts_[0]; }
-  std::int64_t blank() const;
+
   // By reason.
   std::vector<Finding> drops(const Corpus& corpus) const;
   // "corpus 'train': 3 of 900 pairs are dropped: 3 empty source (as in a.en line 7)"
   std::string report(const Corpus& corpus) const;
   // If most were dropped, the message that refuses the corpus; else empty.
   std::string refusal(const Corpus& corpus) const;
+  void refuse_if_mostly_dropped(const Corpus& corpus) const;
 
  private:
   std::int64_t seen_ = 0;

@@ -18,12 +18,12 @@ std::int64_t scale_exactly(std::int64_t value, std::int64_t numerator, std::int6
 CorpusMix::CorpusMix(std::span<const Corpus> corpora, bool once_each, std::uint64_t seed)
     : seed_(seed) {
   const Corpus& slowest = *std::ranges::max_element(corpora, [](const Corpus& a, const Corpus& b) {
-    return a.pairs() * b.spec().weight < b.pairs() * a.spec().weight;
+    return a.filled_pairs() * b.spec().weight < b.filled_pairs() * a.spec().weight;
   });
   for (const Corpus& corpus : corpora) {
     const std::int64_t weighted =
-        scale_exactly(slowest.pairs(), corpus.spec().weight, slowest.spec().weight);
-    shares_.push_back({corpus.pairs(), once_each ? corpus.pairs() : weighted});
+        scale_exactly(slowest.filled_pairs(), corpus.spec().weight, slowest.spec().weight);
+    shares_.push_back({corpus.filled_pairs(), once_each ? corpus.filled_pairs() : weighted});
     epoch_pairs_ += shares_.back().draws_per_epoch;
   }
 }
@@ -46,12 +46,12 @@ std::vector<Draw> CorpusMix::draws(std::int64_t epoch, std::int64_t begin, std::
   return draws;
 }
 
-std::vector<std::int64_t> sample_lines(const Corpus& corpus, std::int64_t count) {
-  const Permutation order(corpus.pairs(), Random(0, "corpus sample"));
-  std::vector<std::int64_t> lines(std::min(count, corpus.pairs()));
-  for (std::int64_t place = 0; place < std::ssize(lines); ++place) lines[place] = order[place];
-  std::ranges::sort(lines);
-  return lines;
+std::vector<std::int64_t> sample_numbers(std::int64_t size, std::int64_t count) {
+  const Permutation order(size, Random(0, "corpus sample"));
+  std::vector<std::int64_t> numbers(std::min(count, size));
+  for (std::int64_t place = 0; place < std::ssize(numbers); ++place) numbers[place] = order[place];
+  std::ranges::sort(numbers);
+  return numbers;
 }
 
 }  // namespace onmt

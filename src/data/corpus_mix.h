@@ -12,8 +12,8 @@ namespace onmt {
 // One use of one training pair.
 struct Draw {
   int corpus = 0;
-  std::int64_t pass = 0;  // how often its corpus has been gone through before
-  std::int64_t line = 0;
+  std::int64_t pass = 0;    // how often its corpus has been gone through before
+  std::int64_t number = 0;  // among the corpus's filled pairs
 
   auto operator<=>(const Draw&) const = default;
 };
@@ -41,7 +41,7 @@ class CorpusMix {
   std::uint64_t seed_;
 };
 
-// `count` different lines of the corpus, or all, in rising order; the same at every call.
-std::vector<std::int64_t> sample_lines(const Corpus& corpus, std::int64_t count);
+// `count` different numbers below `size`, or all, in rising order; the same at every call.
+std::vector<std::int64_t> sample_numbers(std::int64_t size, std::int64_t count);
 
 }  // namespace onmt

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstring>
 #include <optional>
+#include <span>
 #include <system_error>
 
 #include "onmt/base/error.h"
@@ -33,15 +34,18 @@ std::uint64_t file_stamp(const struct stat& status, const LineLayout& layout) {
                                  fmt::join(layout.columns, ",")));
 }
 
-void add_to_summary(TextSummary& summary, std::string_view text, std::int64_t line_number) {
+// Returns whether `text` is blank.
+bool add_to_summary(TextSummary& summary, std::string_view text) {
   summary.hash = stable_hash(text, summary.hash);
   summary.size.bytes += std::ssize(text);
   summary.size.longest_line_bytes = std::max(summary.size.longest_line_bytes, std::ssize(text));
-  if (!is_blank(text)) {
-    summary.size.words += 1 + std::ranges::count(text, ' ');
-  } else if (summary.first_blank_line == 0) {
-    summary.first_blank_line = line_number;
-  }
+  if (is_blank(text)) return true;
+  summary.size.words += 1 + std::ranges::count(text, ' ');
+  return false;
+}
+
+std::string_view bytes_of(std::span<const std::int64_t> numbers) {
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()};
 }
 
 // Removes and returns the text before the first `separator`, or all of it.
@@ -96,7 +100,7 @@ void IndexedFile::scan(LineReader& reader, CacheFolder& cache, const std::string
   if (header_.is_copy != 0) copy.emplace(cache, copy_name);
   for (std::string_view line; reader.next(line);) {
     if (header_.lines++ % kLinesPerOffset == 0) {
-      offsets_.push_back(copy ? copy->size() : reader.line_offset());
+      offsets_.push_back(copy ? copy->size() : static_cast<std::int64_t>(reader.line_offset()));
     }
     summarise(line);
     if (!copy) continue;
@@ -119,8 +123,9 @@ void IndexedFile::summarise(std::string_view line) {
             ? "expected source<TAB>target (with more columns, choose two with -tsv_columns)"
             : "-tsv_columns asks for more"));
   }
-  add_to_summary(header_.summary.source, sides.source, header_.lines);
-  if (layout_.is_tsv) add_to_summary(header_.summary.target, sides.target, header_.lines);
+  const bool blank_source = add_to_summary(header_.summary.source, sides.source);
+  const bool blank_target = layout_.is_tsv && add_to_summary(header_.summary.target, sides.target);
+  if (blank_source || blank_target) blank_lines_.push_back(header_.lines - 1);
 }
 
 bool IndexedFile::load_index(const CacheFolder& cache, const std::string& entry) {
@@ -136,19 +141,22 @@ bool IndexedFile::load_index(const CacheFolder& cache, const std::string& entry)
   bytes.remove_suffix(sizeof hash);
   if (saved.stamp != header_.stamp || stable_hash(bytes) != hash) return false;
 
-  std::vector<std::uint64_t> offsets((bytes.size() - sizeof saved) / sizeof(std::uint64_t));
-  std::memcpy(offsets.data(), bytes.data() + sizeof saved, offsets.size() * sizeof(std::uint64_t));
+  std::vector<std::int64_t> numbers((bytes.size() - sizeof saved) / sizeof(std::int64_t));
+  const std::int64_t offsets = 1 + (saved.lines + kLinesPerOffset - 1) / kLinesPerOffset;
+  if (offsets < 1 || offsets > std::ssize(numbers)) return false;
+  std::memcpy(numbers.data(), bytes.data() + sizeof saved, bytes_of(numbers).size());
   if (saved.is_copy != 0) text_ = Descriptor::for_reading(cache.path_of(entry + ".txt"));
-  if (text_.file_size() != static_cast<std::int64_t>(offsets.back())) return false;
+  if (text_.file_size() != numbers[offsets - 1]) return false;
   header_ = saved;
-  offsets_ = std::move(offsets);
+  blank_lines_.assign(numbers.begin() + offsets, numbers.end());
+  numbers.resize(offsets);
+  offsets_ = std::move(numbers);
   return true;
 }
 
 void IndexedFile::save_index(CacheFolder& cache, const std::string& entry) const {
   std::string bytes(reinterpret_cast<const char*>(&header_), sizeof header_);
-  bytes.append(reinterpret_cast<const char*>(offsets_.data()),
-               offsets_.size() * sizeof(std::uint64_t));
+  bytes.append(bytes_of(offsets_)).append(bytes_of(blank_lines_));
   const std::uint64_t hash = stable_hash(bytes);
   CacheFile file(cache, entry + ".index");
   file.write(bytes);
@@ -157,8 +165,8 @@ void IndexedFile::save_index(CacheFolder& cache, const std::string& entry) const
 }
 
 std::int64_t IndexedFile::cache_bytes() const {
-  const auto text_bytes = static_cast<std::int64_t>(offsets_.back());
-  const auto index_bytes = static_cast<std::int64_t>(offsets_.size() * sizeof(std::uint64_t));
+  const std::int64_t text_bytes = offsets_.back();
+  const std::int64_t index_bytes = std::ssize(bytes_of(offsets_));
   if (header_.is_copy != 0) return text_bytes + index_bytes;
   return text_bytes >= kBytesWorthAnIndex ? index_bytes : 0;
 }
@@ -170,11 +178,11 @@ void IndexedFile::fail_changed() const {
 
 Sided<std::string_view> IndexedFile::read(std::int64_t index, std::string& buffer) const {
   const std::int64_t block = index / kLinesPerOffset;
-  const std::uint64_t start = offsets_[block];
+  const std::int64_t start = offsets_[block];
   buffer.resize(offsets_[block + 1] - start);
   for (std::size_t done = 0; done < buffer.size();) {
     const ssize_t count = pread(text_.get(), buffer.data() + done, buffer.size() - done,
-                                static_cast<off_t>(start + done));
+                                start + static_cast<off_t>(done));
     if (count == 0) fail_changed();
     if (count < 0 && errno != EINTR) {
       throw RunError(

@@ -24,7 +24,6 @@ struct LineLayout {
 struct TextSummary {
   TextSize size;
   std::uint64_t hash = 0;
-  std::int64_t first_blank_line = 0;  // from 1; 0 if there is none
 };
 
 // A text file whose lines can be read in any order, by any thread. The index takes one byte per
@@ -39,13 +38,15 @@ class IndexedFile {
   const TextSummary& summary(Side side) const {
     return header_.summary[layout_.is_tsv ? side : Side::kSource];
   }
+  // From 0, rising: those with no text in the line, or in one of its two columns.
+  const std::vector<std::int64_t>& blank_lines() const { return blank_lines_; }
   std::int64_t cache_bytes() const;
 
   // Line `index` (from 0). The views point into `buffer`.
   Sided<std::string_view> read(std::int64_t index, std::string& buffer) const;
 
  private:
-  // A saved index is this, the offsets, and a hash of both.
+  // A saved index is this, the offsets, the blank lines, and a hash of them all.
   struct Header {
     std::uint64_t stamp = 0;  // of the original file and the index format
     std::int64_t lines = 0;
@@ -62,7 +63,8 @@ class IndexedFile {
   std::string path_;
   LineLayout layout_;
   Header header_;
-  std::vector<std::uint64_t> offsets_;  // of every eighth line, then of the end
+  std::vector<std::int64_t> blank_lines_;
+  std::vector<std::int64_t> offsets_;  // of every eighth line, then of the end
   Descriptor text_;
 };
 

@@ -1,13 +1,9 @@
 #include "onmt/data/new_codec.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "data/corpus_mix.h"
-#include "onmt/base/error.h"
 #include "onmt/text/learn.h"
-#include "onmt/text/utf8.h"
 
 namespace onmt {
 namespace {
@@ -25,18 +21,14 @@ Words learning_sample(const Corpora& corpora) {
   for (const Corpus& corpus : corpora.training) {
     const auto bytes =
         static_cast<double>(corpus.size(Side::kSource).bytes + corpus.size(Side::kTarget).bytes);
-    const double pairs = std::min(kSentencesToLearnFrom / 2.0,
-                                  kBytesToLearnFrom * static_cast<double>(corpus.pairs()) / bytes);
+    const double pairs =
+        std::min(kSentencesToLearnFrom / 2.0,
+                 kBytesToLearnFrom * static_cast<double>(corpus.filled_pairs()) / bytes);
     const auto share = static_cast<std::int64_t>(pairs * corpus.spec().weight / weights);
-    for (const std::int64_t line : sample_lines(corpus, share + 1)) {
-      corpus.read(line, pair);
-      if (is_blank(pair.source) || is_blank(pair.target)) continue;
+    for (const std::int64_t number : sample_numbers(corpus.filled_pairs(), share + 1)) {
+      corpus.read(corpus.filled_index(number), pair);
       for (const Side side : kSides) sentences.push_back(pair[side]);
     }
-  }
-  if (sentences.empty()) {
-    throw UserError(fmt::format("every training pair is blank on one side, starting with {}",
-                                corpora.training.front().locate(0)));
   }
   return sentences;
 }

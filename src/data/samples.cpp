@@ -49,27 +49,26 @@ std::string SampleOptions::beside_save_data(const std::string& name, const char*
 void for_each_sample(const Corpus& corpus, const TextRecipe& recipe, std::int64_t n_sample,
                      std::uint64_t seed, const std::function<void(const Sided<Tokens>&)>& visit) {
   const Pipeline pipeline(recipe, corpus.spec().resolve(recipe.options.transforms));
-  const std::int64_t lines = n_sample < 0 ? corpus.pairs() : std::min(n_sample, corpus.pairs());
+  const std::int64_t lines =
+      n_sample < 0 ? corpus.filled_pairs() : std::min(n_sample, corpus.filled_pairs());
   FateTally tally;
   std::vector<Sample> samples;
   for (std::int64_t first = 0; first < lines; first += kSamplesAtOnce) {
     samples.resize(std::min(kSamplesAtOnce, lines - first));
     run_numbered_tasks(samples.size(), loader_thread_count(0), [&](std::size_t place) {
-      const std::int64_t line = first + static_cast<std::int64_t>(place);
+      const std::int64_t line = corpus.filled_index(first + static_cast<std::int64_t>(place));
       RawPair text;
       corpus.read(line, text);
       Random random(seed, "sample", line);
       auto& [fate, tokens] = samples[place];
-      fate = fate_of_text(text);
-      if (fate == Fate::kKept)
-        fate = fate_of(pipeline.apply(text.source, text.target, &random, tokens));
+      fate = fate_of(pipeline.apply(text.source, text.target, &random, tokens));
     });
     for (const Sample& sample : samples) {
-      tally.add(sample.fate, tally.seen());
+      tally.add(sample.fate, corpus.filled_index(tally.seen()));
       if (sample.fate == Fate::kKept) visit(sample.tokens);
     }
   }
-  if (const std::string refusal = tally.refusal(corpus); !refusal.empty()) throw UserError(refusal);
+  tally.refuse_if_mostly_dropped(corpus);
   if (tally.dropped() > 0) log::warning(tally.report(corpus));
 }
 

@@ -171,7 +171,7 @@ std::string survey_tokens(const CorpusEncoder& encoder, const SpecialIds& specia
   FateTally tally;
   RawPair text;
   Sided<TokenIds> ids;
-  for (const std::int64_t line : sample_lines(corpus, kPairsToTokenise)) {
+  for (const std::int64_t line : sample_numbers(corpus.pairs(), kPairsToTokenise)) {
     const Fate fate = encoder.encode(line, nullptr, text, ids);
     tally.add(fate, line);
     if (fate != Fate::kKept) continue;

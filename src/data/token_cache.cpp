@@ -13,7 +13,7 @@ TokenCache::TokenCache(std::span<const CorpusEncoder> encoders, std::int64_t max
   const std::int64_t words = max_bytes / static_cast<std::int64_t>(sizeof(TokenId));
   std::int64_t places = 0;
   for (const CorpusEncoder& encoder : encoders) {
-    const std::int64_t pairs = encoder.corpus().pairs();
+    const std::int64_t pairs = encoder.corpus().filled_pairs();
     const bool is_cached = encoder.deterministic() && (places + pairs) * kPlacesShare <= words;
     places += std::ssize(places_.emplace_back(is_cached ? pairs : 0));
   }
@@ -22,8 +22,8 @@ TokenCache::TokenCache(std::span<const CorpusEncoder> encoders, std::int64_t max
 
 std::optional<Fate> TokenCache::find(const Draw& draw, Sided<TokenIds>& ids) const {
   const std::vector<std::uint32_t>& places = places_[draw.corpus];
-  if (places.empty() || places[draw.line] == 0) return std::nullopt;
-  const auto record = records_.begin() + (places[draw.line] - 1);
+  if (places.empty() || places[draw.number] == 0) return std::nullopt;
+  const auto record = records_.begin() + (places[draw.number] - 1);
   const auto source = record + kRecordHeader;
   const auto target = source + record[1];
   ids.source.assign(source, target);
@@ -33,9 +33,9 @@ std::optional<Fate> TokenCache::find(const Draw& draw, Sided<TokenIds>& ids) con
 
 void TokenCache::store(const Draw& draw, Fate fate, const SentencePair& pair) {
   std::vector<std::uint32_t>& places = places_[draw.corpus];
-  if (places.empty() || places[draw.line] != 0) return;
+  if (places.empty() || places[draw.number] != 0) return;
   if (records_.size() + kRecordHeader + pair.source.size() + pair.target.size() > capacity_) return;
-  places[draw.line] = records_.size() + 1;
+  places[draw.number] = records_.size() + 1;
   records_.insert(records_.end(),
                   {static_cast<TokenId>(fate), static_cast<TokenId>(pair.source.size()),
                    static_cast<TokenId>(pair.target.size())});

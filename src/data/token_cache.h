@@ -25,7 +25,7 @@ class TokenCache {
   void store(const Draw& draw, Fate fate, const SentencePair& pair);
 
  private:
-  std::vector<std::vector<std::uint32_t>> places_;  // [corpus][line]: 1 + its place in `records_`
+  std::vector<std::vector<std::uint32_t>> places_;  // [corpus][number]: 1 + its place in `records_`
   std::deque<TokenId> records_;                     // fate, two lengths, source ids, target ids
   std::size_t capacity_ = 0;
 };

@@ -56,7 +56,7 @@ WindowSource::WindowSource(const Corpora& corpora, const TextCodec& codec,
       seed_(setup.seed),
       threads_(loader_thread_count(options.loader_threads, setup.local_ranks)),
       logs_(setup.first_local_rank == 0),
-      warns_of_blanks_(corpora.warn_of_blank_lines),
+
       encoders_(make_encoders(corpora, codec, options.max_train_length)),
       mix_(corpora.training, options.single_pass, setup.seed),
       cache_(encoders_, std::int64_t{options.token_cache_mb} << 20),
@@ -72,12 +72,11 @@ void WindowSource::refuse_mostly_dropped() const {
     FateTally tally;
     RawPair text;
     Sided<TokenIds> ids;
-    for (const std::int64_t line : sample_lines(encoder.corpus(), kPairsToTry)) {
+    for (const std::int64_t line : sample_numbers(encoder.corpus().pairs(), kPairsToTry)) {
       Random random(0, "trial", line);
       tally.add(encoder.encode(line, &random, text, ids), line);
     }
-    const std::string refusal = tally.refusal(encoder.corpus());
-    if (!refusal.empty()) throw UserError(refusal);
+    tally.refuse_if_mostly_dropped(encoder.corpus());
   });
 }
 
@@ -103,8 +102,8 @@ void WindowSource::encode_block(std::span<const Draw> draws, std::span<Encoded> 
     if (!fate) {
       const CorpusEncoder& encoder = encoders_[draw.corpus];
       Random random(seed_, "transforms " + std::to_string(draw.corpus),
-                    draw.pass * encoder.corpus().pairs() + draw.line);
-      fate = encoder.encode(draw.line, &random, text, pair);
+                    draw.pass * encoder.corpus().filled_pairs() + draw.number);
+      fate = encoder.encode(encoder.corpus().filled_index(draw.number), &random, text, pair);
     }
     results[i].fate = *fate;
     if (*fate != Fate::kKept) continue;
@@ -139,7 +138,8 @@ std::vector<SentencePair> WindowSource::encode(Window& window, const std::stop_t
     const auto& [fate, pair] = results[i];
     cache_.store(draws[i], fate, pair);
     FateTally& tally = tallies_[draws[i].corpus];
-    if (tally.seen() < encoders_[draws[i].corpus].corpus().pairs()) tally.add(fate, draws[i].line);
+    const Corpus& corpus = encoders_[draws[i].corpus].corpus();
+    if (tally.seen() < corpus.filled_pairs()) tally.add(fate, corpus.filled_index(draws[i].number));
     if (fate == Fate::kKept) pairs.push_back(pair);
   }
   dropped_in_a_row_ = pairs.empty() ? dropped_in_a_row_ + std::ssize(draws) : 0;
@@ -155,10 +155,10 @@ void WindowSource::report_drops() {
   for (std::size_t number = 0; logs_ && number < tallies_.size(); ++number) {
     const FateTally& tally = tallies_[number];
     const Corpus& corpus = encoders_[number].corpus();
-    const bool is_due = reported_[number] == 0 || tally.seen() == corpus.pairs();
+    const bool is_due = reported_[number] == 0 || tally.seen() == corpus.filled_pairs();
     if (tally.dropped() == 0 || !is_due || reported_[number] == tally.seen()) continue;
     reported_[number] = tally.seen();
-    if (warns_of_blanks_ || tally.dropped() > tally.blank()) log::warning(tally.report(corpus));
+    log::warning(tally.report(corpus));
   }
 }
 

@@ -56,7 +56,7 @@ class WindowSource {
   std::uint64_t seed_;
   int threads_;
   bool logs_;  // only one process of a job does
-  bool warns_of_blanks_;
+
   std::vector<CorpusEncoder> encoders_;
   CorpusMix mix_;
   TokenCache cache_;

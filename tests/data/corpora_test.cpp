@@ -52,12 +52,13 @@ TEST_F(CorpusFiles, EveryWayOfSavingGivesTheSameLinesAndFingerprint) {
   for (int count = 1; count < 27; ++count) {
     Random random(count, "lines");
     Words expected(count);
+    expected[0] = "first";
     std::string plain;
     std::string windows;
     std::string tsv;
     for (std::string& line : expected) {
       for (auto left = random.below(4); left > 0; --left) line += pieces[random.below(7)];
-      if (&line == &expected.front() || &line == &expected.back()) line = "full" + line;
+      if ((&line - expected.data()) % 3 != 1 || &line == &expected.back()) line += "full";
       plain += line + "\n";
       windows += line + "\r\n";
       tsv += "7\t" + line + "\t" + line + "\r\n";
@@ -114,7 +115,7 @@ TEST_F(CorpusFiles, TheCacheIsReusedUntilItOrTheCorpusChanges) {
   EXPECT_EQ(lines(open(source, target)), (Words{"ONE", "TWO"}));
 
   const std::string left_by_a_kill = folder_.write("run/m_cache/train1-1-src.txt.1f.tmp", "on");
-  fs::resize_file(cache_ + "/train1-1-src.index", 115);
+  fs::resize_file(cache_ + "/train1-1-src.index", 108);
   EXPECT_EQ(lines(open(source, target)), (Words{"one", "two"}));
   EXPECT_FALSE(fs::exists(left_by_a_kill));
   fs::remove(cache_ + "/train1-1-src.txt");

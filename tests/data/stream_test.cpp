@@ -277,6 +277,19 @@ TEST_F(Stream, DropsBlankAndOverLongPairsButNotMostOfACorpus) {
   EXPECT_NE(error.find("/t line 3"), std::string::npos) << error;
 }
 
+TEST_F(Stream, BlankPairsDoNotChangeTheOrder) {
+  const auto updates = [&](const char* source, const char* target) {
+    corpora_ = open_corpora(
+        {.train_src = {folder_.write("s", source)}, .train_tgt = {folder_.write("t", target)}}, "");
+    return run({.batch_size = 2, .bucket_size = 4}, 12);
+  };
+  const char* clean = "0\n1\n2\n3\n4\n5\n";
+  EXPECT_EQ(updates("\n0\n1\n \n9\n2\n3\n4\n5\n\n", "\n0\n1\n9\n\n2\n3\n4\n5\n\n"),
+            updates(clean, clean));
+  EXPECT_EQ(updates("0\n1\n2\n3\n4\n5\n\n\n", clean), updates(clean, clean));
+  EXPECT_THROW(updates("0\n1\n2\n3\n\n", "0\n2\n3\n\n"), UserError);
+}
+
 TEST_F(Stream, RefusesADamagedCursor) {
   for (const char* cursor : {"x", "v1 0 503 9 4 0", "v1 0 503 0 9 1 0 0 1 1", "v1 0 503 0 9 2"}) {
     EXPECT_THROW(run({}, 1, {.cursor = cursor}), UserError) << cursor;

@@ -52,6 +52,12 @@ class Corpus {
   const CorpusSpec& spec() const { return spec_; }
   const std::string& name() const { return spec_.name; }
   std::int64_t pairs() const { return starts_.back(); }
+  // Those with text on both sides. Only they are shuffled, so blank lines change no result.
+  std::int64_t filled_pairs() const { return pairs() - std::ssize(filled_before_blank_); }
+  // The index of filled pair `number`; both count from 0.
+  std::int64_t filled_index(std::int64_t number) const;
+  // Rising.
+  std::vector<std::int64_t> blank_indices() const;
   const TextSize& size(Side side) const { return size_[side]; }
   // Of the lines alone: names, compression, encoding and line ends do not change it.
   std::uint64_t fingerprint() const;
@@ -68,16 +74,16 @@ class Corpus {
 
   CorpusSpec spec_;
   std::vector<std::shared_ptr<const CorpusPart>> parts_;
-  std::vector<std::int64_t> starts_;  // of each part, then the total
+  std::vector<std::int64_t> starts_;               // of each part, then the total
+  std::vector<std::int64_t> filled_before_blank_;  // for each blank pair
   Sided<TextSize> size_;
 };
 
 struct Corpora {
   std::vector<Corpus> training;
   std::vector<Corpus> validation;  // `valid` first
-  bool warn_of_blank_lines = true;
 
-  // Over the training corpora.
+  // Over the training corpora, without blank pairs.
   std::int64_t training_pairs() const;
   std::int64_t training_target_words() const;
   // For checkpoints and for comparing ranks: equal exactly when the training text, its weights and
