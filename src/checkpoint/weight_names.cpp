@@ -4,7 +4,7 @@
 
 #include "checkpoint/mapped_tensor.h"
 #include "checkpoint/value.h"
-#include "model/positions.h"
+#include "onmt/model/positions.h"
 #include "onmt/model/transformer.h"
 
 namespace onmt {
