@@ -1,0 +1,1 @@
+onmt_library(infer USES model text comm OPTIMIZE)
