@@ -123,21 +123,35 @@ class OpenNmtReader {
     values["tgt_vocab_size"] = {std::to_string(target.size())};
     checkpoint_.model = stored_model_config(values);
 
-    const Value embedded = file_.root().get(kEmbeddedText, Value::dict());
-    if (embedded.entries().size() > 64) throw Malformed("it has too many subword models");
-    for (const auto& [name, record] : embedded.entries()) {
-      const std::string_view bytes = file_.bytes(record);
-      if (bytes.size() > kMaxVocabularyBytes) throw Malformed("a subword model is over 64 MiB");
-      checkpoint_.text[name.text()] = bytes;
-    }
-    if (!checkpoint_.text.empty()) return;
+    const Blobs embedded = embedded_text();
     const std::string start = vocab.get("decoder_start_token", "<s>").text();
     try {
-      checkpoint_.text =
-          TextCodec::from_vocabularies(std::move(source), std::move(target), start).to_blobs();
+      TextCodec codec = TextCodec::from_vocabularies(std::move(source), std::move(target), start);
+      if (!embedded.empty()) {
+        // Someone who edits `vocab` in Python leaves our entry behind, and it must not win.
+        const TextCodec ours = TextCodec::from_blobs(embedded);
+        const auto same = [&](Side side) {
+          return ours.vocabulary(side) == codec.vocabulary(side);
+        };
+        if (same(Side::kSource) && same(Side::kTarget)) codec = ours;
+      }
+      checkpoint_.text = codec.to_blobs();
     } catch (const UserError& fault) {
       throw Malformed(fault.what());
     }
+  }
+
+  Blobs embedded_text() {
+    const Value records = file_.root().get(kEmbeddedText, Value::dict());
+    Blobs blobs;
+    std::size_t total = 0;
+    for (const auto& [name, record] : records.entries()) {
+      const std::string_view bytes = file_.bytes(record);
+      total += name.text().size() + bytes.size();
+      if (total > kMaxVocabularyBytes) throw Malformed("its subword models take more than 64 MiB");
+      blobs[name.text()] = bytes;
+    }
+    return blobs;
   }
 
   void read_training(LoadScope scope) {

@@ -1,0 +1,1 @@
+onmt_test(checkpoint LINKS onmt_checkpoint)

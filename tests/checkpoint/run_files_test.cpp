@@ -1,0 +1,136 @@
+#include "onmt/checkpoint/run_files.h"
+
+#include <gmock/gmock.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "checkpoint/paths.h"
+#include "checkpoint/tiny_checkpoint.h"
+#include "onmt/base/files.h"
+#include "support/temp_dir.h"
+
+namespace onmt::testing {
+namespace {
+
+class Runs : public ::testing::Test {
+ protected:
+  void save(std::initializer_list<int> steps) const {
+    for (const int step : steps) run.save_step(tiny_checkpoint(step));
+  }
+  static std::int64_t step_of(const std::string& name) {
+    return load_model("model", name, LoadScope::kEverything).training->step;
+  }
+  // In place, so that every link to the file is damaged.
+  static void cut(const std::string& path) { std::filesystem::resize_file(path, 5000); }
+
+  TempDir folder;
+  RunFiles run{folder.file("m")};
+};
+
+using Steps = std::vector<std::int64_t>;
+
+TEST_F(Runs, ListsOnlyItsOwnSteps) {
+  EXPECT_FALSE(run.load_newest());
+  save({100, 9, 20});
+  for (const char* name : {"m_step_5.safetensors.tmp", "m_step_07.safetensors",
+                           "m2_step_8.safetensors", "m_step_1_step_3.safetensors"}) {
+    folder.write(name, "");
+  }
+  EXPECT_EQ(run.steps(), (Steps{9, 20, 100}));
+  EXPECT_EQ(run.load_newest()->training->step, 100);
+}
+
+TEST_F(Runs, FallsBackPastDamagedFilesButNeverToNothing) {
+  save({10, 20, 30});
+  run.save_best(tiny_checkpoint(15));
+  cut(run.step_path(30));
+  EXPECT_EQ(run.load_newest()->path, run.step_path(20));
+  cut(run.step_path(20));
+  EXPECT_EQ(run.load_newest()->path, run.best_path());
+  cut(run.best_path());
+  EXPECT_EQ(step_of(run.prefix()), 10);
+  cut(run.step_path(10));
+  EXPECT_THROW(run.load_newest(), UserError);
+}
+
+TEST_F(Runs, NamesResolveToBestThenLast) {
+  save({10, 20});
+  EXPECT_EQ(step_of(run.prefix()), 20);
+  run.publish_best(10);
+  run.publish_best(10);
+  EXPECT_FALSE(path_exists(run.best_path() + ".tmp"));
+  EXPECT_EQ(step_of(run.prefix()), 10);
+  EXPECT_EQ(resolve_model("model", run.pytorch_step_path(20)), run.step_path(20));
+  EXPECT_THAT([&] { resolve_model("train_from", folder.path()); },
+              ::testing::ThrowsMessage<UserError>(
+                  ::testing::HasSubstr("did you mean the run " + run.prefix() + "?")));
+  EXPECT_THROW(resolve_model("model", folder.file("absent")), UserError);
+}
+
+TEST_F(Runs, PruningKeepsTheNewestAndTheBest) {
+  save({10, 20, 30, 40});
+  folder.write("m_step_10.pt", "");
+  folder.write("m_step_99.safetensors", "damaged");
+  run.publish_best(10);
+  run.prune(-1, 40);
+  EXPECT_EQ(run.steps().size(), 5);
+  run.prune(2, 40);
+  EXPECT_EQ(run.steps(), (Steps{30, 40, 99}));
+  EXPECT_FALSE(path_exists(run.pytorch_step_path(10)));
+  run.prune(0, 40);
+  EXPECT_EQ(run.steps(), (Steps{40, 99}));
+  EXPECT_EQ(step_of(run.best_path()), 10);
+}
+
+TEST_F(Runs, AFullDiskKeepsTheOldFiles) {
+  save({10});
+  const Words before = list_folder(folder.path());
+  const auto save_with_little_room = [&] {
+    const rlimit little{4096, 4096};
+    std::signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &little);
+    EXPECT_THROW(save({20}), RunError);
+    EXPECT_THROW(save_pytorch(tiny_checkpoint(20), run.pytorch_step_path(20)), RunError);
+    _exit(HasFailure() ? 1 : 0);
+  };
+  EXPECT_EXIT(save_with_little_room(), ::testing::ExitedWithCode(0), "");
+  EXPECT_EQ(list_folder(folder.path()), before);
+  EXPECT_EQ(run.load_newest()->training->step, 10);
+}
+
+TEST_F(Runs, CleaningUpTouchesOnlyThisRunAndLosesNothing) {
+  save({10});
+  for (const char* name :
+       {"m_metrics.jsonl", "m_step_20.safetensors.tmp", "m_notes.tmp", "m2_last.safetensors"}) {
+    folder.write(name, "");
+  }
+  run.remove_unfinished();
+  EXPECT_EQ(run.move_aside(), folder.file("m_old_1"));
+  EXPECT_EQ(run.move_aside(), "");
+  save({5});
+  EXPECT_EQ(run.move_aside(), folder.file("m_old_2"));
+  EXPECT_EQ(list_folder(folder.path()),
+            (Words{"m2_last.safetensors", "m_notes.tmp", "m_old_1", "m_old_2"}));
+  EXPECT_EQ(list_folder(folder.file("m_old_1")),
+            (Words{"m_last.safetensors", "m_metrics.jsonl", "m_step_10.safetensors"}));
+}
+
+TEST_F(Runs, OneJobAtATimeAndAKillReleasesTheLock) {
+  const RunFiles nested(folder.file("new/folder/m"));
+  const auto die_holding_it = [&] {
+    const RunLock lock(nested);
+    raise(SIGKILL);
+  };
+  EXPECT_EXIT(die_holding_it(), ::testing::KilledBySignal(SIGKILL), "");
+  {
+    const RunLock lock(nested);
+    EXPECT_THROW(RunLock{nested}, UserError);
+    EXPECT_THROW(RunLock{nested}, UserError);
+  }
+  EXPECT_EQ(list_folder(folder.file("new/folder")), Words{});
+}
+
+}  // namespace
+}  // namespace onmt::testing
