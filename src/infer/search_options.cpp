@@ -28,8 +28,9 @@ void SearchOptions::declare(OptionTable& table) {
   table.add("ratio", &ratio,
             "If positive, search until no beam of this many times the source's length could win");
   table.add("min_length", &min_length, "Fewest output tokens").range(0, kMaxPositions);
-  table.add("max_length", &max_length, "Most output tokens per sentence")
-      .alias("max_sent_length")
+  table
+      .add("max_length", &max_length, "Most output tokens per sentence")
+
       .range(1, kMaxPositions);
   table
       .add("max_length_ratio", &max_length_ratio,

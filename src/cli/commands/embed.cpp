@@ -1,0 +1,46 @@
+#include "cli/command.h"
+#include "cli/inference_setup.h"
+
+namespace onmt {
+namespace {
+
+VectorHead vector_head(const Checkpoint& checkpoint) {
+  const SentenceHead head = checkpoint.sentence_head.value_or(SentenceHead{});
+  return {head.pooling == SentenceHead::Pooling::kCls, head.dense, head.dense_tanh, head.normalize,
+          head.max_tokens};
+}
+
+class EmbedCommand : public Command {
+ public:
+  CommandHelp help() const override {
+    return {"Turn sentences into vectors, or pairs into cosines",
+            "onmt embed -model all-MiniLM-L6-v2 -src corpus.en -output corpus.npy -gpuid 1\n"
+            "onmt embed -model multilingual-model -src noisy.en -tgt noisy.de -similarity"};
+  }
+
+  void declare(OptionTable& table) override {
+    setup_.declare(table, "The sentences that -similarity compares with those of -src");
+    table.group("Vectors");
+    table.add("similarity", &similarity_, "Print the cosine of each pair instead of vectors");
+  }
+
+  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+    if (setup_.models.size() > 1) throw UserError("embed takes one -model, not an ensemble");
+    std::vector<Checkpoint> checkpoints = setup_.load();
+    const VectorHead head = vector_head(checkpoints.front());
+    run_embed(combine(std::move(checkpoints), table), setup_.job, head, similarity_);
+    return ExitStatus::kFinished;
+  }
+
+ private:
+  InferenceSetup setup_;
+  bool similarity_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_embed_command() {
+  return std::make_unique<EmbedCommand>();
+}
+
+}  // namespace onmt

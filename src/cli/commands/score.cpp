@@ -1,0 +1,39 @@
+#include "cli/command.h"
+#include "cli/inference_setup.h"
+
+namespace onmt {
+namespace {
+
+class ScoreCommand : public Command {
+ public:
+  CommandHelp help() const override {
+    return {"Print each sentence pair's log-probability and target tokens",
+            "onmt score -model run/ende -src test.en -tgt test.de\n"
+            "onmt score -model run/ende -src noisy.en -tgt noisy.de -normalize -output scores.txt"};
+  }
+
+  void declare(OptionTable& table) override {
+    setup_.declare(table, "The translations to score, one per line of -src");
+    table.group("Scores");
+    table.add("normalize", &normalize_, "Divide each log-probability by its number of tokens");
+  }
+
+  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+    std::vector<Checkpoint> checkpoints = setup_.load();
+    require_decoders(checkpoints);
+    run_score(combine(std::move(checkpoints), table), setup_.job, normalize_);
+    return ExitStatus::kFinished;
+  }
+
+ private:
+  InferenceSetup setup_;
+  bool normalize_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_score_command() {
+  return std::make_unique<ScoreCommand>();
+}
+
+}  // namespace onmt
