@@ -52,8 +52,7 @@ EnginePool::EnginePool(InferenceModel& model, const JobOptions& job, int positio
     parallel_lanes_ = job.devices.threads > 0 ? job.devices.threads : available_cores();
     std::vector<int> threads(parallel_lanes_, 1);
     if (parallel_lanes_ > 1) threads.push_back(parallel_lanes_);
-    for (const int count : threads)
-      backends_.push_back(make_cpu_backend(count, devices_.precision()));
+    backends_ = make_cpu_backends(threads, devices_.precision());
   }
   for (const ModelTensors& member : model.members) models_.emplace_back(member.config);
   std::vector<Member> members;
