@@ -1,0 +1,33 @@
+#include "onmt/train/train.h"
+
+#include "cli/command.h"
+
+namespace onmt {
+namespace {
+
+class TrainCommand : public Command {
+ public:
+  CommandHelp help() const override {
+    return {"Train a Transformer on parallel text, or continue the run",
+            "onmt-train -train_src train.en -train_tgt train.de -valid_src val.en -valid_tgt "
+            "val.de \\\n           -save_model run/ende -gpuid 1,2 -model_dtype fp16\n"
+            "onmt-train -config ende.yaml -max_time 4h\n"
+            "onmt-train -train_from run/ende -train_src legal.en -train_tgt legal.de -save_model "
+            "run/legal"};
+  }
+  void declare(OptionTable& table) override { options_.declare(table); }
+  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+    return train(options_, table);
+  }
+
+ private:
+  TrainOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_train_command() {
+  return std::make_unique<TrainCommand>();
+}
+
+}  // namespace onmt

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "train/job.h"
+#include "train/presets.h"
+
+// The two ways to go on from a checkpoint. Each fills in the job's options, codec and starting
+// point, and throws UserError where the options contradict the checkpoint.
+namespace onmt {
+
+// Continues the run at -save_model from its newest checkpoint.
+void resume_run(Job& job, Checkpoint newest);
+
+// Begins a new run from -train_from.
+void start_from_model(Job& job, const Circumstances& circumstances);
+
+// Takes the model's shape from `saved`; with `may_override`, options that the user gave win.
+// `advice` ends the message about one that differs.
+void adopt_model(Job& job, const Checkpoint& saved, bool may_override, const std::string& advice);
+
+// The checkpoint's optimiser options replace the user's, with a warning, as in OpenNMT-py.
+void keep_optimizer_options(OptionTable& table, const Checkpoint& origin);
+
+std::string spelled(const Words& words);
+
+}  // namespace onmt

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "onmt/comm/communicator.h"
+#include "onmt/data/update.h"
+#include "train/job.h"
+
+namespace onmt {
+
+// One device's memory in training, found by running the model on a planning back end.
+struct MemoryPlan {
+  BatchSize limit;                   // larger batches are split
+  std::size_t parameter_bytes = 0;   // weights, gradients, moments and the average
+  std::size_t activation_bytes = 0;  // at the limit
+  std::size_t scratch_bytes = 0;     // an allowance for the back end and for validation
+  double flops_per_target_token = 0;
+
+  std::size_t bytes() const { return parameter_bytes + activation_bytes + scratch_bytes; }
+};
+
+// The largest micro-batch worth having that fits `available` bytes. Throws DeviceError, saying what
+// is needed, if not even the longest sentence fits.
+MemoryPlan plan_memory(const Job& job, const DeviceInfo& device, int ranks, std::size_t available);
+
+// The same for this replica's back end, agreed among all ranks.
+MemoryPlan plan_memory(const Job& job, const Backend& backend, Communicator& communicator);
+
+// "1.5 GiB", "320 MiB".
+std::string spelled_bytes(std::size_t bytes);
+
+}  // namespace onmt

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+#include "onmt/train/options.h"
+
+namespace onmt {
+
+// What a preset may depend on.
+struct Circumstances {
+  std::int64_t pairs = 0;
+  std::int64_t target_words = 0;
+  bool on_gpu = false;
+  int devices = 1;
+};
+
+// The named preset that `auto` starts from.
+Preset choose_preset(const Circumstances& circumstances);
+
+// `requested` is not kNone.
+OptionValues preset_values(Preset requested, const Circumstances& circumstances);
+
+// Gentle settings for going on with a trained model on other data.
+OptionValues fine_tuning_values(int hidden_size, const Circumstances& circumstances);
+
+// Makes `values` the table's defaults, bending those that the user's own choices would contradict.
+void apply_preset(OptionValues values, OptionTable& table);
+
+}  // namespace onmt

@@ -1,0 +1,138 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "onmt/base/log.h"
+#include "onmt/data/new_codec.h"
+#include "train/continuation.h"
+
+namespace onmt {
+namespace {
+
+constexpr std::array kSettledOptions = {"preset", "seed", "batch_size_multiple"};
+// Free to change, but a preset chose them, and it is not applied again.
+constexpr std::array kRememberedOptions = {"save_checkpoint_steps", "keep_checkpoint"};
+
+std::string ways_out(const Job& job) {
+  return fmt::format(
+      "To start from its weights, give -train_from {} and another -save_model; to start again, "
+      "give -resume never",
+      job.files.prefix());
+}
+
+// Whether -train_from names where the run began, or where it is now.
+void check_origin(Job& job, const Checkpoint& newest) {
+  const RunOptions& run = job.options.run;
+  std::map<std::string, std::string>& origins = job.start.state.origins;
+  if (run.train_from == run.save_model) return;
+  std::string named;
+  try {
+    named = fingerprint(load_model("train_from", run.train_from).weights);
+  } catch (const UserError&) {
+    if (origins.contains(run.train_from)) return;  // pruned or deleted since
+    throw;
+  }
+  if (std::ranges::any_of(origins, [&](const auto& origin) { return origin.second == named; })) {
+    return;
+  }
+  const bool is_newest = named == fingerprint(newest.weights);
+  if (!is_newest || run.reset_optim == ResetOptim::kAll || run.update_vocab) {
+    throw UserError(fmt::format(
+        "-save_model {} already holds a run, at step {}, and -train_from {} {}. Give another "
+        "-save_model, or -resume never to move that run aside",
+        run.save_model, job.start.training.step, run.train_from,
+        is_newest ? "would begin a new one with these options"
+                  : "is neither its beginning nor its newest checkpoint"));
+  }
+  origins[run.train_from] = named;
+  if (run.reset_optim == ResetOptim::kStates) {
+    job.start.training.first_moments.clear();
+    job.start.training.second_moments.clear();
+  }
+  if (job.start.state.corpus != job.corpora.fingerprint()) {
+    log::warning("The training text has changed; with -train_from, the new text is read afresh");
+    job.start.state.corpus = job.corpora.fingerprint();
+    job.start.state.cursor.clear();
+  }
+}
+
+void adopt_trajectory(Job& job, const OptionValues& saved) {
+  OptionTable& table = job.table;
+  if (table.given("seed") && job.options.run.seed < 0) table.set("seed", saved.at("seed"));
+  for (const auto& [name, old_value] : saved) {
+    const Option* option = table.find(name);
+    if (option == nullptr) continue;
+    if (option->kind() == OptionClass::kFree && std::ranges::count(kRememberedOptions, name) == 0) {
+      continue;
+    }
+    table.set_default(name, old_value);
+    if (option->value() == old_value || option->kind() == OptionClass::kFree) continue;
+    const std::string change = fmt::format("-{} {} in {}, and now {}", name, spelled(old_value),
+                                           job.files.prefix(), spelled(option->value()));
+    if (option->kind() == OptionClass::kModel || std::ranges::count(kSettledOptions, name) > 0) {
+      throw UserError(fmt::format("a run cannot change {}. {}", change, ways_out(job)));
+    }
+    log::warning("The run had " + change);
+  }
+}
+
+void adopt_codec(Job& job, const Checkpoint& newest) {
+  const TextCodec stored = TextCodec::from_blobs(newest.text);
+  job.codec = stored.overridden(given_text_options(job.table));
+  const bool own_vocabulary = job.table.given("src_vocab") && job.start.state.origins.empty();
+  const TextCodec named = own_vocabulary ? new_codec(job.corpora, job.options.data) : stored;
+  for (const Side side : kSides) {
+    const std::string& subwords = stored.recipe().files[side].model;
+    const bool same_subwords = subwords.empty() || subwords == job.codec.recipe().files[side].model;
+    if (same_subwords && named.vocabulary(side) == stored.vocabulary(side)) continue;
+    throw UserError(fmt::format("-{} is not the one that the run {} was trained with. {}",
+                                side_option(side, same_subwords ? "vocab" : "subword_model"),
+                                job.files.prefix(), ways_out(job)));
+  }
+}
+
+}  // namespace
+
+std::string spelled(const Words& words) {
+  return words.empty() ? "unset" : fmt::format("{}", fmt::join(words, " "));
+}
+
+void adopt_model(Job& job, const Checkpoint& saved, bool may_override, const std::string& advice) {
+  const OptionValues chosen = job.table.values(OptionClass::kModel);
+  job.options.model = saved.model;
+  for (const auto& [name, old_value] : saved.model.to_values()) {
+    // A vocabulary's size is a limit as an option, and a fact in the model.
+    if (!chosen.contains(name) || !job.table.given(name) || name.ends_with("_vocab_size")) continue;
+    if (chosen.at(name) == old_value) continue;
+    if (!may_override) {
+      throw UserError(fmt::format("-{} is {} in {}, not {}, and a model's shape cannot change. {}",
+                                  name, spelled(old_value), saved.path, spelled(chosen.at(name)),
+                                  advice));
+    }
+    job.table.set(name, chosen.at(name));
+  }
+}
+
+void resume_run(Job& job, Checkpoint newest) {
+  job.start_kind = StartKind::kResumed;
+  job.start_path = newest.path;
+  job.start = StartingPoint::of(newest);
+  job.decoding_defaults = newest.decoding_defaults;
+  if (!job.options.run.train_from.empty()) check_origin(job, newest);
+  adopt_model(job, newest, false, ways_out(job));
+  if (job.start.state.corpus != job.corpora.fingerprint()) {
+    throw UserError(fmt::format("the run {} was trained on other text ({}; now {}). {}",
+                                job.files.prefix(), job.start.state.corpus,
+                                job.corpora.fingerprint(), ways_out(job)));
+  }
+  // The same command must mean what it meant when the run began.
+  if (job.start.state.inherited_optimizer && !job.options.run.train_from.empty() &&
+      job.options.run.reset_optim != ResetOptim::kKeepStates) {
+    keep_optimizer_options(job.table, newest);
+  }
+  adopt_trajectory(job, newest.options);
+  adopt_codec(job, newest);
+}
+
+}  // namespace onmt

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <future>
+
+#include "train/job.h"
+
+namespace onmt {
+
+struct SaveAs {
+  bool step = false;  // a step file, which also becomes _last
+  bool best = false;
+};
+
+// Writes checkpoints on another thread, one at a time, while training goes on.
+class Saver {
+ public:
+  explicit Saver(const Job& job) : job_(job) {}
+
+  // Waits for the previous save, then starts this one.
+  void start(Checkpoint checkpoint, SaveAs targets);
+  // Each throws the error of a save that failed. `check` does not wait.
+  void check();
+  void wait();
+
+  // How long the last finished save took.
+  double last_seconds() const { return last_seconds_; }
+
+ private:
+  const Job& job_;
+  std::future<double> pending_;
+  double last_seconds_ = 0;
+};
+
+bool all_finite(const TensorMap& tensors);
+
+// Takes the run's lock, moves an unwanted run aside, and completes what a killed job left half
+// done. It is the first thing that changes the run's files.
+void take_over_run(Job& job);
+
+}  // namespace onmt

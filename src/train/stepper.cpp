@@ -1,0 +1,142 @@
+#include "train/stepper.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "train/schedule.h"
+#include "train/stopwatch.h"
+
+namespace onmt {
+namespace {
+
+// Large enough for full bandwidth, and small enough that most of the exchange overlaps backward.
+constexpr std::size_t kBucketElements = std::size_t{1} << 22;
+constexpr std::size_t kStepInputWords = 8;
+static_assert(sizeof(StepInputs) <= kStepInputWords * sizeof(std::int32_t));
+
+double loss_divisor(const BatchSize& total, Normalization normalization) {
+  // As in OpenNMT-py, the end tokens are in the loss but not in its divisor.
+  return static_cast<double>(normalization == Normalization::kTokens
+                                 ? total.target_tokens - total.sentences
+                                 : total.sentences);
+}
+
+}  // namespace
+
+int rows_for(std::int64_t tokens, bool on_gpu) {
+  const auto count = static_cast<unsigned>(tokens);
+  const unsigned multiple = on_gpu ? std::max(std::bit_floor(count) / 32, 32U) : kPadMultiple;
+  return static_cast<int>(round_up(count, multiple));
+}
+
+Stepper::Stepper(Backend& backend, Communicator& communicator, const Job& job)
+    : backend_(backend),
+      communicator_(communicator),
+      job_(job),
+      parameters_(backend, *job.model, job.options),
+      arena_(backend),
+      uploader_(backend),
+      score_totals_(Buffer::on_device(backend, sizeof(LossTotals))) {}
+
+void Stepper::reserve(const BatchSize& limit, std::size_t arena_bytes) {
+  const bool on_gpu = backend_.info().is_gpu;
+  arena_.reserve(arena_bytes);
+  uploader_.reserve(sizeof(std::int32_t) *
+                    (kStepInputWords + SeqPacker::words_for(rows_for(limit.source_tokens, on_gpu)) +
+                     SeqPacker::words_for(rows_for(limit.target_tokens, on_gpu))));
+}
+
+Stepper::DeviceBatch Stepper::upload(const StepInputs& inputs, const MicroBatch& batch) {
+  const SpecialIds& ids = job_.codec.special_ids();
+  SeqPacker source;
+  SeqPacker target;
+  for (const SentencePair& pair : batch.pairs) {
+    source.add(pair.source, pair.number);
+    target.add_target(ids.decoder_start, pair.target, ids.target_end, pair.number);
+  }
+  words_.assign(kStepInputWords, 0);
+  std::memcpy(words_.data(), &inputs, sizeof inputs);
+  source.write(words_, rows_for(source.tokens(), backend_.info().is_gpu));
+  target.write(words_, rows_for(target.tokens(), backend_.info().is_gpu));
+  const std::int32_t* device = uploader_.upload<std::int32_t>(words_);
+  return {reinterpret_cast<const StepInputs*>(device), source.view(device), target.view(device)};
+}
+
+std::size_t Stepper::send_buckets(std::size_t complete_from, std::size_t unsent_end) {
+  while (unsent_end > 0) {
+    const std::size_t first = (unsent_end - 1) / kBucketElements * kBucketElements;
+    if (first < complete_from) break;
+    backend_.interlude([this, bucket = parameters_.gradients().part(first, unsent_end - first)] {
+      const Stopwatch watch;
+      communicator_.start_sum(bucket);
+      exchange_seconds_ += watch.seconds();
+    });
+    unsent_end = first;
+  }
+  return unsent_end;
+}
+
+void Stepper::accumulate(const DeviceBatch& batch, const DropoutRates& dropout, bool exchange) {
+  const std::string key =
+      fmt::format("train {} {} {} {} {} {}", batch.source.layout.rows, batch.target.layout.rows,
+                  dropout.residual, dropout.attention, dropout.activation, exchange);
+  backend_.replay(key, [&] {
+    Tape tape(job_.model->store(), parameters_.gradient_views());
+    const Pass pass{backend_, arena_, parameters_.training_weights(), &tape, dropout, batch.step};
+    DeviceCounters* counters = parameters_.counters_on_device();
+    job_.model->loss(pass, batch.source, batch.target,
+                     {.smoothing = static_cast<float>(job_.options.learning.label_smoothing),
+                      .totals = &counters->loss,
+                      .state = &counters->optimizer});
+    std::size_t unsent_end = exchange ? parameters_.gradients().size : 0;
+    tape.backward([&](std::size_t complete) { unsent_end = send_buckets(complete, unsent_end); });
+  });
+}
+
+void Stepper::train(const Update& update, std::int64_t step, std::uint64_t seed,
+                    double learning_rate) {
+  const LearningOptions& learning = job_.options.learning;
+  const StepInputs inputs{
+      .seed = seed,
+      .update = static_cast<std::uint32_t>(step),
+      .learning_rate = static_cast<float>(learning_rate),
+      .loss_weight = static_cast<float>(1 / loss_divisor(update.total, learning.normalization)),
+      .average_weight = static_cast<float>(average_weight_at(learning, step))};
+  const bool several_ranks = communicator_.size() > 1;
+  DeviceBatch on_device;
+  for (const MicroBatch& batch : update.micro_batches) {
+    on_device = upload(inputs, batch);
+    accumulate(on_device, dropout_rates_at(learning, step),
+               several_ranks && &batch == &update.micro_batches.back());
+    rows_computed_ += on_device.source.layout.rows + on_device.target.layout.rows;
+    tokens_computed_ += static_cast<double>(batch.size.source_tokens + batch.size.target_tokens);
+  }
+  if (update.micro_batches.empty()) {
+    on_device = upload(inputs, {});
+    send_buckets(0, parameters_.gradients().size);
+  }
+  const Stopwatch watch;
+  communicator_.finish_sums();
+  exchange_seconds_ += watch.seconds();
+  parameters_.update(on_device.step);
+  uploader_.end_round();
+}
+
+LossTotals Stepper::score(const Weights& weights, const std::vector<MicroBatch>& batches) {
+  backend_.zero(score_totals_.data(), sizeof(LossTotals));
+  const Pass pass{backend_, arena_, weights};
+  for (const MicroBatch& batch : batches) {
+    const DeviceBatch on_device = upload({}, batch);
+    job_.model->loss(pass, on_device.source, on_device.target,
+                     {.totals = score_totals_.as<LossTotals>()});
+    uploader_.end_round();
+  }
+  LossTotals totals;
+  backend_.download(&totals, score_totals_.data(), sizeof totals);
+  return totals;
+}
+
+}  // namespace onmt

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "onmt/backend/uploader.h"
+#include "onmt/comm/communicator.h"
+#include "onmt/data/update.h"
+#include "train/job.h"
+#include "train/parameters.h"
+
+namespace onmt {
+
+// The rows that hold `tokens`. A GPU rounds more coarsely, by about 1.5% on average, so that a few
+// recorded graphs serve all batches.
+int rows_for(std::int64_t tokens, bool on_gpu);
+
+// Runs one replica's share of updates and of scoring. The host does not wait for the device here,
+// beyond staying at most one update ahead of it.
+class Stepper {
+ public:
+  Stepper(Backend& backend, Communicator& communicator, const Job& job);
+
+  Backend& backend() { return backend_; }
+  Arena& arena() { return arena_; }
+  Parameters& parameters() { return parameters_; }
+
+  // Makes room for micro-batches up to `limit`, whose activations take `arena_bytes`.
+  void reserve(const BatchSize& limit, std::size_t arena_bytes);
+
+  // Update number `step`, from 1: forward and backward over each micro-batch, the sum over ranks,
+  // and the optimiser. The losses add up in the device's counters.
+  void train(const Update& update, std::int64_t step, std::uint64_t seed, double learning_rate);
+
+  // The summed losses of `batches`, without dropout. It waits for the result.
+  LossTotals score(const Weights& weights, const std::vector<MicroBatch>& batches);
+
+  // Of the rows trained on so far, those that held no token.
+  double filler_share() const { return 1 - tokens_computed_ / rows_computed_; }
+  // Time that the host has spent exchanging gradients. A GPU does that without the host.
+  double exchange_seconds() const { return exchange_seconds_; }
+
+ private:
+  struct DeviceBatch {
+    const StepInputs* step = nullptr;
+    SeqBatch source, target;
+  };
+
+  DeviceBatch upload(const StepInputs& inputs, const MicroBatch& batch);
+  void accumulate(const DeviceBatch& batch, const DropoutRates& dropout, bool exchange);
+  // Starts the sums of the buckets that lie within [complete_from, unsent_end), the last first, and
+  // returns the new `unsent_end`.
+  std::size_t send_buckets(std::size_t complete_from, std::size_t unsent_end);
+
+  Backend& backend_;
+  Communicator& communicator_;
+  const Job& job_;
+  Parameters parameters_;
+  Arena arena_;
+  Uploader uploader_;
+  Buffer score_totals_;
+  std::vector<std::int32_t> words_;
+  double rows_computed_ = 0;
+  double tokens_computed_ = 0;
+  double exchange_seconds_ = 0;
+};
+
+}  // namespace onmt

@@ -1,0 +1,223 @@
+#include "onmt/train/train.h"
+
+#include <fmt/format.h>
+
+#include <numeric>
+#include <random>
+
+#include "onmt/base/log.h"
+#include "onmt/base/random.h"
+#include "train/continuation.h"
+#include "train/summary.h"
+#include "train/trainer.h"
+
+namespace onmt {
+namespace {
+
+// What the replicas of one process share. Local replica 0 changes it, between barriers.
+struct Process {
+  Job& job;
+  const Devices& devices;
+  const StopClock& clock;
+  std::unique_ptr<UpdateStream> stream;
+  TensorMap weights;  // to start from
+  bool has_history = false;
+  Outcome outcome = Outcome::kFinished;
+};
+
+std::vector<Fingerprint> fingerprints_of(const Job& job) {
+  std::vector<Fingerprint> all = {{"the training text", job.start.state.corpus},
+                                  {"the validation text", job.start.state.validation},
+                                  {"the saved step", std::to_string(job.start.training.step)}};
+  for (const Option& option : job.table.options()) {
+    const bool shapes_collectives =
+        option.name() == "report_every" || option.name() == "save_checkpoint_steps" ||
+        option.name() == "valid_samples" || option.name() == "model_dtype";
+    if (option.kind() == OptionClass::kFree && !shapes_collectives) continue;
+    all.push_back({"-" + option.name(), spelled(option.value())});
+  }
+  std::uint64_t text = 0;
+  for (const auto& [name, bytes] : job.codec.to_blobs()) text = stable_hash(bytes, text);
+  all.push_back({"the vocabulary and subword model", fmt::format("{:016x}", text)});
+  for (const auto& [name, weights] : job.start.state.origins)
+    all.push_back({"-train_from", weights});
+  return all;
+}
+
+// One replica's life in a job: settle what the ranks must agree on, then train, rolling back as
+// often as is allowed.
+class ReplicaJob {
+ public:
+  ReplicaJob(Process& process, Replica& replica)
+      : process_(process), job_(process.job), replica_(replica), link_(replica.communicator) {}
+
+  void run() {
+    link_.require_same(fingerprints_of(job_));
+    const std::string drawn = link_.broadcast(std::to_string(std::random_device()() >> 1));
+    plan_ = plan_memory(job_, replica_.backend, link_);
+    Stepper stepper(replica_.backend, link_, job_);
+    stepper.reserve(plan_.limit, plan_.activation_bytes);
+    once_per_process([&] {
+      if (job_.options.run.seed < 0) job_.table.set("seed", {drawn});
+      ++job_.start.state.jobs;
+      open_start();
+      if (link_.rank() != 0) return;
+      take_over_run(job_);
+      announce();
+    });
+    StopClock::begin_training();
+    const double cpu_seconds_before = process_cpu_seconds();
+    while (!attempt(stepper)) {
+    }
+    if (link_.rank() != 0 || process_.outcome == Outcome::kAlreadyFinished) return;
+    for (const std::string& line :
+         describe_time(job_, time_, replica_.backend, process_cpu_seconds() - cpu_seconds_before)) {
+      log::info(line);
+    }
+  }
+
+ private:
+  void once_per_process(const std::function<void()>& work) {
+    link_.barrier();
+    if (replica_.local_index == 0) link_.while_busy(work);
+    link_.barrier();
+  }
+
+  void open_start() {
+    const auto seed = static_cast<std::uint64_t>(job_.options.run.seed);
+    process_.stream.reset();
+    process_.stream = std::make_unique<UpdateStream>(
+        job_.corpora, job_.codec, job_.options.data.batch,
+        StreamSetup{.seed = seed,
+                    .cursor = job_.start.state.cursor,
+                    .completed_steps = job_.start.training.step,
+                    .ranks = link_.size(),
+                    .first_local_rank = process_.devices.first_rank(),
+                    .local_ranks = process_.devices.local_count(),
+                    .micro_batch_limit = plan_.limit});
+    process_.weights = starting_weights(job_, job_.start, seed);
+  }
+
+  void announce() const {
+    if (!job_.start_path.empty()) log::info("Loading checkpoint from " + job_.start_path);
+    if (job_.start_kind == StartKind::kResumed) {
+      log::info(fmt::format("Resuming the run {} after step {}", job_.files.prefix(),
+                            job_.start.training.step));
+    }
+    for (const std::string& line : describe_job(job_, plan_)) log::info(line);
+    if (job_.options.run.keep_checkpoint == 0) log::warning("-keep_checkpoint 0 saves nothing");
+    if (!replica_.backend.info().is_gpu) {
+      log::info("Starting training on CPU");
+      return;
+    }
+    log::info(describe_padding(job_.options.model));
+    std::vector<int> ranks(link_.size());
+    std::iota(ranks.begin(), ranks.end(), 0);
+    log::info(fmt::format("Starting training on GPU: [{}]", fmt::join(ranks, ", ")));
+  }
+
+  // Returns false after a rollback.
+  bool attempt(Stepper& stepper) {
+    const StartingPoint& start = job_.start;
+    link_.while_busy([&] { stepper.parameters().load(process_.weights, start.training); });
+    RunState state = start.state;
+    state.optimizer.applied_updates =
+        start.training.first_moments.empty() ? 0 : start.training.adam_steps;
+    Trainer trainer({job_, replica_, stepper, *process_.stream, process_.clock, plan_.limit, time_},
+                    std::move(state), start.training.step, process_.has_history);
+    once_per_process([&] {
+      // What is in the run's files can be read again, so it need not stay in memory.
+      process_.weights.clear();
+      if (process_.has_history) job_.start = {};
+    });
+    const Outcome outcome = trainer.run();
+    if (outcome == Outcome::kDiverged) {
+      once_per_process([&] { roll_back(trainer); });
+      return false;
+    }
+    if (replica_.local_index == 0) process_.outcome = outcome;
+    if (link_.rank() == 0) log::info(closing_line(trainer, outcome));
+    return true;
+  }
+
+  void roll_back(const Trainer& failed) {
+    const RunState& last = failed.state();
+    if (last.rollbacks >= job_.options.run.max_rollbacks) {
+      throw RunError(fmt::format(
+          "training diverged by step {}, after {} rollback(s): its gradients are not finite. The "
+          "saved checkpoints are intact. Lower -learning_rate, raise -warmup_steps, set "
+          "-max_grad_norm, or use -model_dtype bf16 or fp32",
+          failed.step(), last.rollbacks));
+    }
+    if (std::optional<Checkpoint> newest = job_.files.load_newest()) {
+      job_.start = StartingPoint::of(std::move(*newest));
+      process_.has_history = true;
+    }
+    require(!process_.has_history || !job_.start.weights.empty(), "the checkpoints are gone");
+    RunState& state = job_.start.state;
+    state.rollbacks = last.rollbacks + 1;
+    state.rate_factor = last.rate_factor / 2;
+    state.optimizer.skipped_updates = last.optimizer.skipped_updates;
+    state.optimizer.skipped_streak = 0;
+    state.seconds = last.seconds;
+    state.jobs = last.jobs;
+    if (link_.rank() == 0) {
+      log::warning(fmt::format(
+          "Training diverged by step {}. Rolling back to step {} with the learning rate times {} "
+          "(rollback {} of {})",
+          failed.step(), job_.start.training.step, state.rate_factor, state.rollbacks,
+          job_.options.run.max_rollbacks));
+    }
+    open_start();
+  }
+
+  std::string closing_line(const Trainer& trainer, Outcome outcome) const {
+    if (outcome == Outcome::kPaused) {
+      return fmt::format("Paused at step {} for {}; run the same command to continue",
+                         trainer.step(), trainer.pause_reason());
+    }
+    std::string line =
+        outcome == Outcome::kFinished
+            ? fmt::format("Training finished at step {}", trainer.step())
+            : fmt::format(
+                  "The run {} already finished at step {}, so there is nothing to do; to go "
+                  "on, raise the limit that ended it, such as -train_steps",
+                  job_.files.prefix(), trainer.step());
+    if (trainer.state().best.step >= 0 && job_.options.run.keep_checkpoint != 0) {
+      line += fmt::format(". The best model, of step {}, is {}", trainer.state().best.step,
+                          job_.files.best_path());
+    }
+    return line;
+  }
+
+  Process& process_;
+  Job& job_;
+  Replica& replica_;
+  Communicator& link_;
+  MemoryPlan plan_;
+  TimeShares time_;
+};
+
+}  // namespace
+
+ExitStatus train(TrainOptions& options, OptionTable& table) {
+  options.normalize(table);
+  const StopClock clock(options.run);
+  corpus_specs(options.data.corpus);
+  Job job{options, table};
+  if (options.samples.n_sample != 0) {
+    prepare_job(job, describe_request(options.devices), JobRole::kTrial);
+    dump_samples(job.corpora, job.codec.recipe(), options.samples, options.run.seed);
+    log::info("Wrote the samples that -n_sample asks for; set it to 0 to train");
+    return ExitStatus::kFinished;
+  }
+  Devices devices(options.devices, options.run.model_dtype);
+  prepare_job(job, {devices.on_gpu(), devices.world_size()},
+              devices.first_rank() == 0 ? JobRole::kWriter : JobRole::kFollower);
+  Process process{job, devices, clock};
+  process.has_history = job.start_kind == StartKind::kResumed;
+  devices.run([&](Replica& replica) { ReplicaJob(process, replica).run(); });
+  return process.outcome == Outcome::kPaused ? ExitStatus::kPaused : ExitStatus::kFinished;
+}
+
+}  // namespace onmt
