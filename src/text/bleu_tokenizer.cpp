@@ -43,12 +43,6 @@ bool is_chinese_for_bleu(char32_t character) {
   });
 }
 
-void append_isolated(std::string& text, char32_t character) {
-  text += ' ';
-  append_utf8(text, character);
-  text += ' ';
-}
-
 std::string isolate_each(std::string_view text, CharacterTest test) {
   std::string spaced;
   for (const char32_t character : to_characters(text)) {

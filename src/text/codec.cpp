@@ -7,6 +7,7 @@
 #include "onmt/base/error.h"
 #include "onmt/text/utf8.h"
 #include "text/codec_state.h"
+#include "text/imported_tokenizers.h"
 #include "text/spm_spec.h"
 
 namespace onmt {
@@ -81,7 +82,7 @@ class PipelineEncoder final : public PairEncoder {
 
 TextCodec::State::State(CodecContents given)
     : contents(checked(std::move(given))),
-      segmenters(std::make_unique<Segmenters>(contents.recipe)),
+      segmenters(std::make_unique<Segmenters>(contents.recipe, make_imported_tokenizer(contents))),
       pipeline(pipeline_for(contents.recipe.options.transforms)),
       pipeline_without_suffix(pipeline_for(without_suffix(contents.recipe.options.transforms))) {}
 
@@ -102,6 +103,10 @@ void TextCodec::State::look_up(Side side, const Tokens& tokens, TokenIds& ids) c
   if (is_source && special.source_end != kNoToken) ids.push_back(special.source_end);
 }
 
+TextCodec TextCodec::from_hugging_face(const std::string& folder) {
+  return TextCodec(std::make_shared<State>(read_hugging_face_tokenizer(folder)));
+}
+
 TextCodec TextCodec::overridden(const OptionValues& given) const {
   if (given.empty()) return *this;
   CodecContents contents = state_->contents;
@@ -111,6 +116,8 @@ TextCodec TextCodec::overridden(const OptionValues& given) const {
   options.declare(table);
   for (const auto& [name, words] : given) table.set(name, words);
   TextRecipe loaded = TextRecipe::load(options);
+  warn_of_idle_options(options, {&options.transforms, 1},
+                       kind() != CodecKind::kOpenNmt || recipe().implicit_sentencepiece);
   for (const Side side : kSides) {
     SubwordFiles& files = contents.recipe.files[side];
     const std::string model = side_option(side, "subword_model");

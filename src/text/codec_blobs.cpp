@@ -58,6 +58,7 @@ void declare_stored(OptionTable& table, CodecContents& contents) {
   table.add("tgt_end_id", &ids.target_end, "");
   table.add("never_emit_ids", &ids.never_emit, "");
   table.add("whole_tokens", &contents.imported.whole_tokens, "").keep_commas();
+  table.add("lowercase_input", &contents.imported.lowercase_input, "");
   table.add("lowercase", &contents.imported.lowercase, "");
   table.add("strip_accents", &contents.imported.strip_accents, "");
   table.add("split_ideographs", &contents.imported.split_ideographs, "");

@@ -124,6 +124,7 @@ TextCodec TextCodec::from_options(TextRecipe recipe, const VocabularyOptions& vo
   }
   if (vocabulary.share_vocab) recipe.share_tokenizer();
   recipe.implicit_sentencepiece = from_pieces;
+  warn_of_idle_options(recipe.options, corpora, from_pieces);
   adopt_corpus_transforms(recipe.options.transforms, corpora);
 
   Segmenters segmenters(recipe);

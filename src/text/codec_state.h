@@ -1,29 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "onmt/text/codec.h"
+#include "text/codec_contents.h"
 #include "text/segmenters.h"
 
 namespace onmt {
-
-// What an imported tokeniser needs beyond its vocabulary and subword models.
-struct ImportedSettings {
-  Tokens whole_tokens;  // matched in raw text and never split, such as [MASK]
-  bool lowercase = false;
-  bool strip_accents = false;
-  bool split_ideographs = false;
-};
-
-// All that is stored of a codec.
-struct CodecContents {
-  CodecKind kind = CodecKind::kOpenNmt;
-  Sided<Vocabulary> vocabularies;
-  SpecialIds ids;
-  TextRecipe recipe;
-  ImportedSettings imported;
-};
 
 struct TextCodec::State {
   // Throws UserError if the contents are inconsistent.

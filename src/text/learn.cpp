@@ -9,7 +9,9 @@
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
 #include "onmt/text/utf8.h"
+#include "text/bpe.h"
 #include "text/learn_merges.h"
+#include "text/onmttok_word.h"
 #include "text/spm_spec.h"
 #include "text/unicode.h"
 
@@ -21,18 +23,20 @@ constexpr std::size_t kBytePieces = 256;
 // Longer words are junk or whole paragraphs; their beginning says enough.
 constexpr std::size_t kMaxLearnedWordBytes = 1024;
 
-// Each word with the mark that stands for the space before it.
-std::vector<TokenCount> count_words(std::span<const std::string> sentences) {
+std::vector<TokenCount> count_words(std::span<const std::string> sentences,
+                                    std::string_view prefix) {
   TokenCounter counter;
   Tokens words;
   for (const std::string& sentence : sentences) {
     words.clear();
     for (const std::string_view word : split(trim(sentence), " ")) {
-      if (!word.empty()) words.emplace_back(kSpaceMark).append(word, 0, kMaxLearnedWordBytes);
+      if (!word.empty()) words.emplace_back(prefix).append(word, 0, kMaxLearnedWordBytes);
     }
     counter.add(words);
   }
-  return counter.sorted();
+  std::vector<TokenCount> counts = counter.sorted();
+  if (counts.empty()) throw UserError("the corpus holds no text to learn subwords from");
+  return counts;
 }
 
 // The characters that are not vanishingly rare, most frequent first, after the space mark.
@@ -83,11 +87,16 @@ std::vector<TokenCount> split_by_class(std::span<const TokenCount> words) {
 // Pieces of several characters, best first, then the alphabet.
 std::vector<SpmSpec::Piece> learn_bpe_pieces(std::span<const TokenCount> words,
                                              const Tokens& alphabet, std::size_t count) {
-  Tokens symbols = learn_merges(split_by_class(words), alphabet, count - alphabet.size());
+  Tokens symbols;
+  for (const Merge& merge :
+       learn_merges(split_by_class(words), alphabet, count - alphabet.size())) {
+    symbols.push_back(merge.left + merge.right);
+  }
   symbols.insert(symbols.end(), alphabet.begin(), alphabet.end());
+  const Vocabulary distinct(symbols);
   std::vector<SpmSpec::Piece> pieces;
-  for (std::string& symbol : symbols) {
-    pieces.push_back({std::move(symbol), -static_cast<float>(pieces.size())});
+  for (TokenId id = 0; id < distinct.size(); ++id) {
+    if (distinct.find(symbols[id]) == id) pieces.push_back({symbols[id], -static_cast<float>(id)});
   }
   return pieces;
 }
@@ -143,11 +152,10 @@ SpmSpec start_model(bool byte_fallback) {
 
 std::string learn_sentencepiece(std::span<const std::string> sentences, int vocab_size,
                                 LearnedSubwords type) {
-  const std::vector<TokenCount> words = count_words(sentences);
-  if (words.empty()) throw UserError("the corpus holds no text to learn subwords from");
+  const std::vector<TokenCount> words = count_words(sentences, kSpaceMark);
   Tokens alphabet = find_alphabet(words);
   const auto size = static_cast<std::size_t>(vocab_size);
-  require(size > kSpecialPieces, "no room for pieces in the vocabulary");
+  if (size <= kSpecialPieces) throw UserError("a subword model needs more than 4 pieces");
   const bool byte_fallback =
       size >= kSpecialPieces + kBytePieces + std::min(alphabet.size(), kBytePieces);
   if (!byte_fallback) {
@@ -166,6 +174,24 @@ std::string learn_sentencepiece(std::span<const std::string> sentences, int voca
       bpe ? learn_bpe_pieces(words, alphabet, room) : learn_unigram_pieces(sentences, room),
       std::back_inserter(spec.pieces));
   return spec.serialize();
+}
+
+std::string learn_subword_model(std::span<const std::string> sentences, SubwordType type,
+                                int size) {
+  std::vector<std::string> plain(sentences.size());
+  for (std::size_t index = 0; index < sentences.size(); ++index) {
+    for (const std::string_view token : split(sentences[index], " ")) {
+      const onmttok::Word word{replace_all(token, kDefaultJoiner, "")};
+      if (!word.is_placeholder()) plain[index].append(word.text) += ' ';
+    }
+  }
+  if (type != SubwordType::kBpe) return learn_sentencepiece(plain, size, LearnedSubwords::kUnigram);
+  const std::vector<TokenCount> words = count_words(plain, "");
+  std::vector<Merge> merges = learn_merges(words, find_alphabet(words), size, kEndOfWord);
+  merges.resize(std::min<std::size_t>(merges.size(), size));
+  std::string codes = fmt::format("{}\n", kBpeCodesHeader);
+  for (const Merge& merge : merges) codes += fmt::format("{} {}\n", merge.left, merge.right);
+  return codes;
 }
 
 bool needs_learning(const TextOptions& text, const VocabularyOptions& vocabulary) {

@@ -14,13 +14,17 @@ namespace {
 
 class MergeLearner {
  public:
-  MergeLearner(std::span<const TokenCount> words, const Tokens& alphabet) {
+  MergeLearner(std::span<const TokenCount> words, const Tokens& alphabet,
+               std::string_view word_end) {
     for (const std::string& character : alphabet) symbol_for(character, 1);
     for (const TokenCount& word : words) {
       TokenIds symbols;
       for (std::string_view rest = word.token; !rest.empty();) {
         const auto known = ids_.find(pop_character_bytes(rest));
         symbols.push_back(known == ids_.end() ? kNoToken : known->second);
+      }
+      if (!symbols.empty() && symbols.back() != kNoToken) {
+        symbols.back() = symbol_for(spellings_[symbols.back()] + std::string(word_end), 1);
       }
       words_.push_back({std::move(symbols), word.count});
       const TokenIds& stored = words_.back().symbols;
@@ -30,7 +34,7 @@ class MergeLearner {
     }
   }
 
-  Tokens learn(std::size_t count) {
+  std::vector<Merge> learn(std::size_t count) {
     const std::size_t first = spellings_.size();
     while (spellings_.size() - first < count) {
       queue_grown_pairs();
@@ -43,7 +47,7 @@ class MergeLearner {
         grown_.push_back(~inverted_key);
       }
     }
-    return {spellings_.begin() + static_cast<std::ptrdiff_t>(first), spellings_.end()};
+    return std::move(merges_);
   }
 
  private:
@@ -95,6 +99,7 @@ class MergeLearner {
   void merge(PairKey key) {
     const auto left = static_cast<TokenId>(key >> 32);
     const auto right = static_cast<TokenId>(key & 0xFFFFFFFF);
+    merges_.push_back({spellings_[left], spellings_[right]});
     const TokenId merged =
         symbol_for(spellings_[left] + spellings_[right], lengths_[left] + lengths_[right]);
     for (const std::uint32_t word : std::exchange(pairs_[key].words, {})) {
@@ -122,6 +127,7 @@ class MergeLearner {
   Tokens spellings_;
   std::vector<int> lengths_;
   std::vector<Word> words_;
+  std::vector<Merge> merges_;
   std::unordered_map<PairKey, Pair> pairs_;
   std::vector<PairKey> grown_;  // to be queued at their present count
   // Keys are inverted so that, among equal counts, the oldest symbols merge first.
@@ -130,8 +136,9 @@ class MergeLearner {
 
 }  // namespace
 
-Tokens learn_merges(std::span<const TokenCount> words, const Tokens& alphabet, std::size_t count) {
-  return MergeLearner(words, alphabet).learn(count);
+std::vector<Merge> learn_merges(std::span<const TokenCount> words, const Tokens& alphabet,
+                                std::size_t count, std::string_view word_end) {
+  return MergeLearner(words, alphabet, word_end).learn(count);
 }
 
 }  // namespace onmt

@@ -1,9 +1,11 @@
 #include "text/segmenters.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "onmt/base/error.h"
-#include "text/sentencepiece.h"
+#include "onmt/base/log.h"
+#include "text/onmt_tokenizer.h"
 
 namespace onmt {
 namespace {
@@ -25,48 +27,107 @@ Tokens allowed_subwords(const TextRecipe& recipe, Side side) {
                           threshold);
 }
 
-template <typename Model>
-std::shared_ptr<const Model> load_model(const TextRecipe& recipe, Side side) {
+template <typename Model, typename... Extra>
+std::shared_ptr<const Model> load_model(const TextRecipe& recipe, Side side, Extra... extra) {
   if (recipe.subword_model(side).empty()) {
     throw UserError("the transforms need a subword model: give -" +
                     side_option(side, "subword_model"));
   }
   return std::make_shared<Model>(recipe.subword_model(side), model_name(recipe, side),
-                                 allowed_subwords(recipe, side));
+                                 allowed_subwords(recipe, side), extra...);
 }
 
-template <typename Model>
-Sided<std::shared_ptr<const Model>> load_models(const TextRecipe& recipe) {
-  const auto source = load_model<Model>(recipe, Side::kSource);
+// Two sides with the same files share one loaded model.
+Sided<SubwordModel> load_models(const TextRecipe& recipe, Sided<SubwordType> types,
+                                BpeUnits units = BpeUnits::kCharacters) {
   const bool same =
+      types.source == types.target &&
       recipe.subword_model(Side::kSource) == recipe.subword_model(Side::kTarget) &&
       allowed_subwords(recipe, Side::kSource) == allowed_subwords(recipe, Side::kTarget);
-  return {source, same ? source : load_model<Model>(recipe, Side::kTarget)};
+  Sided<SubwordModel> models;
+  for (const Side side : kSides) {
+    if (side == Side::kTarget && same) {
+      models.target = models.source;
+    } else if (types[side] == SubwordType::kSentencePiece) {
+      models[side].sentencepiece = load_model<SentencePiece>(recipe, side);
+    } else if (types[side] == SubwordType::kBpe) {
+      models[side].bpe = load_model<Bpe>(recipe, side, units);
+    }
+    const SubwordOptions& options = recipe.options.subwords[side];
+    models[side].sampling = {options.nbest, options.alpha};
+  }
+  return models;
 }
 
 class SentencePieceSegmenter final : public Segmenter {
  public:
-  explicit SentencePieceSegmenter(const TextRecipe& recipe) : models_(load_sentencepieces(recipe)) {
-    for (const Side side : kSides) {
-      sampling_[side] = {recipe.options.subwords[side].nbest, recipe.options.subwords[side].alpha};
-    }
-  }
+  explicit SentencePieceSegmenter(const TextRecipe& recipe)
+      : models_(load_models(recipe, {SubwordType::kSentencePiece, SubwordType::kSentencePiece})) {}
 
   void segment(Side side, std::string_view text, Random* random, Tokens& tokens) const override {
-    if (random != nullptr && sampling_[side].enabled()) {
-      models_[side]->sample(text, sampling_[side], *random, tokens);
-    } else {
-      models_[side]->encode(text, tokens);
-    }
+    models_[side].sentencepiece->encode(text, models_[side].sampling, random, tokens);
   }
-  std::string merge(const Tokens& tokens) const override { return models_.target->decode(tokens); }
+  std::string merge(const Tokens& tokens) const override {
+    return models_.target.sentencepiece->decode(tokens);
+  }
   bool deterministic() const override {
-    return !sampling_.source.enabled() && !sampling_.target.enabled();
+    return !models_.source.samples() && !models_.target.samples();
   }
 
  private:
-  Sided<std::shared_ptr<const SentencePiece>> models_;
-  Sided<Sampling> sampling_;
+  Sided<SubwordModel> models_;
+};
+
+// subword-nmt: every piece but a word's last ends in @@.
+class BpeSegmenter final : public Segmenter {
+ public:
+  explicit BpeSegmenter(const TextRecipe& recipe)
+      : models_(load_models(recipe, {SubwordType::kBpe, SubwordType::kBpe})) {}
+
+  void segment(Side side, std::string_view text, Random* random, Tokens& tokens) const override {
+    const SubwordModel& model = models_[side];
+    for (const std::string_view word : split(text, " ")) {
+      if (word.empty()) continue;
+      for (const std::string_view piece :
+           model.bpe->segment(word, model.sampling.alpha, random, spell)) {
+        tokens.push_back(spell(piece, false, piece.end() == word.end()));
+      }
+    }
+  }
+  std::string merge(const Tokens& tokens) const override {
+    const std::string text = replace_all(join(tokens, " ") + " ", "@@ ", "");
+    return text.substr(0, text.size() - (text.ends_with(' ') ? 1 : 0));
+  }
+  bool deterministic() const override {
+    return !models_.source.samples() && !models_.target.samples();
+  }
+
+ private:
+  static std::string spell(std::string_view piece, bool /*first*/, bool last) {
+    return std::string(piece).append(last ? "" : "@@");
+  }
+
+  Sided<SubwordModel> models_;
+};
+
+class OnmtTokSegmenter final : public Segmenter {
+ public:
+  OnmtTokSegmenter(const Sided<OnmtTokSettings>& settings, const Sided<SubwordModel>& models)
+      : tokenizers_{{settings.source, models.source}, {settings.target, models.target}} {}
+
+  void segment(Side side, std::string_view text, Random* random, Tokens& tokens) const override {
+    tokenizers_[side].tokenize(text, random, tokens);
+  }
+  std::string merge(const Tokens& tokens) const override {
+    return tokenizers_.target.detokenize(tokens);
+  }
+  bool deterministic() const override {
+    return tokenizers_.source.deterministic() && tokenizers_.target.deterministic();
+  }
+  Tokens specials(Side side) const override { return tokenizers_[side].specials(); }
+
+ private:
+  Sided<OnmtTokenizer> tokenizers_;
 };
 
 // Adds OpenNMT-py's conventions: a literal </s> stays whole, and a placeholder spells a newline.
@@ -98,8 +159,24 @@ class OpenNmtSegmenter final : public Segmenter {
 };
 
 SegmenterPtr make_segmenter(const std::string& name, const TextRecipe& recipe) {
-  if (name != "sentencepiece") throw UserError("the transform '" + name + "' is not supported");
-  return std::make_shared<OpenNmtSegmenter>(std::make_shared<SentencePieceSegmenter>(recipe), true);
+  if (name == "sentencepiece") {
+    return std::make_shared<OpenNmtSegmenter>(make_sentencepiece_segmenter(recipe), true);
+  }
+  if (name == "bpe") {
+    return std::make_shared<OpenNmtSegmenter>(std::make_shared<BpeSegmenter>(recipe), false);
+  }
+  Sided<OnmtTokSettings> settings;
+  Sided<SubwordType> types;
+  for (const Side side : kSides) {
+    const SubwordOptions& options = recipe.options.subwords[side];
+    settings[side] =
+        OnmtTokSettings::parse(options.onmttok_kwargs, side_option(side, "onmttok_kwargs"));
+    types[side] = options.type;
+  }
+  return std::make_shared<OpenNmtSegmenter>(
+      std::make_shared<OnmtTokSegmenter>(
+          settings, load_models(recipe, types, BpeUnits::kCharactersWithMarks)),
+      types.source == SubwordType::kSentencePiece && !settings.target.preserve_placeholders);
 }
 
 }  // namespace
@@ -108,14 +185,38 @@ bool is_segmenter_name(const std::string& name) {
   return name == "sentencepiece" || name == "bpe" || name == "onmt_tokenize";
 }
 
-Sided<std::shared_ptr<const SentencePiece>> load_sentencepieces(const TextRecipe& recipe) {
-  return load_models<SentencePiece>(recipe);
+SegmenterPtr make_sentencepiece_segmenter(const TextRecipe& recipe) {
+  return std::make_shared<SentencePieceSegmenter>(recipe);
+}
+
+void warn_of_idle_options(const TextOptions& options, std::span<const CorpusTransforms> corpora,
+                          bool has_builtin) {
+  Words names = options.transforms.names;
+  for (const CorpusTransforms& corpus : corpora) {
+    names.insert(names.end(), corpus.names.begin(), corpus.names.end());
+  }
+  const auto warn = [](Side side, const char* option, const char* transform) {
+    log::warning("-" + side_option(side, option) + " has no effect unless -transforms lists " +
+                 transform);
+  };
+  for (const Side side : kSides) {
+    if (!options.subwords[side].model.empty() && !has_builtin &&
+        std::ranges::none_of(names, is_segmenter_name)) {
+      warn(side, "subword_model", "sentencepiece, bpe or onmt_tokenize");
+    }
+    if (!options.transforms.prefix[side].empty() && std::ranges::count(names, "prefix") == 0) {
+      warn(side, "prefix", "prefix");
+    }
+    if (!options.transforms.suffix[side].empty() && std::ranges::count(names, "suffix") == 0) {
+      warn(side, "suffix", "suffix");
+    }
+  }
 }
 
 Segmenters::Segmenters(TextRecipe recipe, SegmenterPtr builtin)
     : recipe_(std::move(recipe)), builtin_(std::move(builtin)) {
   if (!builtin_ && recipe_.implicit_sentencepiece) {
-    builtin_ = std::make_shared<SentencePieceSegmenter>(recipe_);
+    builtin_ = make_sentencepiece_segmenter(recipe_);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 
 #include "onmt/text/transforms.h"
@@ -10,12 +11,14 @@
 
 namespace onmt {
 
-class SentencePiece;
-
 bool is_segmenter_name(const std::string& name);
 
-// Loads a side's model, restricted by its -subword_vocab; the two sides share one if they can.
-Sided<std::shared_ptr<const SentencePiece>> load_sentencepieces(const TextRecipe& recipe);
+// Plain SentencePiece with the recipe's models and sampling.
+SegmenterPtr make_sentencepiece_segmenter(const TextRecipe& recipe);
+
+// Warns of a subword model or an affix that no transform of `options` or `corpora` would use.
+void warn_of_idle_options(const TextOptions& options, std::span<const CorpusTransforms> corpora,
+                          bool has_builtin);
 
 // The segmenters of one recipe, each loaded once however many corpora use it. Thread-safe.
 class Segmenters {

@@ -60,7 +60,16 @@ SentencePiece::SentencePiece(std::string_view model, const std::string& name, co
 
 SentencePiece::~SentencePiece() = default;
 
-void SentencePiece::encode(std::string_view text, Tokens& pieces) const {
+void SentencePiece::encode(std::string_view text, const Sampling& sampling, Random* random,
+                           Tokens& pieces) const {
+  if (random != nullptr && sampling.enabled()) {
+    sample(text, sampling, *random, pieces);
+  } else {
+    encode_best(text, pieces);
+  }
+}
+
+void SentencePiece::encode_best(std::string_view text, Tokens& pieces) const {
   // A literal mark at the end of a word would be trimmed if the word stood alone.
   if (!cache_ || text.find(kSpaceMark) != std::string_view::npos) {
     encode_whole(text, pieces);
@@ -113,7 +122,7 @@ void SentencePiece::sample(std::string_view text, const Sampling& sampling, Rand
   }
   // The best segmentation spells the normalised text. Its runs of ordinary pieces are cut anew.
   Tokens best;
-  encode(text, best);
+  encode_best(text, best);
   std::string run;
   const auto finish_run = [&] {
     if (unigram) {

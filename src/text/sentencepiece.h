@@ -33,19 +33,21 @@ class SentencePiece {
   SentencePiece(std::string_view model, const std::string& name, const Tokens& allowed = {});
   ~SentencePiece();
 
-  // Both append to `pieces`. An unknown piece keeps its spelling.
-  void encode(std::string_view text, Tokens& pieces) const;
-  void sample(std::string_view text, const Sampling& sampling, Random& random,
+  // Appends to `pieces`; an unknown piece keeps its spelling. Samples only with `random`.
+  void encode(std::string_view text, const Sampling& sampling, Random* random,
               Tokens& pieces) const;
   std::string decode(const Tokens& pieces) const;
 
  private:
+  void encode_best(std::string_view text, Tokens& pieces) const;
   void encode_whole(std::string_view text, Tokens& pieces) const;
   void encode_word(std::string_view word, std::vector<int>& ids, Tokens& pieces) const;
   // The score of a piece that segmentation may use, else NaN.
   float score_of(std::string_view piece) const;
 
   // The library's sampler cannot be seeded per sentence, which exact resume needs; these can.
+  void sample(std::string_view text, const Sampling& sampling, Random& random,
+              Tokens& pieces) const;
   void sample_nbest(std::string_view text, const Sampling& sampling, Random& random,
                     Tokens& pieces) const;
   void sample_lattice(std::string_view run, double alpha, Random& random, Tokens& pieces) const;

@@ -40,9 +40,6 @@ bool is_letter(char32_t character) {
 bool is_mark(char32_t character) {
   return in_categories(character, U_GC_M_MASK);
 }
-bool is_nonspacing_mark(char32_t character) {
-  return in_categories(character, U_GC_MN_MASK);
-}
 bool is_number(char32_t character) {
   return in_categories(character, U_GC_N_MASK);
 }
@@ -61,13 +58,17 @@ std::string to_upper(std::string_view text) {
   return from_icu(to_icu(text).toUpper(icu::Locale::getRoot()));
 }
 
-std::string strip_accents(std::string_view text) {
+std::string decompose(std::string_view text) {
   UErrorCode status = U_ZERO_ERROR;
   const icu::Normalizer2* nfd = icu::Normalizer2::getNFDInstance(status);
   require(U_SUCCESS(status) != 0, "ICU's normalisation data is missing");
+  return from_icu(nfd->normalize(to_icu(text), status));
+}
+
+std::string strip_accents(std::string_view text) {
   std::string stripped;
-  for (const char32_t character : to_characters(from_icu(nfd->normalize(to_icu(text), status)))) {
-    if (!is_nonspacing_mark(character)) append_utf8(stripped, character);
+  for (const char32_t character : to_characters(decompose(text))) {
+    if (!in_categories(character, U_GC_MN_MASK)) append_utf8(stripped, character);
   }
   return stripped;
 }
@@ -77,6 +78,12 @@ std::u32string to_characters(std::string_view text) {
   characters.reserve(text.size());
   while (!text.empty()) characters += pop_character(text);
   return characters;
+}
+
+void append_isolated(std::string& text, char32_t character) {
+  text += ' ';
+  append_utf8(text, character);
+  text += ' ';
 }
 
 std::string_view pop_character_bytes(std::string_view& text) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,10 +10,9 @@ namespace onmt {
 // White space as Python's str.split and str.strip see it.
 bool is_space(char32_t character);
 
-// Unicode's general categories L, M, Mn, N, P and S.
+// Unicode's general categories L, M, N, P and S.
 bool is_letter(char32_t character);
 bool is_mark(char32_t character);
-bool is_nonspacing_mark(char32_t character);
 bool is_number(char32_t character);
 bool is_punctuation(char32_t character);
 bool is_symbol(char32_t character);
@@ -22,10 +20,14 @@ bool is_symbol(char32_t character);
 // Full case mappings, the same in every locale.
 std::string to_lower(std::string_view text);
 std::string to_upper(std::string_view text);
-// NFD without the non-spacing marks.
+// NFD, and NFD without the non-spacing marks.
+std::string decompose(std::string_view text);
 std::string strip_accents(std::string_view text);
 
 std::u32string to_characters(std::string_view text);
+
+// Appends `character` between two spaces.
+void append_isolated(std::string& text, char32_t character);
 
 inline bool is_continuation_byte(char byte) {
   return (byte & 0xC0) == 0x80;

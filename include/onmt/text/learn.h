@@ -15,6 +15,10 @@ inline constexpr std::size_t kSentencesToLearnFrom = 1'000'000;
 std::string learn_sentencepiece(std::span<const std::string> sentences, int vocab_size,
                                 LearnedSubwords type);
 
+// For build-vocab -learn_subwords: BPE codes with at most `size` merges, or else a unigram
+// SentencePiece model, from space-separated tokens. Joiners and placeholders are ignored.
+std::string learn_subword_model(std::span<const std::string> sentences, SubwordType type, int size);
+
 // Whether the options give neither a vocabulary file nor a subword model.
 bool needs_learning(const TextOptions& text, const VocabularyOptions& vocabulary);
 
