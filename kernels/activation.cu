@@ -66,6 +66,24 @@ activation_kernel(ActivationArgs args) {
   store(args.out, row, col, pack<kType>(dropout(out)));
 }
 
+// The usual case needs few registers. A thread takes an octet of two rows, to keep more loads in
+// flight.
+template <DType kType>
+ONMT_KERNEL(kFlatThreads, kType == DType::kF32 ? 4 : 6)
+relu_kernel(ActivationArgs args) {
+  const auto [pair, col] = own_octet(args.out.cols);
+  const int row = 2 * pair;
+  if (row >= args.out.rows) return;
+  const Packed<kType> in[2] = {fetch<kType>(args.in, row, col),
+                               fetch<kType>(args.in, row + 1, col)};
+  const auto bias = fetch_optional<kType>(args.bias, 0, col);
+  const OctetDropout dropout[2] = {{args.dropout, row, col}, {args.dropout, row + 1, col}};
+  ONMT_UNROLLED(i, 2) {
+    const Octet out = activate(Activation::kRelu, unpack(in[i]) + unpack(bias)).value;
+    store(args.out, row + i, col, pack<kType>(dropout[i](out)));
+  }
+}
+
 // The backward kernels go by strips, since they also sum the bias's gradient.
 template <DType kType>
 ONMT_KERNEL(Strips::kThreads, 4)
@@ -116,6 +134,10 @@ activation_backward_kernel(ActivationBackwardArgs args, Matrix partials) {
   if (forward.gated) Strips::store_partials(right_sums, partials, cols, cols);
 }
 
+bool is_plain_relu(const ActivationArgs& args) {
+  return args.function == Activation::kRelu && !args.gated;
+}
+
 Matrix partials_of(const ActivationBackwardArgs& args, void* scratch) {
   return float_matrix(scratch, Strips::slabs(args.d_out.rows, args.d_out.cols), args.d_in.cols);
 }
@@ -123,8 +145,14 @@ Matrix partials_of(const ActivationBackwardArgs& args, void* scratch) {
 }  // namespace
 
 void activation(const ActivationArgs& args, cudaStream_t stream) {
-  launch("activation", ONMT_FOR_DTYPE(activation_kernel, args.out.dtype),
-         thread_per_octet(args.out.rows, args.out.cols), stream, args);
+  const Matrix& out = args.out;
+  if (is_plain_relu(args)) {
+    launch("relu", ONMT_FOR_DTYPE(relu_kernel, out.dtype), thread_per_octet(out.rows / 2, out.cols),
+           stream, args);
+  } else {
+    launch("activation", ONMT_FOR_DTYPE(activation_kernel, out.dtype),
+           thread_per_octet(out.rows, out.cols), stream, args);
+  }
 }
 
 std::size_t scratch_bytes(const ActivationBackwardArgs& args) {
@@ -136,7 +164,7 @@ void activation_backward(const ActivationBackwardArgs& args, void* scratch, cuda
   const Geometry geometry = Strips::geometry(args.d_out.rows, args.d_out.cols);
   // The matrix that is not read may have been released already.
   ActivationBackwardArgs used = args;
-  if (args.forward.function == Activation::kRelu && !args.forward.gated) {
+  if (is_plain_relu(args.forward)) {
     used.forward.in = {};
     launch("relu_backward", ONMT_FOR_DTYPE(relu_backward_kernel, args.d_out.dtype), geometry,
            stream, used, partials);

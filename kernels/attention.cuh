@@ -25,7 +25,7 @@ struct WarpJob {
 };
 
 ONMT_DEVICE WarpJob own_job(int heads) {
-  const int warp = block_x() * kAttentionWarps + warp_index();
+  const int warp = block_x() * kAttentionWarps + uniform_warp_index();
   return {warp / heads, warp % heads};
 }
 
@@ -52,7 +52,8 @@ class Scorer {
       : scale_(heads.scale * kLog2E),
         slope_(bias.alibi_slopes == nullptr ? 0.0F : bias.alibi_slopes[head] * kLog2E) {}
 
-  ONMT_DEVICE float operator()(float product, int key_minus_query) const {
+  template <typename Distance>
+  ONMT_DEVICE float operator()(float product, Distance key_minus_query) const {
     return product * scale_ - slope_ * fabsf(static_cast<float>(key_minus_query));
   }
 

@@ -31,11 +31,18 @@ ONMT_DEVICE TilePair first_pair(const AttentionArgs& args, int sentence, int hea
 // Minus infinity where the query may not see the key.
 ONMT_DEVICE Square masked_scores(const AttentionArgs& args, const TilePair& pair, Square products) {
   const Scorer scorer(args.heads, args.position_bias, pair.head);
-  ONMT_EACH_OF_8(e) {
-    const int key = pair.key_position + Square::col(e);
-    const int distance = key - pair.query_position - tile_row(Square::half(e));
-    const bool hidden = key >= pair.keys.count || (args.causal && distance > 0);
-    products[e] = hidden ? -kInfinity : scorer(products[e], distance);
+  const int first_key = pair.key_position + Square::first_col();
+  ONMT_UNROLLED(half, 2) {
+    const int query = pair.query_position + tile_row(half);
+    const int visible =
+        (args.causal ? min(pair.keys.count, query + 1) : pair.keys.count) - first_key;
+    const auto distance = static_cast<float>(first_key - query);
+    ONMT_EACH_OF_8(e) {
+      if (Square::half(e) != half) continue;
+      const int ahead = Square::cols_ahead(e);
+      products[e] =
+          ahead < visible ? scorer(products[e], distance + static_cast<float>(ahead)) : -kInfinity;
+    }
   }
   return products;
 }

@@ -14,9 +14,6 @@ namespace onmt::kernels {
 inline constexpr int kTileRows = 16;
 inline constexpr int kChunkCols = 32;
 
-#define ONMT_UNROLLED(index, count) \
-  _Pragma("unroll") for (int index = 0; (index) < (count); ++(index))
-
 // The lane's row in the upper (0) or lower (1) half of a tile.
 ONMT_DEVICE int tile_row(int half) {
   return lane_index() / 4 + half * 8;
@@ -57,14 +54,14 @@ struct Tile {
   }
 };
 
-// 16 x 16 floats. A lane's elements 0 to 7 lie at row tile_row(half(e)) and column col(e).
+// 16 x 16 floats. A lane's elements 0 to 7 lie at row tile_row(half(e)) and column
+// first_col() + cols_ahead(e).
 struct Square {
   float part[2][4] = {};
 
   static ONMT_DEVICE int half(int element) { return element / 2 % 2; }
-  static ONMT_DEVICE int col(int element) {
-    return element / 4 * 8 + lane_index() % 4 * 2 + element % 2;
-  }
+  static ONMT_DEVICE int first_col() { return lane_index() % 4 * 2; }
+  static ONMT_DEVICE int cols_ahead(int element) { return element / 4 * 8 + element % 2; }
   ONMT_DEVICE float& operator[](int element) { return part[element / 4][element % 4]; }
   ONMT_DEVICE float operator[](int element) const { return part[element / 4][element % 4]; }
 };

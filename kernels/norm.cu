@@ -16,13 +16,28 @@ constexpr int kNormForwardThreads = 128;  // wanted; a wide row takes more
 constexpr int kNormSlabs = 256;
 
 struct RowTeams {
-  int warps;  // per team
-  int count;  // per block
+  static constexpr int kInverseBits = 16;
+
+  int warps;    // per team
+  int count;    // per block
+  int inverse;  // 1 / warps in fixed point, rounded up: a GPU has no integer division
 
   ONMT_HOST_DEVICE int threads() const { return warps * kWarpSize; }
-  ONMT_DEVICE int first_row() const { return block_x() * count + warp_index() / warps; }
-  ONMT_DEVICE int col() const { return thread_index() % threads() * kOctet; }
 };
+
+// A thread's place in its block.
+struct TeamSeat {
+  int first_row;
+  int col;
+  WarpTeam team;
+};
+
+ONMT_DEVICE TeamSeat own_seat(const RowTeams& teams) {
+  const int team = uniform_warp_index() * teams.inverse >> RowTeams::kInverseBits;
+  return {block_x() * teams.count + team,
+          (thread_index() - team * teams.threads()) * kOctet,
+          {team * teams.warps, teams.warps}};
+}
 
 RowTeams teams_for(int cols, int block_threads) {
   if (cols > kMaxNormCols) {
@@ -30,7 +45,8 @@ RowTeams teams_for(int cols, int block_threads) {
                     " is too wide for a GPU; use at most " + std::to_string(kMaxNormCols));
   }
   const int warps = ceil_div(cols, kWarpSize * kOctet);
-  return {warps, std::max(1, block_threads / (warps * kWarpSize))};
+  return {warps, std::max(1, block_threads / (warps * kWarpSize)),
+          ceil_div(1 << RowTeams::kInverseBits, warps)};
 }
 
 // (value - mean) * scale, and zero in the padding.
@@ -40,11 +56,10 @@ ONMT_DEVICE Octet centred(Octet values, float mean, float scale, int logical_lef
 }
 
 template <DType kType>
-ONMT_KERNEL(kNormThreads, 2)
+ONMT_KERNEL(kNormThreads, kType == DType::kF32 ? 2 : 3)
 add_norm_kernel(AddNormArgs args, RowTeams teams) {
   auto& slots = shared_memory<ReduceSlots>();
-  const int row = teams.first_row();
-  const int col = teams.col();
+  const auto [row, col, team] = own_seat(teams);
   const bool active = row < args.out.rows && col < args.out.cols;
   Packed<kType> sum = fetch<kType>(args.residual, row, col, active);
   const auto gain = fetch<kType>(args.gain, 0, col, active);
@@ -59,19 +74,19 @@ add_norm_kernel(AddNormArgs args, RowTeams teams) {
   }
 
   Octet values = unpack(sum);
-  const auto count = static_cast<float>(args.logical_cols);
+  const float share = fast_reciprocal(static_cast<float>(args.logical_cols));
   float mean = 0;
   if (args.kind == NormKind::kLayer) {
     ONMT_EACH_OF_8(i) mean += values[i];
-    mean = team_reduce(mean, Sum(), slots, teams.warps) / count;
+    mean = team_reduce(mean, Sum(), slots, team) * share;
   }
   values = centred(values, mean, 1, args.logical_cols - col);
   float squares = 0;
   ONMT_EACH_OF_8(i) squares += values[i] * values[i];
-  squares = team_reduce(squares, Sum(), slots, teams.warps);
+  squares = team_reduce(squares, Sum(), slots, team);
   if (!active) return;
 
-  const float inverse_deviation = fast_reciprocal(sqrtf(squares / count + args.epsilon));
+  const float inverse_deviation = fast_inverse_root(squares * share + args.epsilon);
   const Octet gains = unpack(gain);
   Octet out = unpack(bias);
   ONMT_EACH_OF_8(i) out[i] += values[i] * inverse_deviation * gains[i];
@@ -91,23 +106,34 @@ struct NormBackwardShared {
   Octet sums[kNormThreads];
 };
 
-// The whole block calls it, also for rows past the end.
+// A thread's inputs for one row; zeros past the last row or column.
 template <DType kType>
-ONMT_DEVICE void norm_backward_row(const AddNormBackwardArgs& args, const RowTeams& teams, int row,
-                                   NormGradientSums& sums) {
-  const int col = teams.col();
-  const bool active = row < args.sum.rows && col < args.sum.cols;
-  const auto d_out = fetch<kType>(args.d_out, row, col, active);
-  const auto sum = fetch<kType>(args.sum, row, col, active);
-  const auto d_sum = fetch_optional<kType>(args.d_sum, row, col, active);
-  const float mean = active ? args.statistics[2 * row] : 0.0F;
-  const float inverse_deviation = active ? args.statistics[2 * row + 1] : 0.0F;
-  const OctetDropout dropout(args.dropout, row, col, active);
+struct NormRow {
+  int row;
+  bool active;
+  Packed<kType> d_out, sum, d_sum;
+  float mean, inverse_deviation;
 
+  ONMT_DEVICE NormRow(const AddNormBackwardArgs& args, int row, int col)
+      : row(row),
+        active(row < args.sum.rows && col < args.sum.cols),
+        d_out(fetch<kType>(args.d_out, row, col, active)),
+        sum(fetch<kType>(args.sum, row, col, active)),
+        d_sum(fetch_optional<kType>(args.d_sum, row, col, active)),
+        mean(active ? args.statistics[2 * row] : 0.0F),
+        inverse_deviation(active ? args.statistics[2 * row + 1] : 0.0F) {}
+};
+
+// The whole block must call it.
+template <DType kType>
+ONMT_DEVICE void norm_backward_row(const AddNormBackwardArgs& args, const TeamSeat& seat,
+                                   const NormRow<kType>& in, const Octet& gain,
+                                   NormGradientSums& sums) {
+  const int col = seat.col;
+  const OctetDropout dropout(args.dropout, in.row, col, in.active);
   const int logical_left = args.logical_cols - col;
-  const Octet normalised = centred(unpack(sum), mean, inverse_deviation, logical_left);
-  const Octet gain = unpack(fetch<kType>(args.gain, 0, col, active));
-  Octet gradient = unpack(d_out);
+  const Octet normalised = centred(unpack(in.sum), in.mean, in.inverse_deviation, logical_left);
+  Octet gradient = unpack(in.d_out);
   sums.bias += gradient;
   float2 moments = {0, 0};
   ONMT_EACH_OF_8(i) {
@@ -116,28 +142,34 @@ ONMT_DEVICE void norm_backward_row(const AddNormBackwardArgs& args, const RowTea
     moments.x += gradient[i];
     moments.y += gradient[i] * normalised[i];
   }
-  moments = team_reduce(moments, Sum(), shared_memory<NormBackwardShared>().slots, teams.warps);
-  if (!active) return;
+  moments = team_reduce(moments, Sum(), shared_memory<NormBackwardShared>().slots, seat.team);
+  if (!in.active) return;
 
   const float share = fast_reciprocal(static_cast<float>(args.logical_cols));
   const float shift = args.kind == NormKind::kLayer ? moments.x * share : 0.0F;
   gradient.add_scaled(normalised, -moments.y * share);
-  gradient = centred(gradient, shift, inverse_deviation, logical_left) + unpack(d_sum);
-  store(args.d_residual, row, col, pack<kType>(gradient));
+  gradient = centred(gradient, shift, in.inverse_deviation, logical_left) + unpack(in.d_sum);
+  store(args.d_residual, in.row, col, pack<kType>(gradient));
   gradient = dropout(gradient);
   sums.branch_bias += gradient;
-  if (args.d_branch) store(args.d_branch, row, col, pack<kType>(gradient));
+  if (args.d_branch) store(args.d_branch, in.row, col, pack<kType>(gradient));
 }
 
-// Each block is a slab of the parameter gradients' sums.
+// Each block is a slab of the parameter gradients' sums. The sums leave room for only one block on
+// a multiprocessor, so the next row is fetched while this one is worked on.
 template <DType kType>
-ONMT_KERNEL(kNormThreads, kType == DType::kF32 ? 1 : 2)
+ONMT_KERNEL(kNormThreads, 1)
 add_norm_backward_kernel(AddNormBackwardArgs args, RowTeams teams, Matrix partials) {
+  const TeamSeat seat = own_seat(teams);
   NormGradientSums sums;
   const int step = static_cast<int>(grid_blocks().x) * teams.count;
+  const Octet gain = unpack(fetch<kType>(args.gain, 0, seat.col, seat.col < args.sum.cols));
+  NormRow<kType> current(args, seat.first_row, seat.col);
 #pragma unroll 1
-  for (int done = 0; done + block_x() * teams.count < args.sum.rows; done += step) {
-    norm_backward_row<kType>(args, teams, done + teams.first_row(), sums);
+  for (int first = block_x() * teams.count; first < args.sum.rows; first += step) {
+    const NormRow<kType> next(args, current.row + step, seat.col);
+    norm_backward_row(args, seat, current, gain, sums);
+    current = next;
   }
   const auto store_partials = [&](const Octet& octet, int part) {
     const int cols = args.sum.cols;

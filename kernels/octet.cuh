@@ -22,7 +22,10 @@ inline constexpr float kInfinity = __builtin_huge_valf();
    : (dtype) == DType::kF16 ? &kernel<DType::kF16> \
                             : &kernel<DType::kBF16>)
 
-#define ONMT_EACH_OF_8(index) _Pragma("unroll") for (int index = 0; (index) < kOctet; ++(index))
+// Loops that index registers, and so must be unrolled.
+#define ONMT_UNROLLED(index, count) \
+  _Pragma("unroll") for (int index = 0; (index) < (count); ++(index))
+#define ONMT_EACH_OF_8(index) ONMT_UNROLLED(index, kOctet)
 
 struct alignas(16) Octet {
   float value[kOctet] = {};

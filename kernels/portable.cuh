@@ -58,6 +58,11 @@ void launch(const char* /*name*/, void (*kernel)(Params...), const Geometry& geo
 ONMT_DEVICE int thread_index() {
   return static_cast<int>(threadIdx.x);
 }
+// The shuffle tells the compiler that the lanes agree, which frees their registers of whatever is
+// derived from it. All 32 lanes must call it.
+ONMT_DEVICE int uniform_warp_index() {
+  return __shfl_sync(0xFFFFFFFFU, thread_index() / kWarpSize, 0);
+}
 ONMT_DEVICE int block_threads() {
   return static_cast<int>(blockDim.x);
 }
@@ -163,6 +168,9 @@ ONMT_DEVICE float fast_reciprocal(float value) {
   float reciprocal;
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(value));
   return reciprocal;
+}
+ONMT_DEVICE float fast_inverse_root(float value) {
+  return rsqrtf(value);
 }
 // {cos, sin} of 2 pi * turns.
 ONMT_DEVICE float2 unit_circle(float turns) {

@@ -7,7 +7,7 @@
 namespace onmt::kernels {
 
 ONMT_DEVICE int lane_index() {
-  return thread_index() % kWarpSize;
+  return thread_index() & (kWarpSize - 1);
 }
 ONMT_DEVICE int warp_index() {
   return thread_index() / kWarpSize;
@@ -67,26 +67,30 @@ struct ReduceSlots {
   Words4 slot[32];
 };
 
-// Combines teams of `warps` neighbouring warps. The whole block must call it.
+struct WarpTeam {
+  int first;
+  int warps;  // the same in every team of a block
+};
+
+// Combines the threads of each team. The whole block must call it.
 template <typename T, typename Combine>
-ONMT_DEVICE T team_reduce(T value, Combine combine, ReduceSlots& shared, int warps) {
+ONMT_DEVICE T team_reduce(T value, Combine combine, ReduceSlots& shared, WarpTeam team) {
   static_assert(sizeof(T) <= sizeof(Words4));
   value = warp_reduce(value, combine);
-  if (warps == 1) return value;
+  if (team.warps == 1) return value;
   T* slots = reinterpret_cast<T*>(shared.slot);
   if (lane_index() == 0) slots[warp_index()] = value;
   sync_block();
-  const T* team = slots + warp_index() / warps * warps;
-  value = team[0];
+  value = slots[team.first];
 #pragma unroll 1
-  for (int warp = 1; warp < warps; ++warp) value = combine(value, team[warp]);
+  for (int warp = 1; warp < team.warps; ++warp) value = combine(value, slots[team.first + warp]);
   sync_block();
   return value;
 }
 
 template <typename T, typename Combine>
 ONMT_DEVICE T block_reduce(T value, Combine combine, ReduceSlots& shared) {
-  return team_reduce(value, combine, shared, block_threads() / kWarpSize);
+  return team_reduce(value, combine, shared, {0, block_threads() / kWarpSize});
 }
 
 // A softmax denominator gathered in one pass, in base 2 (Milakov and Gimelshein 2018).

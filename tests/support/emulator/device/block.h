@@ -1,9 +1,8 @@
 #pragma once
 
-#include <vector_types.h>
-
 #include <cstddef>
-#include <cstdint>
+
+#include "support/emulator/device/launch.h"
 
 // What a thread of a running kernel can ask of the virtual GPU.
 namespace onmt::emulator {
@@ -27,7 +26,7 @@ struct RunningThread {
   int architecture = 0;
   void* shared = nullptr;
   std::size_t shared_bytes = 0;
-  std::size_t wide_accesses = 0;  // 16-byte loads and stores of the grid so far
+  AccessObserver observer = nullptr;
 };
 
 // The scheduler rewrites it at every switch between threads.

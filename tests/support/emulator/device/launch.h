@@ -23,9 +23,13 @@ struct KernelLaunch {
 
 enum class ThreadOrder : unsigned char { kForward, kReverse };
 
+// Is told of every 16-byte access to global memory.
+using AccessObserver = void (*)(const void* address, bool is_store);
+
 struct GridOptions {
   int architecture = 90;                      // 75 for sm_75, and so on
   ThreadOrder order = ThreadOrder::kForward;  // of blocks, warps and lanes
+  AccessObserver observer = nullptr;
 };
 
 // A kernel broke a rule of the hardware: a divergent barrier, a misaligned access, ...

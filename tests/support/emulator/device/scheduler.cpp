@@ -71,7 +71,14 @@ class Scheduler {
     // Of the exact size, so that AddressSanitizer sees an overrun.
     std::vector<unsigned char> shared(launch.shared_bytes);
     const dim3 blocks = launch.blocks;
-    running = {0, launch.threads, {}, blocks, options.architecture, shared.data(), shared.size()};
+    running = {0,
+               launch.threads,
+               {},
+               blocks,
+               options.architecture,
+               shared.data(),
+               shared.size(),
+               options.observer};
     const std::size_t count = std::size_t{blocks.x} * blocks.y * blocks.z;
     for (std::size_t turn = 0; turn < count; ++turn) {
       const std::size_t block = reverse_ ? count - 1 - turn : turn;

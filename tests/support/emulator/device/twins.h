@@ -63,6 +63,11 @@ inline void sync_warp(CallSite site = CallSite::here()) {
   emulator::warp_instruction([](void* const*) {}, nullptr, site);
 }
 
+inline int uniform_warp_index(CallSite site = CallSite::here()) {
+  sync_warp(site);
+  return thread_index() / kWarpSize;
+}
+
 template <typename T>
 T shuffle_xor(T value, int mask, CallSite site = CallSite::here()) {
   struct Operands {
@@ -80,18 +85,18 @@ T shuffle_xor(T value, int mask, CallSite site = CallSite::here()) {
   return own.received;
 }
 
-inline void note_wide_access(const void* address, CallSite site) {
+inline void note_wide_access(const void* address, bool is_store, CallSite site) {
   if (std::bit_cast<std::uintptr_t>(address) % sizeof(Words4) != 0) {
     emulator::fault("a 16-byte access is misaligned", site);
   }
-  ++emulator::running.wide_accesses;
+  if (emulator::running.observer != nullptr) emulator::running.observer(address, is_store);
 }
 inline Words4 load16(const void* address, CallSite site = CallSite::here()) {
-  note_wide_access(address, site);
+  note_wide_access(address, false, site);
   return *static_cast<const Words4*>(address);
 }
 inline void store16(void* address, const Words4& words, CallSite site = CallSite::here()) {
-  note_wide_access(address, site);
+  note_wide_access(address, true, site);
   *static_cast<Words4*>(address) = words;
 }
 
@@ -122,6 +127,9 @@ inline float fast_exp2(float exponent) {
 }
 inline float fast_reciprocal(float value) {
   return 1 / value;
+}
+inline float fast_inverse_root(float value) {
+  return 1 / std::sqrt(value);
 }
 inline float2 unit_circle(float turns) {
   const double angle = 2 * M_PI * turns;
