@@ -22,6 +22,8 @@ void DeviceOptions::declare(OptionTable& table, DeviceUse purpose) {
   table.add_enum("attention_backend", &attention_backend, {"auto", "native", "cudnn"},
                  "Whose attention kernels run on a GPU.");
   table.add("cuda_graphs", &cuda_graphs, "Replay repeated GPU work as CUDA graphs.");
+  table.add("gemm_epilogues", &gemm_epilogues,
+            "Let cuBLASLt add biases and sum their gradients inside its GEMMs.");
   if (use == DeviceUse::kInference) {
     table.add("gpu", &gpu, "One GPU, counted from 0; -1 is the CPU.").range(-1, 65535);
     return;

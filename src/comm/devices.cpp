@@ -100,6 +100,7 @@ struct Devices::State {
                               .precision = precision,
                               .memory_limit = memory.on(card),
                               .graphs = options.cuda_graphs,
+                              .epilogues = options.gemm_epilogues,
                               .attention = options.attention_backend});
   }
 

@@ -39,6 +39,10 @@ GpuInventory list_gpus();
 // driver and the libraries. It must precede every other CUDA call. Throws DeviceError.
 void claim_gpus(const std::vector<GpuCard>& cards, bool with_collectives);
 
+// Throws DeviceError if cuBLASLt, or NCCL when it is wanted, cannot be loaded. It creates no
+// context.
+void check_gpu_libraries(bool with_collectives);
+
 enum class AttentionProvider : std::uint8_t { kAuto, kNative, kCudnn };
 
 struct CudaOptions {
@@ -47,6 +51,8 @@ struct CudaOptions {
   Precision precision = Precision::kFp32;
   std::size_t memory_limit = 0;  // context included; 0 for all that is free
   bool graphs = true;
+  bool epilogues = true;  // bias and its gradient inside the GEMM, where cuBLASLt can
+  std::size_t logit_chunk_bytes = std::size_t{256} << 20;
   AttentionProvider attention = AttentionProvider::kAuto;
 };
 
@@ -75,6 +81,13 @@ class GpuBackend : public Backend {
   // How many of the sums started so far the card has got to. It tells which rank is stuck.
   virtual std::uint32_t sums_reached() = 0;
 };
+
+// What -gpu_memory sets aside for the CUDA context and the libraries' code on a card. It is an
+// estimate, since NVML cannot tell one process's share from inside a container.
+constexpr std::size_t context_allowance(int arch) {
+  if (arch < 80) return std::size_t{384} << 20;
+  return std::size_t{arch < 90 ? 576U : 832U} << 20;
+}
 
 // Throws DeviceError if the card cannot be used, or not with this precision.
 std::unique_ptr<GpuBackend> make_cuda_backend(const CudaOptions& options);

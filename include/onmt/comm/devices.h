@@ -32,6 +32,7 @@ struct DeviceOptions {
   bool fp32_allreduce = false;
   AttentionProvider attention_backend = AttentionProvider::kAuto;
   bool cuda_graphs = true;
+  bool gemm_epilogues = true;
 
   void declare(OptionTable& table, DeviceUse purpose);
 };

@@ -11,9 +11,15 @@ constexpr const char* kCpuOnly =
 
 }  // namespace
 
-GpuInventory list_gpus() { return {.problem = kCpuOnly}; }
+GpuInventory list_gpus() {
+  return {.problem = kCpuOnly};
+}
 
 void claim_gpus(const std::vector<GpuCard>& /*cards*/, bool /*with_collectives*/) {
+  throw DeviceError(kCpuOnly);
+}
+
+void check_gpu_libraries(bool /*with_collectives*/) {
   throw DeviceError(kCpuOnly);
 }
 

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "backend/cuda/libraries.h"
+#include "backend/cuda/memory.h"
+#include "backend/cuda/queue.h"
+
+namespace onmt::cuda {
+
+std::string new_nccl_id();
+
+// One card's NCCL communicator and the stream on which its sums overlap the compute stream. NCCL
+// has no deadline of its own, so it runs in non-blocking mode and every wait polls.
+class Collectives {
+ public:
+  // `narrow` sends gradients as bf16: it has fp32's range, so no loss scale can overflow it.
+  Collectives(const GpuGroup& group, bool narrow, DeviceMemory& memory);
+
+  void start_sum(const Span& gradients, cudaStream_t compute);
+  void finish_sums(cudaStream_t compute);
+  std::uint32_t sums_reached();
+  // A WaitMonitor: it throws if the group's monitor does, or if NCCL has failed.
+  void watch(double waited) const;
+  // Ends the sums that are under way. Only the destructor may follow.
+  void abort() { communicator_.reset(); }
+
+ private:
+  void all_reduce(const Span& values);
+  ncclResult_t state() const;
+  void complete(ncclResult_t status, const char* doing) const;
+  void expect(ncclResult_t status, const char* doing) const;
+
+  Nccl api_;
+  WaitMonitor monitor_;
+  Queue queue_{Queue::Priority::kHigh};
+  Span wire_;    // staging for narrowed gradients; absent in fp32
+  Marks ready_;  // in the compute stream, one per sum
+  Marks done_;
+  std::uint64_t reached_ = 0;
+  std::unique_ptr<ncclComm, decltype(&ncclCommAbort)> communicator_;
+};
+
+}  // namespace onmt::cuda

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "onmt/backend/backend.h"
+
+namespace onmt::cuda {
+
+// The allocations on the current card, within a hard limit. What is left is freed at the end.
+class DeviceMemory {
+ public:
+  // `user_limit` is -gpu_memory in bytes, or 0. Throws DeviceError if the card is full.
+  DeviceMemory(std::string label, std::size_t user_limit, int arch);
+  ~DeviceMemory();
+  DeviceMemory(const DeviceMemory&) = delete;
+  DeviceMemory& operator=(const DeviceMemory&) = delete;
+
+  const MemoryUse& use() const { return use_; }
+  // Lowers the limit by what a library or the driver allocates for us, unseen.
+  void set_aside(std::size_t bytes);
+
+  void* allocate(std::size_t bytes);
+  void* allocate_pinned(std::size_t bytes);
+  // Freeing waits for the whole card, which cannot be done while recording or while a collective
+  // may hang. So memory of either kind is first retired, and freed when the caller knows it safe.
+  void retire(void* memory) { retired_.push_back(memory); }
+  bool has_retired() const { return !retired_.empty(); }
+  void free_retired();
+
+ private:
+  struct Block {
+    std::size_t bytes;
+    bool pinned;
+  };
+
+  [[noreturn]] void refuse(std::size_t bytes) const;
+
+  std::string label_;
+  std::size_t user_limit_;
+  std::size_t available_ = 0;  // the limit that the card itself sets
+  std::size_t unseen_ = 0;
+  MemoryUse use_;
+  std::map<void*, Block> blocks_;
+  std::vector<void*> retired_;
+};
+
+}  // namespace onmt::cuda

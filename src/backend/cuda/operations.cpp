@@ -1,0 +1,187 @@
+// The CUDA back end's operations: kernel launches, and the two that are built on GEMMs.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "backend/cuda/cuda_backend.h"
+#include "kernels/launchers.h"
+
+namespace onmt::cuda {
+namespace {
+
+void check_launch() {
+  check(cudaGetLastError(), "launching a kernel");
+}
+
+// As few chunks as fit, of equal size, so that at most two GEMM shapes occur.
+int rows_per_chunk(int rows, int most_rows) {
+  return round_up(ceil_div(rows, ceil_div(rows, most_rows)), kPadMultiple);
+}
+
+}  // namespace
+
+template <typename Args>
+void CudaBackend::launch(void (*kernel)(const Args&, cudaStream_t), const Args& args) {
+  kernel(args, stream());
+  check_launch();
+}
+
+template <typename Args>
+void CudaBackend::launch(void (*kernel)(const Args&, void*, cudaStream_t), const Args& args) {
+  void* scratch = reserve(scratch_, kernels::scratch_bytes(args));
+  kernel(args, scratch, stream());
+  check_launch();
+}
+
+void CudaBackend::embed(const EmbedArgs& args) {
+  launch(kernels::embed, args);
+}
+void CudaBackend::add_norm(const AddNormArgs& args) {
+  launch(kernels::add_norm, args);
+}
+void CudaBackend::activation(const ActivationArgs& args) {
+  launch(kernels::activation, args);
+}
+void CudaBackend::rotary(const RotaryArgs& args) {
+  launch(kernels::rotary, args);
+}
+void CudaBackend::pool(const PoolArgs& args) {
+  launch(kernels::pool, args);
+}
+void CudaBackend::attention(const AttentionArgs& args) {
+  launch(kernels::attention, args);
+}
+void CudaBackend::update(const UpdateArgs& args) {
+  launch(kernels::update, args);
+}
+void CudaBackend::top_k(const TopKArgs& args) {
+  launch(kernels::top_k, args);
+}
+void CudaBackend::sample(const SampleArgs& args) {
+  launch(kernels::sample, args);
+}
+
+void CudaBackend::embed_backward(const EmbedBackwardArgs& args) {
+  launch(kernels::embed_backward, args);
+}
+
+void CudaBackend::add_norm_backward(const AddNormBackwardArgs& args) {
+  launch(kernels::add_norm_backward, args);
+}
+
+void CudaBackend::activation_backward(const ActivationBackwardArgs& args) {
+  launch(kernels::activation_backward, args);
+}
+
+void CudaBackend::attention_backward(const AttentionBackwardArgs& args) {
+  launch(kernels::attention_backward, args);
+}
+
+void CudaBackend::cached_attention(const CachedAttentionArgs& args) {
+  launch(kernels::cached_attention, args);
+}
+
+void CudaBackend::convert(const Span& source, const Span& target) {
+  if (source.size == 0) return;
+  kernels::convert(source, target, stream());
+  check_launch();
+}
+
+void CudaBackend::add_row(const Matrix& values, const Matrix& row) {
+  kernels::add_bias(values, row, stream());
+  check_launch();
+}
+
+void CudaBackend::gemm(const GemmArgs& args) {
+  stream();
+  GemmShape shape = to_column_major(args);
+  const Epilogue wanted = std::exchange(shape.epilogue, Epilogue::kNone);
+  const Matmul::Plan* plain = matmul_.plan(shape);
+  if (plain == nullptr) {
+    throw CudaFailure(fmt::format("cuBLASLt has no algorithm for a {} x {} x {} product in {}",
+                                  shape.n(), shape.m(), shape.k(), name_of(shape.a.dtype)));
+  }
+  shape.epilogue = wanted;
+  const bool try_fused = wanted != Epilogue::kNone && options_.epilogues;
+  const Matmul::Plan* fused = try_fused ? matmul_.plan(shape) : nullptr;
+  Matmul::Operands operands{args.b.data, args.a.data, args.c.data, args.accumulate};
+
+  // An epilogue saves less than leaving the Tensor Cores would cost.
+  if (fused == nullptr || (plain->on_tensor_cores && !fused->on_tensor_cores)) {
+    matmul_.run(*plain, operands);
+    count_work(shape, *plain);
+    if (args.bias) add_row(args.c, args.bias);
+    if (args.a_column_sums) launch(kernels::column_sums, {args.a, args.a_column_sums});
+    return;
+  }
+  // cuBLASLt overwrites a bias gradient, and ours is added to.
+  Matrix sums = args.a_column_sums;
+  if (sums) sums.data = reserve(scratch_, sums.cols * sizeof(float));
+  operands.epilogue_vector = sums ? sums.data : args.bias.data;
+  matmul_.run(*fused, operands);
+  count_work(shape, *fused);
+  if (sums) add_row(args.a_column_sums, sums);
+}
+
+void CudaBackend::count_work(const GemmShape& shape, const Matmul::Plan& plan) {
+  const double flops = 2.0 * shape.m() * shape.n() * shape.k();
+  work_.flops += flops;
+  if (plan.on_tensor_cores) {
+    work_.tensor_core_flops += flops;
+  } else if (work_.first_without_tensor_cores.empty()) {
+    work_.first_without_tensor_cores = fmt::format(
+        "{} x {} x {} in {}: {}", shape.n(), shape.m(), shape.k(), name_of(shape.a.dtype),
+        shape.a.dtype == DType::kF32
+            ? "Tensor Cores need fp16 or bf16"
+            : "cuBLASLt offers no Tensor Core algorithm for it; a larger batch may get one");
+  }
+}
+
+void CudaBackend::output_loss(const OutputLossArgs& args) {
+  const int rows = args.hidden.rows;
+  const int width = args.weight.rows;
+  const std::size_t row_bytes = width * size_of(info_.dtype);
+  const auto fitting = static_cast<int>(options_.logit_chunk_bytes / row_bytes);
+  const int most_rows = std::max(fitting / kPadMultiple, 1) * kPadMultiple;
+  const int chunk_rows = rows_per_chunk(rows, most_rows);
+
+  const std::size_t logit_bytes = round_up(std::min(rows, most_rows) * row_bytes, std::size_t{256});
+  void* memory = reserve(logits_, logit_bytes + rows * sizeof(kernels::RowLoss));
+  auto* row_losses =
+      reinterpret_cast<kernels::RowLoss*>(static_cast<std::byte*>(memory) + logit_bytes);
+
+  for (int first = 0; first < rows; first += chunk_rows) {
+    const int count = std::min(chunk_rows, rows - first);
+    const Matrix hidden = args.hidden.row_range(first, count);
+    const Matrix logits{memory, info_.dtype, count, width, width};
+    gemm({.a = hidden, .b = args.weight, .c = logits, .transpose_b = true, .bias = args.bias});
+    launch(kernels::cross_entropy,
+           {.logits = logits,
+            .classes = args.classes,
+            .targets = args.targets + first,
+            .smoothing = args.smoothing,
+            .log_probs = args.log_probs == nullptr ? nullptr : args.log_probs + first,
+            .row_losses = row_losses + first,
+            .step = args.step,
+            .state = args.state});
+    // From here on `logits` holds their gradient.
+    if (args.d_hidden) {
+      gemm({.a = logits, .b = args.weight, .c = args.d_hidden.row_range(first, count)});
+    }
+    if (args.d_weight) {
+      gemm({.a = logits,
+            .b = hidden,
+            .c = args.d_weight,
+            .transpose_a = true,
+            .accumulate = true,
+            .a_column_sums = args.d_bias});
+    } else if (args.d_bias) {
+      launch(kernels::column_sums, {logits, args.d_bias});
+    }
+  }
+  if (args.totals == nullptr) return;
+  kernels::add_loss_totals(row_losses, rows, args.totals, stream());
+  check_launch();
+}
+
+}  // namespace onmt::cuda

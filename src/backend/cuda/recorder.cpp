@@ -1,0 +1,119 @@
+#include "backend/cuda/recorder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "onmt/base/log.h"
+
+namespace onmt::cuda {
+
+void Recorder::replay(const std::string& key, const std::function<void()>& body) {
+  if (max_nodes_ == 0 || active_) return body();
+  active_ = true;
+  const std::unique_ptr<bool, void (*)(bool*)> ending(&active_, [](bool* flag) { *flag = false; });
+
+  std::shared_ptr<Recording> recording;
+  if (const auto found = recordings_.find(key); found != recordings_.end()) {
+    recording = found->second;
+  } else {
+    const std::uint64_t generation = generation_;
+    recording = record(body);
+    if (!recording) return body();
+    // If memory moved meanwhile, the old blocks last for this one launch.
+    if (generation == generation_) keep(key, recording);
+  }
+  play(*recording);
+}
+
+void Recorder::interlude(const std::function<void()>& action) {
+  if (!capturing()) return action();
+  end_segment(action);
+  begin_segment();
+}
+
+void Recorder::forget() {
+  recordings_.clear();
+  nodes_ = 0;
+  ++generation_;
+}
+
+std::shared_ptr<Recorder::Recording> Recorder::record(const std::function<void()>& body) {
+  auto recording = std::make_shared<Recording>();
+  const double flops = std::exchange(work_.flops, 0);
+  const double tensor_core_flops = std::exchange(work_.tensor_core_flops, 0);
+  const auto finish = [&] {
+    capturing_ = nullptr;
+    recording->flops = std::exchange(work_.flops, flops);
+    recording->tensor_core_flops = std::exchange(work_.tensor_core_flops, tensor_core_flops);
+  };
+  try {
+    capturing_ = recording.get();
+    begin_segment();
+    body();
+    end_segment({});
+  } catch (const CudaFailure& failure) {
+    finish();
+    abandon_capture();
+    log::warning(fmt::format("Running without CUDA graphs, which is slower: {}", failure.what()));
+    max_nodes_ = 0;
+    forget();
+    return nullptr;
+  } catch (...) {
+    finish();
+    abandon_capture();
+    throw;
+  }
+  finish();
+  return recording;
+}
+
+void Recorder::begin_segment() {
+  // The relaxed mode lets scratch and arenas grow, and leaves other cards' threads alone.
+  check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed), "capturing a graph");
+}
+
+void Recorder::end_segment(const std::function<void()>& then) {
+  cudaGraph_t graph = nullptr;
+  check(cudaStreamEndCapture(stream_, &graph), "capturing a graph");
+  const Owned<cudaGraph_t, cudaGraphDestroy> owned(graph);
+  std::size_t nodes = 0;
+  check(cudaGraphGetNodes(graph, nullptr, &nodes), "capturing a graph");
+  cudaGraphExec_t executable = nullptr;
+  if (nodes > 0) check(cudaGraphInstantiateWithFlags(&executable, graph, 0), "building a graph");
+  capturing_->segments.push_back({decltype(Segment::graph)(executable), then});
+  capturing_->nodes += nodes;
+}
+
+void Recorder::abandon_capture() {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  cudaStreamIsCapturing(stream_, &status);
+  cudaGraph_t graph = nullptr;
+  if (status != cudaStreamCaptureStatusNone) cudaStreamEndCapture(stream_, &graph);
+  if (graph != nullptr) cudaGraphDestroy(graph);
+  cudaGetLastError();
+}
+
+void Recorder::keep(const std::string& key, const std::shared_ptr<Recording>& recording) {
+  while (!recordings_.empty() && nodes_ + recording->nodes > max_nodes_) {
+    const auto oldest = std::ranges::min_element(
+        recordings_, {}, [](const auto& entry) { return entry.second->last_used; });
+    nodes_ -= oldest->second->nodes;
+    recordings_.erase(oldest);
+  }
+  nodes_ += recording->nodes;
+  recordings_[key] = recording;
+}
+
+void Recorder::play(Recording& recording) {
+  recording.last_used = ++plays_;
+  for (const Segment& segment : recording.segments) {
+    if (segment.graph) check(cudaGraphLaunch(segment.graph.get(), stream_), "launching a graph");
+    if (segment.then) segment.then();
+  }
+  work_.flops += recording.flops;
+  work_.tensor_core_flops += recording.tensor_core_flops;
+}
+
+}  // namespace onmt::cuda

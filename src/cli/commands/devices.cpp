@@ -1,0 +1,40 @@
+#include <fmt/core.h>
+
+#include "cli/command.h"
+#include "onmt/comm/device_report.h"
+
+namespace onmt {
+namespace {
+
+class DevicesCommand final : public Command {
+ public:
+  CommandHelp help() const override {
+    return {"List the GPUs that -gpuid accepts, or say why there are none",
+            "onmt devices\n"
+            "onmt devices -gpuid 2,4    # test these cards, as a job script's first line"};
+  }
+
+  void declare(OptionTable& table) override {
+    table.group("Output");
+    table.add("json", &json_, "Print JSON instead of a table.");
+    devices_.declare(table, DeviceUse::kTraining);
+  }
+
+  ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
+    const DeviceReport report = examine_devices(devices_);
+    fmt::print("{}", json_ ? report.json() : report.text());
+    return ExitStatus::kFinished;
+  }
+
+ private:
+  DeviceOptions devices_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_devices_command() {
+  return std::make_unique<DevicesCommand>();
+}
+
+}  // namespace onmt
