@@ -218,12 +218,12 @@ Settings read_config(const std::string& path) {
   return settings;
 }
 
-std::string format_config(const OptionTable& table) {
+std::string format_config(const OptionTable& table, Words left_out) {
+  left_out.insert(left_out.end(), {"config", "save_config"});
   YAML::Emitter out;
   out << YAML::BeginMap;
   for (const Option& option : table.options()) {
-    const bool names_a_config = option.name() == "config" || option.name() == "save_config";
-    if (!table.given(option.name()) || names_a_config) continue;
+    if (!table.given(option.name()) || std::ranges::count(left_out, option.name()) > 0) continue;
     out << option.name();
     if (option.is_list()) out << YAML::Flow << YAML::BeginSeq;
     for (const std::string& word : option.value()) out << word;

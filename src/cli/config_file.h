@@ -12,6 +12,6 @@ Settings read_config(const std::string& path);
 
 // YAML that gives the same values when read with -config. It has only the options that the user
 // chose, because a default that is spelt out would override a preset.
-std::string format_config(const OptionTable& table);
+std::string format_config(const OptionTable& table, Words left_out = {});
 
 }  // namespace onmt

@@ -75,6 +75,10 @@ std::unique_ptr<Backend> make_backend(const Settings& settings,
 
 namespace onmt {
 
+bool cpu_has_bf16() {
+  return cpu::has_dot_instruction(cpu::best_instruction_set(), Precision::kBf16);
+}
+
 std::vector<std::unique_ptr<Backend>> make_cpu_backends(std::span<const int> threads_each,
                                                         Precision precision) {
   const cpu::InstructionSet instruction_set = cpu::best_instruction_set();

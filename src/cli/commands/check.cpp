@@ -1,0 +1,42 @@
+#include "onmt/train/check.h"
+
+#include <fmt/core.h>
+
+#include "cli/command.h"
+#include "onmt/base/log.h"
+
+namespace onmt {
+namespace {
+
+class CheckCommand : public Command {
+ public:
+  CommandHelp help() const override {
+    return {"Find what would stop a training run, and its memory and disk, without a GPU",
+            "onmt check -config ende.yaml -gpuid 1,2 -model_dtype fp16 && sbatch train.sbatch"};
+  }
+
+  void declare(OptionTable& table) override {
+    table.group("Result");
+    table.add("json", &json_, "Print the result as JSON.");
+    options_.declare(table);
+  }
+
+  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+    const CheckReport report = check_training(options_, table);
+    for (const std::string& error : report.errors) log::error(error);
+    fmt::print("{}", json_ ? report.json() : report.text());
+    return report.errors.empty() ? ExitStatus::kFinished : ExitStatus::kBadInput;
+  }
+
+ private:
+  TrainOptions options_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_check_command() {
+  return std::make_unique<CheckCommand>();
+}
+
+}  // namespace onmt

@@ -1,0 +1,60 @@
+#include "onmt/train/tune.h"
+
+#include <fmt/core.h>
+
+#include <optional>
+
+#include "cli/command.h"
+#include "cli/config_file.h"
+#include "onmt/base/files.h"
+#include "onmt/base/log.h"
+
+namespace onmt {
+namespace {
+
+class TuneCommand : public Command {
+ public:
+  CommandHelp help() const override {
+    return {"Find the fastest settings for a training run, and write them as a config",
+            "onmt tune -config ende.yaml -gpuid 1,2 -budget 3m -tuned_config fast.yaml\n"
+            "onmt-train -config fast.yaml"};
+  }
+
+  void declare(OptionTable& table) override {
+    table.group("Tuning");
+    table.add("budget", &budget_, "About how long to take, such as 90s or 5m.");
+    table.add("tuned_config", &path_, "Write the config to this file instead of stdout.");
+    options_.declare(table);
+  }
+
+  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+    const double seconds = parse_duration("budget", budget_);
+    // Opened first, so that a bad path does not waste the trials.
+    std::optional<AtomicFile> file;
+    if (!path_.empty()) file.emplace(path_);
+    Words left_out = tune_training(options_, table, seconds);
+    left_out.insert(left_out.end(), {"budget", "tuned_config"});
+    const std::string config = format_config(table, left_out);
+    if (!file) {
+      fmt::print("{}", config);
+      return ExitStatus::kFinished;
+    }
+    file->write(config);
+    file->commit();
+    log::info("Wrote the options to " + path_);
+    return ExitStatus::kFinished;
+  }
+
+ private:
+  TrainOptions options_;
+  std::string budget_ = "2m";
+  std::string path_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_tune_command() {
+  return std::make_unique<TuneCommand>();
+}
+
+}  // namespace onmt

@@ -1,0 +1,146 @@
+#include "onmt/train/check.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "onmt/base/error.h"
+#include "train/summary.h"
+
+namespace onmt {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The folder in which the run's folder would be made, or that folder itself.
+fs::path nearest_existing_folder(const std::string& prefix) {
+  fs::path folder = fs::absolute(prefix).parent_path();
+  std::error_code unreadable;
+  while (!fs::exists(folder, unreadable) && folder.has_relative_path()) {
+    folder = folder.parent_path();
+  }
+  return folder;
+}
+
+void check_output_folder(const RunOptions& run, CheckReport& report) {
+  const fs::path folder = nearest_existing_folder(run.save_model);
+  if (!fs::is_directory(folder) || access(folder.c_str(), W_OK | X_OK) != 0) {
+    report.errors.push_back(
+        fmt::format("-save_model {}: {} is not a folder that can be written to; choose another",
+                    run.save_model, folder.string()));
+    return;
+  }
+  report.free_disk_bytes = static_cast<std::int64_t>(fs::space(folder).available);
+}
+
+void estimate_disk(const Job& job, CheckReport& report) {
+  const TrainOptions& options = job.options;
+  const RunOptions& run = options.run;
+  const int copies_of_weights =
+      1 + (options.optimizer.uses_adam() ? 2 : 0) + (options.learning.average_decay > 0 ? 1 : 0);
+  report.checkpoint_bytes = report.parameters * copies_of_weights * std::int64_t{sizeof(float)};
+
+  std::int64_t kept =
+      run.save_checkpoint_steps > 0 ? ceil_div(run.train_steps, run.save_checkpoint_steps) : 1;
+  if (run.keep_checkpoint > 0 && (kept == 0 || kept > run.keep_checkpoint)) {
+    kept = run.keep_checkpoint;
+  }
+  if (run.save_format == SaveFormat::kPytorch) kept *= 2;
+  // The best, and the one that is being written.
+  const std::int64_t files = run.keep_checkpoint == 0 ? 0 : kept + 2;
+  report.disk_bytes = files * report.checkpoint_bytes + report.survey.cache_bytes;
+
+  const bool is_new_run = job.start_kind != StartKind::kResumed;
+  if (is_new_run && report.free_disk_bytes > 0 && report.disk_bytes > report.free_disk_bytes) {
+    report.errors.push_back(fmt::format(
+        "the run would write {} and -save_model's disk has {} free; lower -keep_checkpoint",
+        spelled_bytes(report.disk_bytes), spelled_bytes(report.free_disk_bytes)));
+  }
+}
+
+void estimate_memory(const Job& job, const DeviceRequest& request, CheckReport& report) {
+  const Precision precision = request.on_gpu ? job.options.run.model_dtype : Precision::kFp32;
+  const DeviceInfo device{.name = request.on_gpu ? "each GPU" : "the CPU",
+                          .is_gpu = request.on_gpu,
+                          .dtype = precision == Precision::kFp16   ? DType::kF16
+                                   : precision == Precision::kBf16 ? DType::kBF16
+                                                                   : DType::kF32};
+  const MemoryPlan plan = plan_memory(
+      job, device, request.world_size,
+      request.memory_limit > 0 ? request.memory_limit : std::numeric_limits<std::size_t>::max());
+  report.description = describe_job(job, plan);
+  if (request.on_gpu) report.description.push_back(describe_padding(job.options.model));
+  report.device_bytes = static_cast<std::int64_t>(plan.bytes());
+  // A checkpoint is copied to the host, so that training can go on while it is written.
+  report.host_bytes = report.survey.loader_bytes + report.checkpoint_bytes +
+                      (request.on_gpu ? 0 : report.device_bytes);
+}
+
+}  // namespace
+
+CheckReport check_training(TrainOptions& options, OptionTable& table) {
+  CheckReport report;
+  // Goes on past a problem where what follows does not depend on it.
+  const auto passes = [&](const auto& step) {
+    try {
+      step();
+      return true;
+    } catch (const Error& error) {
+      if (error.status() == ExitStatus::kFailed) throw;
+      report.errors.emplace_back(error.what());
+      return false;
+    }
+  };
+  passes([&] { options.normalize(table); });
+  DeviceRequest request;
+  passes([&] { request = describe_request(options.devices); });
+  check_output_folder(options.run, report);
+
+  Job job{options, table};
+  if (!passes([&] { prepare_job(job, request, JobRole::kObserver); })) return report;
+  if (job.start_kind == StartKind::kResumed) report.resumes_after_step = job.start.training.step;
+  report.parameters = static_cast<std::int64_t>(job.model->store().logical_size());
+  passes([&] { report.survey = survey_corpora(job.corpora, job.codec, options.data.batch); });
+  std::ranges::copy(report.survey.errors, std::back_inserter(report.errors));
+  estimate_disk(job, report);
+  passes([&] { estimate_memory(job, request, report); });
+  return report;
+}
+
+std::string CheckReport::text() const {
+  std::string text = survey.text();
+  for (const std::string& line : description) text += line + '\n';
+  if (resumes_after_step >= 0) {
+    text += fmt::format("The run would continue after step {}\n", resumes_after_step);
+  }
+  if (device_bytes > 0) {
+    text += fmt::format("Memory needed: about {} per device, and {} on the host in all\n",
+                        spelled_bytes(device_bytes), spelled_bytes(host_bytes));
+    text += fmt::format("Disk needed: about {}, at {} per checkpoint; {} is free\n",
+                        spelled_bytes(disk_bytes), spelled_bytes(checkpoint_bytes),
+                        spelled_bytes(free_disk_bytes));
+  }
+  return text + (errors.empty() ? "Nothing found that would stop the run\n"
+                                : fmt::format("{} problem(s) would stop the run\n", errors.size()));
+}
+
+std::string CheckReport::json() const {
+  nlohmann::ordered_json object = {{"ok", errors.empty()}, {"errors", errors}};
+  if (parameters > 0) {
+    object.update({{"parameters", parameters},
+                   {"device_bytes", device_bytes},
+                   {"host_bytes", host_bytes},
+                   {"checkpoint_bytes", checkpoint_bytes},
+                   {"disk_bytes", disk_bytes},
+                   {"free_disk_bytes", free_disk_bytes},
+                   {"data", nlohmann::ordered_json::parse(survey.json())}});
+  }
+  if (resumes_after_step >= 0) object["resumes_after_step"] = resumes_after_step;
+  return object.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace onmt
