@@ -7,6 +7,7 @@
 
 #include "onmt/base/error.h"
 #include "onmt/text/utf8.h"
+#include "text/onmttok_word.h"
 #include "text/spm_spec.h"
 #include "text/unicode.h"
 
@@ -17,9 +18,12 @@ constexpr int kNoMerge = std::numeric_limits<int>::max();
 
 std::vector<int> unit_ends(std::string_view word, BpeUnits units) {
   std::vector<int> ends;
+  int escaped = 0;  // characters still to come of an escape
   for (std::string_view rest = word; !rest.empty();) {
-    const bool mark = is_mark(pop_character(rest));
-    if (mark && units == BpeUnits::kCharactersWithMarks && !ends.empty()) ends.pop_back();
+    const bool escapes = escaped == 0 && rest.starts_with(onmttok::kEscape);
+    const bool joins = is_mark(pop_character(rest)) || escaped > 0;
+    if (joins && units == BpeUnits::kCharactersWithMarks && !ends.empty()) ends.pop_back();
+    escaped = escapes ? onmttok::kEscapeDigits : std::max(escaped - 1, 0);
     ends.push_back(static_cast<int>(word.size() - rest.size()));
   }
   return ends;

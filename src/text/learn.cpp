@@ -119,11 +119,16 @@ std::vector<SpmSpec::Piece> learn_unigram_pieces(std::span<const std::string> se
   SentenceList list(sentences);
   std::string model;
   // The thread count is fixed because it changes the order of sums.
-  const sentencepiece::util::Status status = sentencepiece::SentencePieceTrainer::Train(
-      fmt::format("--minloglevel=2 --model_type=unigram --vocab_size={} --hard_vocab_limit=false "
-                  "--bos_id=-1 --eos_id=-1 --normalization_rule_name=identity --num_threads=8",
-                  count + 1),
-      &list, &model);
+  const sentencepiece::util::Status status =
+      sentencepiece::SentencePieceTrainer::Train({{"minloglevel", "2"},
+                                                  {"model_type", "unigram"},
+                                                  {"vocab_size", std::to_string(count + 1)},
+                                                  {"hard_vocab_limit", "false"},
+                                                  {"bos_id", "-1"},
+                                                  {"eos_id", "-1"},
+                                                  {"normalization_rule_name", "identity"},
+                                                  {"num_threads", "8"}},
+                                                 &list, &model);
   SpmSpec spec;
   if (!status.ok() || !spec.parse(model)) {
     throw UserError(

@@ -11,22 +11,22 @@ namespace {
 
 using onmttok::CaseMark;
 using onmttok::Casing;
+using onmttok::kEscape;
+using onmttok::kEscapeDigits;
 
 std::string unescape(std::string_view text) {
-  constexpr std::size_t kDigits = 4;
   std::string plain;
-  for (std::size_t at = text.find(onmttok::kEscape); at != std::string_view::npos;
-       at = text.find(onmttok::kEscape)) {
+  for (std::size_t at = text.find(kEscape); at != std::string_view::npos; at = text.find(kEscape)) {
     plain += text.substr(0, at);
-    text.remove_prefix(at + onmttok::kEscape.size());
-    const std::string_view digits = text.substr(0, kDigits);
+    text.remove_prefix(at + kEscape.size());
+    const std::string_view digits = text.substr(0, kEscapeDigits);
     unsigned code = 0;
     const char* stop = std::from_chars(digits.begin(), digits.end(), code, 16).ptr;
-    if (stop - digits.begin() == kDigits && code != 0 && (code < 0xD800 || code > 0xDFFF)) {
+    if (stop - digits.begin() == kEscapeDigits && code != 0 && (code < 0xD800 || code > 0xDFFF)) {
       append_utf8(plain, code);
-      text.remove_prefix(kDigits);
+      text.remove_prefix(kEscapeDigits);
     } else {
-      plain += onmttok::kEscape;
+      plain += kEscape;
     }
   }
   return plain.append(text);
@@ -123,6 +123,7 @@ void OnmtTokenizer::append_subwords(const Word& word, Random* random,
     part.continues_word = &part != parts.data();
     part.casing =
         part.continues_word && word.casing == Casing::kCapitalized ? Casing::kLower : word.casing;
+    if (word.casing == Casing::kMixed) part.casing = onmttok::find_casing(part.text);
     words.push_back(std::move(part));
   }
 }
@@ -159,10 +160,10 @@ onmttok::Word OnmtTokenizer::read_annotated(std::string_view token) const {
     if (!word.joins_left) token.remove_prefix(kSpaceMark.size());
   } else {
     const std::string& joiner = settings_.joiner;
-    word.joins_left = token.starts_with(joiner);
     word.joins_right = token.ends_with(joiner);
+    word.joins_left = token.starts_with(joiner);
     if (word.joins_right) token.remove_suffix(joiner.size());
-    if (word.joins_left) token.remove_prefix(std::min(joiner.size(), token.size()));
+    if (token.starts_with(joiner)) token.remove_prefix(joiner.size());
   }
   word.text = token;
   return word;

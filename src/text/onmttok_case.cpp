@@ -43,21 +43,27 @@ bool continues_soft_region(const Word& word, bool upper_ahead) {
 }  // namespace
 
 Casing extend_casing(Casing casing, char32_t letter, std::size_t letters) {
-  if (is_lower_letter(letter)) {
-    if (casing == Casing::kNone) return Casing::kLower;
-    return casing == Casing::kUpper ? Casing::kMixed : casing;
+  const bool lower = is_lower_letter(letter);
+  const bool upper = is_upper_letter(letter);
+  if (letters == 0 && (lower || upper)) return lower ? Casing::kLower : Casing::kCapitalized;
+  if (letters == 1 && casing == Casing::kCapitalized) return upper ? Casing::kUpper : casing;
+  if (casing == Casing::kNone) return lower || upper ? Casing::kMixed : casing;
+  return (casing == Casing::kUpper ? upper : lower) ? casing : Casing::kMixed;
+}
+
+Casing find_casing(std::string_view text) {
+  Casing casing = Casing::kNone;
+  std::size_t letters = 0;
+  for (const char32_t character : to_characters(text)) {
+    if (is_letter(character)) casing = extend_casing(casing, character, letters++);
   }
-  if (!is_upper_letter(letter) || casing == Casing::kUpper) return casing;
-  if (casing == Casing::kNone) return Casing::kCapitalized;
-  return casing == Casing::kCapitalized && letters == 1 ? Casing::kUpper : Casing::kMixed;
+  return casing;
 }
 
 void extract_casing(Word& word) {
+  word.casing = find_casing(word.text);
   std::string lowered;
-  std::size_t letters = 0;
-  word.casing = Casing::kNone;
   for (const char32_t character : to_characters(word.text)) {
-    if (is_letter(character)) word.casing = extend_casing(word.casing, character, letters++);
     append_utf8(lowered, is_upper_letter(character) ? u_tolower(static_cast<UChar32>(character))
                                                     : character);
   }
@@ -69,7 +75,7 @@ std::string restore_casing(std::string_view text, Casing casing) {
   for (const char32_t character : to_characters(text)) {
     const bool raise = casing != Casing::kNone && is_letter(character);
     append_utf8(restored, raise ? u_toupper(static_cast<UChar32>(character)) : character);
-    if (raise && casing == Casing::kCapitalized) casing = Casing::kNone;
+    if (casing == Casing::kCapitalized) casing = Casing::kNone;
   }
   return restored;
 }

@@ -128,10 +128,7 @@ class Splitter {
 
   std::size_t end_of_marks() const {
     std::size_t end = at_ + 1;
-    while (end < text_.size() && is_mark(text_[end]) &&
-           (!settings_.segment_alphabet_change || scripts_[end] == scripts_[at_])) {
-      ++end;
-    }
+    while (end < text_.size() && is_mark(text_[end])) ++end;
     return end;
   }
 
@@ -167,7 +164,7 @@ class Splitter {
     } else {
       take_symbol(character);
     }
-    while (at_ + 1 < next) append_utf8(word_.text, text_[++at_]);
+    while (at_ + 1 < next) append(text_[++at_]);
   }
 
   bool starts_segment(char32_t letter, int script) const {
@@ -200,7 +197,10 @@ class Splitter {
 
   // Also a space that carries a combining mark.
   void take_symbol(char32_t symbol) {
-    if (last_ != Kind::kSpace) start_joined_word(true);
+    if (last_ != Kind::kSpace) {
+      start_joined_word(true);
+      word_.keeps_marks_apart = is_mark(symbol) && settings_.preserve_segmented_tokens;
+    }
     if (is_separator(symbol)) {
       append_protected(symbol);
     } else {
@@ -215,7 +215,7 @@ class Splitter {
   std::size_t at_ = 0;
   std::vector<Word> words_;
   Word word_;
-  std::size_t length_ = 0;  // of `word_`, in characters other than marks
+  std::size_t length_ = 0;  // of `word_`, in characters
   Kind last_ = Kind::kSpace;
   int script_ = USCRIPT_INVALID_CODE;  // of the last letter
 };

@@ -14,8 +14,9 @@ namespace onmt::onmttok {
 // Text between these is never cut or recased.
 inline constexpr char32_t kPlaceholderOpen = U'｟';
 inline constexpr char32_t kPlaceholderClose = U'｠';
-// With four hexadecimal digits, stands for a space inside a token.
+// With its hexadecimal digits, stands for a space inside a token.
 inline constexpr std::string_view kEscape = "％";
+inline constexpr int kEscapeDigits = 4;
 
 enum class Casing { kNone, kLower, kCapitalized, kUpper, kMixed };
 
@@ -40,6 +41,7 @@ std::vector<Word> split_text(std::string_view text, const OnmtTokSettings& setti
 
 // The casing of `letters` letters of casing `casing`, followed by `letter`.
 Casing extend_casing(Casing casing, char32_t letter, std::size_t letters);
+Casing find_casing(std::string_view text);
 // Puts the text in lower case and records what it was.
 void extract_casing(Word& word);
 std::string restore_casing(std::string_view text, Casing casing);

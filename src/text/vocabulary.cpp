@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "onmt/base/error.h"
+#include "onmt/text/utf8.h"
 #include "text/string_map.h"
 #include "text/unicode.h"
 
@@ -30,6 +31,34 @@ std::optional<TokenCount> parse_counted(std::string_view line) {
 // The .vocab file of spm_train has log-probabilities or ranks where counts would be.
 bool has_sentencepiece_scores(std::span<const std::string_view> lines) {
   return lines.front().ends_with("\t0") && lines.back().find("\t-") != std::string_view::npos;
+}
+
+// What the entries of JSON, YAML, CSV or `uniq -c` files, or lines ended by CR alone, are read as.
+bool is_foreign_entry(std::string_view token) {
+  const std::size_t before_number = token.find_last_not_of("0123456789");
+  const bool ends_in_field = before_number != std::string_view::npos && before_number > 0 &&
+                             before_number + 1 < token.size() &&
+                             (token[before_number] == ',' || token[before_number] == ';');
+  return ends_in_field || token.find_first_of(" \t\r") != std::string_view::npos ||
+         token.starts_with("{\"") || (token.size() > 1 && token.ends_with(':'));
+}
+
+// Such tokens would match no text, and the model would train on <unk> alone.
+void refuse_foreign_format(const Tokens& tokens, const std::string& name) {
+  if (2 * std::ranges::count_if(tokens, is_foreign_entry) <= std::ssize(tokens)) return;
+  constexpr std::size_t kShownBytes = 40;
+  const std::string_view entry = *std::ranges::find_if(tokens, is_foreign_entry);
+  throw UserError(
+      fmt::format("{} has entries such as '{}'; expected one token per line, alone or with a tab "
+                  "and a count after it",
+                  name, replace_all(repair_utf8(entry.substr(0, kShownBytes)), "\r", "<CR>")));
+}
+
+// Editors leave blanks at the ends of lines. A line of nothing else is a token, as in OpenNMT-py.
+std::string_view without_blanks(std::string_view line) {
+  const std::size_t first = line.find_first_not_of(" \t");
+  if (first == std::string_view::npos) return line;
+  return line.substr(first, line.find_last_not_of(" \t") + 1 - first);
 }
 
 }  // namespace
@@ -113,7 +142,7 @@ std::string format_counts(std::span<const TokenCount> counts) {
 Tokens parse_vocabulary(std::string_view text, const std::string& name, std::int64_t min_count) {
   std::vector<std::string_view> lines = split(text, "\n");
   while (!lines.empty() && lines.back().empty()) lines.pop_back();
-  if (lines.empty()) throw UserError(name + " holds no tokens; make it with `onmt build-vocab`");
+  if (lines.empty()) throw UserError(name + " holds no tokens");
   const bool scored = has_sentencepiece_scores(lines);
   const bool counted =
       !scored && parse_counted(*std::ranges::find_if_not(lines, &std::string_view::empty));
@@ -122,11 +151,12 @@ Tokens parse_vocabulary(std::string_view text, const std::string& name, std::int
     const std::string_view line = lines[index];
     if (line.empty()) continue;
     if (!counted) {
-      tokens.emplace_back(scored ? line.substr(0, line.rfind('\t')) : line);
+      tokens.emplace_back(scored ? line.substr(0, line.rfind('\t')) : without_blanks(line));
       continue;
     }
     std::optional<TokenCount> entry = parse_counted(line);
     if (!entry) {
+      if (is_blank(line)) continue;
       throw UserError(fmt::format(
           "{}: line {} has no count, though the first has one; expected a token, a tab and a count",
           name, index + 1));
@@ -135,6 +165,10 @@ Tokens parse_vocabulary(std::string_view text, const std::string& name, std::int
       tokens.push_back(std::move(entry->token));
     }
   }
+  if (tokens.empty()) {
+    throw UserError(fmt::format("{} has no token with a count of {} or more", name, min_count));
+  }
+  refuse_foreign_format(tokens, name);
   return tokens;
 }
 

@@ -1,7 +1,8 @@
-// text-probe ACTION [OPTION VALUE]... reads lines and writes, for each, fields that end in NUL.
+// text-probe ACTION [OPTION VALUE]... reads lines and writes a row of fields for each. The bytes FF
+// and FE, which UTF-8 never holds, end a field and a row.
 //   tokens    the restored text, then the source tokens of the transforms
 //   sample    the source tokens of a training draw
-//   ids       with the option `folder`: the decoded target, then the source ids
+//   ids       with the option `folder`: a Marian model's decoded target, then the source ids
 // The action `learn` writes a model of the option `vocab_size`'s size from all the lines.
 
 #include <fmt/core.h>
@@ -18,8 +19,8 @@ namespace onmt {
 namespace {
 
 void print_fields(const Tokens& fields) {
-  for (const std::string& field : fields) fmt::print("{}{}", field, '\0');
-  fmt::print("\n");
+  for (const std::string& field : fields) fmt::print("{}\xFF", field);
+  fmt::print("\xFE");
 }
 
 void print_tokens(const Tokens& lines, const TextOptions& options, bool sampled) {
@@ -36,7 +37,10 @@ void print_tokens(const Tokens& lines, const TextOptions& options, bool sampled)
 void print_ids(const Tokens& lines, const std::string& folder) {
   const TextCodec codec = TextCodec::from_blobs(TextCodec::from_hugging_face(folder).to_blobs());
   for (const std::string& line : lines) {
-    Tokens fields{codec.decode(codec.encode(Side::kTarget, line))};
+    Tokens fields;
+    if (codec.kind() == CodecKind::kMarian) {
+      fields.push_back(codec.decode(codec.encode(Side::kTarget, line)));
+    }
     for (const TokenId id : codec.encode(Side::kSource, line)) fields.push_back(std::to_string(id));
     print_fields(fields);
   }
