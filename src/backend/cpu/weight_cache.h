@@ -9,7 +9,7 @@
 
 namespace onmt::cpu {
 
-enum class Packing : std::uint8_t { kRows, kTransposed, kInt8 };
+enum class Packing : std::uint8_t { kRows, kClassBlocks, kTransposed, kInt8 };
 
 // Packed copies of weights, kept until the weights change. Any thread may use it.
 class WeightCache {

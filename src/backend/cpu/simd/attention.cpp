@@ -1,14 +1,14 @@
 #include "backend/cpu/simd/dropout.h"
 #include "backend/cpu/simd/ops.h"
 #include "backend/cpu/simd/position_bias.h"
-#include "backend/cpu/simd/softmax.h"
 
 // A task takes whole key heads of whole sentences, so every sum over queries stays within it. The
-// scores of a block of queries against all keys are held at once.
+// scores of a block of queries against all keys are held at once, with a row for each key and a
+// lane for each query: softmax then never sums across lanes, which would dominate short sentences.
 ONMT_SIMD_BEGIN
 namespace {
 
-constexpr int kQueryBlock = 48;
+constexpr int kQueryBlock = 32;
 
 // Some queries of one head of one sentence.
 struct QueryBlock {
@@ -19,69 +19,76 @@ struct QueryBlock {
   int key_col;
 };
 
+// A head is a short piece of each of many rows, which the processor does not fetch ahead by itself.
+HWY_INLINE void prefetch(const Matrix& part) {
+  for (int row = 0; row < part.rows; ++row) {
+    for (int col = 0; col < part.cols; col += kLineFloats) {
+      __builtin_prefetch(part.row<float>(row) + col, 0, 2);
+    }
+  }
+}
+
 class AttentionTask {
  public:
   AttentionTask(const AttentionArgs& args, Scratch& scratch)
       : args_(args),
-        width_(round_up(args.keys.longest, 16)),
-        keys_(scratch.matrix(args.heads.stride, width_)),
-        weights_(scratch.matrix(kQueryBlock, width_)),
-        mask_(args.dropout, width_, scratch),
-        relative_(args.position_bias, kQueryBlock, scratch) {}
+        group_(args.heads.query_heads / args.heads.key_heads),
+        columns_(scratch.matrix(args.heads.stride, kQueryBlock)),
+        weights_(scratch.matrix(args.keys.longest, kQueryBlock)),
+        mask_(args.dropout, args.keys.longest, scratch),
+        relative_(args.position_bias, kQueryBlock, scratch) {
+    if (!mask_.active()) return;
+    kept_by_query_ = scratch.matrix(kQueryBlock, round_up(args.keys.longest, kLineFloats));
+    kept_ = scratch.matrix(kept_by_query_.cols, kQueryBlock);
+  }
 
   // A unit is one key head of one sentence.
-  void forward(int unit) {
-    transpose(key_part(args_.k, whole_unit(unit)), keys_.row<float>(0), width_);
-    for_blocks(unit, [&](const QueryBlock& block) HWY_ATTR {
-      const Matrix weights = scores(block);
-      // One pass per stage lets the processor overlap the rows' chains of dependent steps.
-      float max[kQueryBlock];
-      float sum[kQueryBlock];
-      for (int i = 0; i < weights.rows; ++i)
-        max[i] = row_max(weights.row<float>(i), visible(block, i));
-      for (int i = 0; i < weights.rows; ++i) {
-        float* row = weights.row<float>(i);
-        sum[i] = sum_exponentials(row, visible(block, i), max[i], args_.heads.scale, row);
-      }
-      for (int i = 0; i < weights.rows; ++i) {
-        normalize(block, i, sum[i]);
-        if (args_.log_sum_exp != nullptr) {
-          log_sum_exp(block, i) = max[i] * args_.heads.scale + std::log(sum[i]);
-        }
-      }
-      const Matrix out = query_part(args_.out, block);
-      multiply_small(as_is(weights), key_part(args_.v, block), out, false);
-      relative_.add_values(weights, positions(block), out);
-    });
+  void forward(Range units) {
+    for (int unit = units.first; unit < units.end; ++unit) {
+      for_blocks(whole_unit(unit), [&](const QueryBlock& block) HWY_ATTR {
+        const Matrix weights = scores(block);
+        draw_mask(block);
+        for (int first = 0; first < block.rows.size(); first += kLanes) softmax(block, first);
+        const Matrix out = query_part(args_.out, block);
+        multiply_small(transposed(weights), key_part(args_.v, block), out, false);
+        relative_.add_values(by_query(weights, block), out);
+      });
+    }
   }
 
   void backward(const AttentionBackwardArgs& args, Range units, const Matrix& d_table,
                 Scratch& scratch) {
-    const Matrix values = scratch.matrix(args_.heads.stride, width_);
-    const Matrix d_scores = scratch.matrix(kQueryBlock, width_);
+    const Matrix d_scores = scratch.matrix(args_.keys.longest, kQueryBlock);
     for (int unit = units.first; unit < units.end; ++unit) {
       const QueryBlock whole = whole_unit(unit);
-      transpose(key_part(args_.k, whole), keys_.row<float>(0), width_);
-      transpose(key_part(args_.v, whole), values.row<float>(0), width_);
+      const QueryBlock next = whole_unit(std::min(unit + 1, units.end - 1));
       bool started = false;
-      for_blocks(unit, [&](const QueryBlock& block) HWY_ATTR {
+      for_blocks(whole, [&](const QueryBlock& block) HWY_ATTR {
         if (!started) {
           const Range unseen{block.key_rows.size(), whole.key_rows.size()};
           zero_rows(key_part(args.d_k, whole), unseen);
           zero_rows(key_part(args.d_v, whole), unseen);
+          prefetch(query_part(args_.q, next));
         }
+        float shifts[kQueryBlock] = {};
+        for (int i = 0; i < block.rows.size(); ++i) shifts[i] = log_sum_exp(block, i);
         const Matrix weights = scores(block);
+        if (!started) prefetch(key_part(args_.k, next));
         const Matrix d_out = query_part(args.d_out, block);
-        const Matrix gradient = products(d_out, values, block, d_scores);
-        for (int i = 0; i < weights.rows; ++i) softmax_backward(block, i, gradient.row<float>(i));
+        const Matrix gradient = products(d_out, args_.v, block, d_scores);
+        if (!started) prefetch(key_part(args_.v, next));
+        draw_mask(block);
+        for (int first = 0; first < block.rows.size(); first += kLanes) {
+          softmax_backward(block, first, load(shifts + first), gradient);
+        }
         const Matrix q = query_part(args_.q, block);
         const Matrix d_q = query_part(args.d_q, block);
-        multiply_small(as_is(gradient), key_part(args_.k, block), d_q, false);
-        multiply_small(transposed(gradient), q, key_part(args.d_k, block), started);
-        multiply_small(transposed(weights), d_out, key_part(args.d_v, block), started);
-        relative_.add_values(gradient, positions(block), d_q);
-        relative_.add_gradient(gradient, positions(block), q, d_table);
-        relative_.add_gradient(weights, positions(block), d_out, d_table);
+        multiply_small(transposed(gradient), key_part(args_.k, block), d_q, false);
+        multiply_small(as_is(gradient), q, key_part(args.d_k, block), started);
+        multiply_small(as_is(weights), d_out, key_part(args.d_v, block), started);
+        relative_.add_values(by_query(gradient, block), d_q);
+        relative_.add_gradient(by_query(gradient, block), q, d_table);
+        relative_.add_gradient(by_query(weights, block), d_out, d_table);
         started = true;
       });
     }
@@ -93,7 +100,7 @@ class AttentionTask {
     const int key_head = unit % args_.heads.key_heads;
     const std::int32_t* queries = args_.queries.offsets + sentence;
     const std::int32_t* keys = args_.keys.offsets + sentence;
-    return {key_head * group(),
+    return {key_head * group_,
             {queries[0], queries[1]},
             0,
             {keys[0], keys[1]},
@@ -101,28 +108,29 @@ class AttentionTask {
   }
 
   template <typename Body>
-  HWY_INLINE void for_blocks(int unit, const Body& body) const {
-    const QueryBlock whole = whole_unit(unit);
+  HWY_INLINE void for_blocks(const QueryBlock& whole, const Body& body) const {
     QueryBlock block = whole;
-    for (; block.head < whole.head + group(); ++block.head) {
+    for (; block.head < whole.head + group_; ++block.head) {
       for (int first = 0; first < whole.rows.size(); first += kQueryBlock) {
         const int end = std::min(first + kQueryBlock, whole.rows.size());
         block.rows = {whole.rows.first + first, whole.rows.first + end};
         block.first_position = first;
-        if (args_.causal)
+        if (args_.causal) {
           block.key_rows.end = std::min(whole.key_rows.end, whole.key_rows.first + end);
+        }
         body(block);
       }
     }
   }
 
-  int group() const { return args_.heads.query_heads / args_.heads.key_heads; }
-  int visible(const QueryBlock& block, int i) const {
-    const int keys = block.key_rows.size();
-    return args_.causal ? std::min(keys, block.first_position + i + 1) : keys;
-  }
-  static RelativePositions::Rows positions(const QueryBlock& block) {
-    return {block.first_position, 1, block.key_rows.size()};
+  static ScoreView by_query(const Matrix& scores, const QueryBlock& block) {
+    return {.data = scores.row<float>(0),
+            .row_step = 1,
+            .key_step = kQueryBlock,
+            .rows = block.rows.size(),
+            .keys = block.key_rows.size(),
+            .first_position = block.first_position,
+            .position_step = 1};
   }
   Matrix query_part(const Matrix& matrix, const QueryBlock& block) const {
     return {matrix.row<float>(block.rows.first) + std::ptrdiff_t{block.head} * args_.heads.stride,
@@ -137,76 +145,107 @@ class AttentionTask {
     return args_.log_sum_exp[row * args_.heads.query_heads + block.head];
   }
 
-  // The dot products of the rows of `x` with the block's keys or values, position terms included.
-  Matrix products(const Matrix& x, const Matrix& columns, const QueryBlock& block,
-                  const Matrix& room) const {
-    const Matrix out{room.data, DType::kF32, x.rows, round_up(block.key_rows.size(), kPadMultiple),
-                     room.stride};
-    multiply_small(as_is(x), columns, out, false);
-    relative_.add_scores(x, positions(block), out);
+  // The dot products of the block's keys or values with the rows of `x`, position terms included.
+  // Lanes beyond the last row repeat it, and nothing reads what becomes of them.
+  HWY_INLINE Matrix products(const Matrix& x, const Matrix& keys, const QueryBlock& block,
+                             const Matrix& room) const {
+    const Matrix out{room.data, DType::kF32, block.key_rows.size(), round_up(x.rows, kLanes),
+                     kQueryBlock};
+    transpose(x, columns_.row<float>(0), kQueryBlock);
+    multiply_small(as_is(key_part(keys, block)), columns_, out, false);
+    relative_.add_scores(x, by_query(out, block));
     return out;
   }
 
-  // They are yet to be multiplied by the scale.
+  // They are yet to be multiplied by the scale. Those of unseen keys are minus infinity.
   Matrix scores(const QueryBlock& block) const {
-    const Matrix out = products(query_part(args_.q, block), keys_, block, weights_);
+    const Matrix out = products(query_part(args_.q, block), args_.k, block, weights_);
     if (const float* slopes = args_.position_bias.alibi_slopes) {
-      for (int i = 0; i < out.rows; ++i) {
-        add_alibi(slopes[block.head], args_.heads.scale, block.first_position + i,
-                  block.key_rows.size(), out.row<float>(i));
+      for (int key = 0; key < out.rows; ++key) {
+        add_alibi(slopes[block.head], args_.heads.scale, key - block.first_position, out.cols,
+                  out.row<float>(key));
+      }
+    }
+    for (int first = 0; args_.causal && first < out.cols; first += kLanes) {
+      const int position = block.first_position + first;
+      IntVec distance = hn::Iota(kInts, 0);
+      for (int key = position + 1; key < out.rows; ++key) {
+        distance -= hn::Set(kInts, 1);
+        float* row = out.row<float>(key) + first;
+        const auto unseen = hn::RebindMask(kFloats, distance < hn::Zero(kInts));
+        store(hn::IfThenElse(unseen, splat(-kInfinity), load(row)), row);
       }
     }
     return out;
   }
 
-  HWY_INLINE void draw_mask(const QueryBlock& block, int i) {
-    mask_.draw(block.rows.first + i, visible(block, i), attention_dropout_group(block.head, 0));
+  // Leaves in `kept_` what dropout multiplies each weight by.
+  HWY_INLINE void draw_mask(const QueryBlock& block) {
+    if (!mask_.active()) return;
+    const int keys = block.key_rows.size();
+    for (int i = 0; i < block.rows.size(); ++i) {
+      mask_.draw(block.rows.first + i, keys, attention_dropout_group(block.head, 0));
+      for (int key = 0; key < keys; key += kLanes) {
+        store(mask_.apply(splat(1), key), kept_by_query_.row<float>(i) + key);
+      }
+    }
+    transpose(kept_by_query_.row_range(0, block.rows.size()).col_range(0, round_up(keys, 4)),
+              kept_.row<float>(0), kQueryBlock);
   }
 
-  // Turns row i of the exponentials into weights after dropout.
-  HWY_INLINE void normalize(const QueryBlock& block, int i, float sum) {
-    float* row = weights_.row<float>(i);
-    const int count = visible(block, i);
-    const Vec share = splat(1 / sum);
-    draw_mask(block, i);
-    int key = 0;
-    for (; key < count; key += kLanes) store(mask_.apply(load(row + key) * share, key), row + key);
-    for (; key < block.key_rows.size(); key += kLanes) store(zeros(), row + key);
-  }
-
-  // Turns row i of the scores into weights after dropout, and their gradient into that of q . k.
-  HWY_INLINE void softmax_backward(const QueryBlock& block, int i, float* gradient) {
-    float* row = weights_.row<float>(i);
-    const int count = visible(block, i);
+  // Turns the scores of the queries from `first` on into weights after dropout.
+  HWY_INLINE void softmax(const QueryBlock& block, int first) const {
+    float* const scores = weights_.row<float>(0);
+    const float* const kept = optional_row(kept_);
+    const int end = block.key_rows.size() * kQueryBlock;
     const Vec scale = splat(args_.heads.scale);
-    const Vec shift = splat(log_sum_exp(block, i));
-    draw_mask(block, i);
+    Vec max = splat(-kInfinity);
+    for (int at = first; at < end; at += kQueryBlock) max = hn::Max(max, load(scores + at));
+    Vec sum = zeros();
+    for (int at = first; at < end; at += kQueryBlock) {
+      const Vec term = exponential((load(scores + at) - max) * scale);
+      sum += term;
+      store(kept != nullptr ? term * load(kept + at) : term, scores + at);
+    }
+    const Vec share = splat(1) / sum;
+    for (int at = first; at < end; at += kQueryBlock) store(load(scores + at) * share, scores + at);
+    if (args_.log_sum_exp == nullptr) return;
+    float logs[kLanes];
+    store(hn::MulAdd(max, scale, hn::Log(kFloats, sum)), logs);
+    for (int i = 0; i < std::min(kLanes, block.rows.size() - first); ++i) {
+      log_sum_exp(block, first + i) = logs[i];
+    }
+  }
+
+  // The same from the saved `shift`, and turns the weights' gradient into that of q . k.
+  HWY_INLINE void softmax_backward(const QueryBlock& block, int first, Vec shift,
+                                   const Matrix& d_scores) const {
+    float* const scores = weights_.row<float>(0);
+    float* const gradient = d_scores.row<float>(0);
+    const float* const kept = optional_row(kept_);
+    const int end = block.key_rows.size() * kQueryBlock;
+    const Vec scale = splat(args_.heads.scale);
+    const auto dropped = [kept](Vec values, int at) HWY_ATTR {
+      return kept != nullptr ? values * load(kept + at) : values;
+    };
     Vec total = zeros();
-    for (int key = 0; key < count; key += kLanes) {
-      const Vec weight =
-          exponential(hn::MulSub(load_tail(row + key, count - key, -kInfinity), scale, shift));
-      const Vec d_weight = mask_.apply(load_tail(gradient + key, count - key, 0), key);
-      total = hn::MulAdd(weight, d_weight, total);
-      store(weight, row + key);
-      store(d_weight, gradient + key);
+    for (int at = first; at < end; at += kQueryBlock) {
+      const Vec weight = exponential(hn::MulSub(load(scores + at), scale, shift));
+      total = hn::MulAdd(weight, dropped(load(gradient + at), at), total);
+      store(weight, scores + at);
     }
-    total = hn::SumOfLanes(kFloats, total);
-    int key = 0;
-    for (; key < count; key += kLanes) {
-      const Vec weight = load(row + key);
-      store(weight * scale * (load(gradient + key) - total), gradient + key);
-      store(mask_.apply(weight, key), row + key);
-    }
-    for (; key < block.key_rows.size(); key += kLanes) {
-      store(zeros(), row + key);
-      store(zeros(), gradient + key);
+    for (int at = first; at < end; at += kQueryBlock) {
+      const Vec weight = load(scores + at);
+      store(weight * scale * (dropped(load(gradient + at), at) - total), gradient + at);
+      if (kept != nullptr) store(dropped(weight, at), scores + at);
     }
   }
 
   const AttentionArgs& args_;
-  int width_;
-  Matrix keys_;  // transposed
+  int group_;
+  Matrix columns_;  // the block's queries or output gradients, transposed
   Matrix weights_;
+  Matrix kept_by_query_, kept_;
   RowMask mask_;
   RelativePositions relative_;
 };
@@ -230,9 +269,7 @@ Range attention_units(const AttentionArgs& args, int task, int tasks) {
 void run(Context& context, const AttentionArgs& args) {
   const int tasks = attention_tasks(context, args);
   context.run(tasks, [&](int task, Scratch& scratch) HWY_ATTR {
-    AttentionTask attention(args, scratch);
-    const Range units = attention_units(args, task, tasks);
-    for (int unit = units.first; unit < units.end; ++unit) attention.forward(unit);
+    AttentionTask(args, scratch).forward(attention_units(args, task, tasks));
   });
   const int heads = args.heads.query_heads;
   zero_rows(args.out, filler_rows(args.queries));

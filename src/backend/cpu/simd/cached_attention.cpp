@@ -72,12 +72,12 @@ class CachedAttentionTask {
     locate_keys(row, count);
     const Matrix q = heads_of(args_.q, row);
     const Matrix out = heads_of(args_.out, row);
-    const RelativePositions::Rows positions{count - 1, 0, count};
+    const ScoreView scores{scores_.row<float>(0), scores_.stride, 1, q.rows, count, count - 1, 0};
     score(q, count);
-    relative_.add_scores(q, positions, scores_);
+    relative_.add_scores(q, scores);
     for (int head = 0; head < q.rows; ++head) softmax(head, count);
     for (int head = 0; head < q.rows; ++head) mix(head, count, out.row<float>(head));
-    relative_.add_values(scores_, positions, out);
+    relative_.add_values(scores, out);
     if (args_.weights) report_weights(count, args_.weights.row<float>(row));
   }
 

@@ -5,10 +5,12 @@
 ONMT_SIMD_BEGIN
 
 inline constexpr int kRowsPerTask = 96;
+// The classes that the output layer takes at a time.
+inline constexpr int kClassBlock = 256;
 
 // Packs the right operand of a product in parallel. A weight is packed only the first time;
 // anything else lasts as long as the shared scratch.
-Panels pack(Context& context, const Matrix& b, bool transposed, bool is_weight);
+Panels pack(Context& context, const Matrix& b, Packing packing, bool is_weight);
 
 // The product with a transposed weight, with both operands rounded to 8 bits.
 void multiply_int8(Context& context, const GemmArgs& args);

@@ -1,4 +1,5 @@
 #include "backend/cpu/simd/gemm.h"
+#include "backend/cpu/simd/small.h"
 
 // Products of 8-bit operands. Each row of the activations and of the weight has a scale of its own.
 // Activations are stored unsigned, with 128 added, and the weight's row sums take that out again.

@@ -2,53 +2,24 @@
 #include "backend/cpu/simd/ops.h"
 #include "backend/cpu/simd/softmax.h"
 
-// The rows are taken a chunk at a time. First each task projects a few of them, turns their logits
-// into gradients in place and carries those back to the hidden states. Then each task takes a few
-// classes and adds the chunk's share to their weights' gradient, so no two tasks share a sum.
+// The rows are taken a chunk at a time, and the classes a block at a time, so that a block's
+// weights stay in the cache while all rows of the chunk meet them.
+//  1. Each block's logits become exponentials, relative to the row's largest in that block.
+//  2. The blocks' sums give each row's loss, and a factor for each of its blocks.
+//  3. Each block's exponentials become gradients, and go straight into both backward products.
+// The exponentials are all that leaves the cache: they are written once and read once.
 ONMT_SIMD_BEGIN
 namespace {
 
-constexpr int kLossRowsPerTask = 48;
-constexpr int kClassesPerTask = 96;
+// The rows that go through a product and the passes around it while they are in the L1 cache.
+constexpr int kRowsAtOnce = 24;
 
 struct RowLoss {
+  float chosen = 0;  // the target's logit
   float smoothed = 0;
   float plain = 0;
   bool correct = false;
 };
-
-float row_sum(const float* row, int count) {
-  Vec even = zeros();
-  Vec odd = zeros();
-  int col = 0;
-  for (; col + 2 * kLanes <= count; col += 2 * kLanes) {
-    even += load(row + col);
-    odd += load(row + col + kLanes);
-  }
-  for (; col < count; col += kLanes) even += load_tail(row + col, count - col, 0);
-  return sum_of(even + odd);
-}
-
-// With `weight` (the gradient of the total with respect to this row's loss), leaves the gradient of
-// the logits in their place.
-RowLoss score_row(const OutputLossArgs& args, int target, const float* weight, float* logits) {
-  const int classes = args.classes;
-  const float max = row_max(logits, classes);
-  const float mean = row_sum(logits, classes) / static_cast<float>(classes);
-  const float chosen = logits[target];
-  const float sum = sum_exponentials(logits, classes, max, 1, logits);
-  const float plain = std::log(sum) + (max - chosen);
-  if (weight != nullptr) {
-    const Vec scale = splat(*weight / sum);
-    const Vec floor = splat(*weight * args.smoothing / static_cast<float>(classes));
-    for (int col = 0; col < classes; col += kLanes) {
-      store(hn::MulSub(load(logits + col), scale, floor), logits + col);
-    }
-    std::fill(logits + classes, logits + args.weight.rows, 0.0F);
-    logits[target] -= *weight * (1 - args.smoothing);
-  }
-  return {plain + args.smoothing * (chosen - mean), plain, chosen >= max};
-}
 
 void add_to_totals(const OutputLossArgs& args, const RowLoss* losses) {
   LossTotals sum;
@@ -66,93 +37,256 @@ void add_to_totals(const OutputLossArgs& args, const RowLoss* losses) {
   args.totals->tokens += sum.tokens;
 }
 
+struct MaxAndSum {
+  float max, sum;
+};
+
+// Of the first `count` values. The maximum is finite even if there are none.
+HWY_INLINE MaxAndSum max_and_sum(const float* row, int count) {
+  Vec max[2] = {splat(std::numeric_limits<float>::lowest()), max[0]};
+  Vec sum[2] = {zeros(), zeros()};
+  int col = 0;
+  for (; col + 2 * kLanes <= count; col += 2 * kLanes) {
+    ONMT_UNROLL for (int i = 0; i < 2; ++i) {
+      max[i] = hn::Max(max[i], load(row + col + i * kLanes));
+      sum[i] += load(row + col + i * kLanes);
+    }
+  }
+  for (; col < count; col += kLanes) {
+    max[0] = hn::Max(max[0], load_tail(row + col, count - col, -kInfinity));
+    sum[0] += load_tail(row + col, count - col, 0);
+  }
+  return {max_of(hn::Max(max[0], max[1])), sum_of(sum[0] + sum[1])};
+}
+
 class OutputLayer {
  public:
   OutputLayer(Context& context, const OutputLossArgs& args)
       : context_(context),
         args_(args),
-        forward_(pack(context, args.weight, true, true)),
-        backward_(args.d_hidden ? pack(context, args.weight, false, true) : Panels{}),
-        losses_(context.shared().take<RowLoss>(args.hidden.rows)) {}
+        training_(args.step != nullptr),
+        blocks_(ceil_div(args.weight.rows, kClassBlock)),
+        parts_(std::min(blocks_, context.threads() == 1 ? 1 : 2 * context.threads())),
+        forward_(pack(context, args.weight, Packing::kTransposed, true)),
+        kind_(forward_.kind),
+        chunks_(ceil_div(args.hidden.rows, kDepthBlock * values_per_word(kind_))),
+        max_rows_(round_up(ceil_div(args.hidden.rows, chunks_), kLineFloats)) {
+    Scratch& shared = context.shared();
+    losses_ = shared.take<RowLoss>(args.hidden.rows);
+    hidden_room_ = room_for_words(kind_, args.hidden.row_range(0, max_rows_), shared);
+    for (Matrix* table : {&maxima_, &logit_sums_, &factors_}) {
+      *table = shared.matrix(blocks_, max_rows_);
+    }
+    if (!training_) return;
+    if (args.d_hidden) {
+      backward_ = pack(context, args.weight, Packing::kClassBlocks, true);
+      d_hidden_parts_ = shared.matrix((parts_ - 1) * max_rows_, args.hidden.cols);
+    }
+    hidden_panels_ = {kind_, kDepthBlock, args.hidden.cols};
+    hidden_panels_.data = shared.take(hidden_panels_.words());
+    exponentials_ = shared.matrix(blocks_ * max_rows_, kClassBlock);
+  }
 
   void run() {
-    const int rows = args_.hidden.rows;
-    const int chunk_rows = std::min(rows, kLossRowsPerTask * std::max(8, 2 * context_.threads()));
-    // An odd number of cache lines per row spreads a column over all sets of the cache.
-    const int stride = round_up(args_.weight.rows, 16) | 16;
-    const Matrix logits =
-        context_.shared().matrix(chunk_rows, stride).col_range(0, args_.weight.rows);
-    Panels hidden{forward_.kind, chunk_rows, args_.hidden.cols};
-    hidden.data = context_.shared().take(hidden.words());
-    for (int first = 0; first < rows; first += chunk_rows) {
-      const Matrix chunk = logits.row_range(0, std::min(chunk_rows, rows - first));
-      hidden.depth = chunk.rows / values_per_word(hidden.kind);
-      const int tasks =
-          std::min(ceil_div(chunk.rows, kTileRows),
-                   round_up(ceil_div(chunk.rows, kLossRowsPerTask), context_.threads()));
-      context_.run(tasks, [&](int task, Scratch& scratch) HWY_ATTR {
-        const Range part = Range{0, chunk.rows}.part(task, tasks, kTileRows);
-        score_rows(first + part.first, chunk.row_range(part.first, part.size()), scratch);
-        if (!args_.d_weight) return;
-        const int per_word = values_per_word(hidden.kind);
-        pack_rows(args_.hidden.row_range(first, chunk.rows),
-                  {part.first / per_word, part.end / per_word}, hidden);
-      });
-      if (args_.d_weight || args_.d_bias) add_weight_gradient(chunk, hidden);
+    for (int chunk = 0; chunk < chunks_; ++chunk) {
+      rows_ = Range{0, args_.hidden.rows}.part(chunk, chunks_, kPadMultiple);
+      pack_hidden();
+      context_.run(blocks_, [&](int block, Scratch& scratch) HWY_ATTR { project(block, scratch); });
+      context_.for_ranges(ceil_div(rows_.size(), kLanes), std::size_t{4} * kLanes * blocks_,
+                          [&](Range groups, Scratch& /*scratch*/) HWY_ATTR {
+                            for (int i = groups.first; i < groups.end; ++i) score(i * kLanes);
+                          });
+      if (training_) backward();
     }
     if (args_.totals != nullptr) add_to_totals(args_, losses_);
   }
 
  private:
-  void score_rows(int first, const Matrix& logits, Scratch& scratch) const {
-    multiply(args_.hidden.row_range(first, logits.rows), forward_, {0, logits.cols},
-             {logits, false, optional_row(args_.bias)}, scratch);
-    const bool training = args_.step != nullptr;
-    const float weight = training ? args_.step->loss_weight * args_.state->loss_scale : 0;
-    for (int i = 0; i < logits.rows; ++i) {
-      const int row = first + i;
-      if (args_.targets[row] < 0) {
-        losses_[row] = {};
-        zero_rows(logits, {i, i + 1});
-      } else {
-        losses_[row] = score_row(args_, args_.targets[row], training ? &weight : nullptr,
-                                 logits.row<float>(i));
+  // With the padding.
+  Range classes_of(int block) const {
+    return {block * kClassBlock, std::min((block + 1) * kClassBlock, args_.weight.rows)};
+  }
+  int real_classes_of(int block) const {
+    return std::clamp(args_.classes - block * kClassBlock, 0, kClassBlock);
+  }
+  float loss_weight() const { return args_.step->loss_weight * args_.state->loss_scale; }
+
+  void pack_hidden() {
+    const Matrix hidden = args_.hidden.row_range(rows_.first, rows_.size());
+    const int per_word = values_per_word(kind_);
+    hidden_panels_.depth = hidden.rows / per_word;
+    // Converting no rows gives the shape.
+    hidden_words_ = as_words(kind_, hidden.row_range(0, 0), hidden_room_);
+    const auto pack_part = [&](Range words, Scratch& /*scratch*/) HWY_ATTR {
+      const int first = words.first * per_word;
+      as_words(kind_, hidden.row_range(first, words.size() * per_word),
+               hidden_room_.row_range(first, 0));
+      if (args_.d_weight) pack_rows(hidden, words, hidden_panels_);
+    };
+    context_.for_ranges(hidden_panels_.depth, hidden.cols, pack_part);
+  }
+
+  void project(int block, Scratch& scratch) const {
+    const Range classes = classes_of(block);
+    const int real = real_classes_of(block);
+    const float* bias = optional_row(args_.bias.col_range(classes.first, classes.size()));
+    const Matrix logits = scratch.matrix(kRowsAtOnce, kClassBlock);
+    for (int first = 0; first < rows_.size(); first += kRowsAtOnce) {
+      const int count = std::min(kRowsAtOnce, rows_.size() - first);
+      // Scoring needs only the sums.
+      const Matrix out = training_ ? exponentials_.row_range(block * max_rows_ + first, count)
+                                   : logits.row_range(0, count);
+      multiply(hidden_words_.row_range(first, count), forward_, classes,
+               {logits.row_range(0, count), false, bias}, {out.row<float>(0), out.elements()});
+      float* maxima = maxima_.row<float>(block) + first;
+      for (int i = 0; i < count; ++i) {
+        const MaxAndSum found = max_and_sum(logits.row<float>(i), real);
+        maxima[i] = found.max;
+        logit_sums_.row<float>(block)[first + i] = found.sum;
+        const int row = rows_.first + first + i;
+        const auto target = static_cast<unsigned>(args_.targets[row] - classes.first);
+        if (target < kClassBlock) losses_[row].chosen = logits.row<float>(i)[target];
       }
-      if (args_.log_probs != nullptr) args_.log_probs[row] = 0 - losses_[row].plain;
-    }
-    if (args_.d_hidden) {
-      multiply(logits, backward_, {0, backward_.cols},
-               {args_.d_hidden.row_range(first, logits.rows)}, scratch);
+      for (int i = 0; i < count; ++i) {
+        factors_.row<float>(block)[first + i] =
+            sum_exponentials(logits.row<float>(i), real, maxima[i], 1, out.row<float>(i));
+      }
     }
   }
 
-  void add_weight_gradient(const Matrix& d_logits, const Panels& hidden) const {
-    context_.run(
-        ceil_div(d_logits.cols, kClassesPerTask), [&](int task, Scratch& scratch) HWY_ATTR {
-          const int first = task * kClassesPerTask;
-          const int count = std::min(kClassesPerTask, d_logits.cols - first);
-          const Matrix part = d_logits.col_range(first, count);
-          auto* d_bias = static_cast<float*>(args_.d_bias.col_range(first, count).data);
-          if (args_.d_weight) {
-            const TransposedMultiplier multiplier(count, scratch);
-            multiplier(part, hidden, {args_.d_weight.row_range(first, count), true}, d_bias);
-          } else {
-            for (int row = 0; row < part.rows; ++row) add_row(part.row<float>(row), d_bias, count);
-          }
-        });
+  // Finds the losses of a vector's worth of rows. Their blocks' sums become the factors that turn
+  // exponentials into probabilities.
+  void score(int first) const {
+    const int left = rows_.size() - first;
+    const auto at = [first](const Matrix& table, int block) {
+      return table.row<float>(block) + first;
+    };
+    Vec max = splat(-kInfinity);
+    for (int block = 0; block < blocks_; ++block)
+      max = hn::Max(max, load(at(maxima_, block), left));
+    Vec sum = zeros();
+    Vec logit_sum = zeros();
+    for (int block = 0; block < blocks_; ++block) {
+      const Vec factor = exponential(load(at(maxima_, block), left) - max);
+      sum = hn::MulAdd(factor, load(at(factors_, block), left), sum);
+      logit_sum += load(at(logit_sums_, block), left);
+      store(factor, at(factors_, block));
+    }
+    const Vec share = splat(1) / sum;
+    for (int block = 0; block < blocks_; ++block) {
+      store(load(at(factors_, block)) * share, at(factors_, block));
+    }
+    float lanes[3][kLanes];
+    store(max, lanes[0]);
+    store(sum, lanes[1]);
+    store(logit_sum / splat(static_cast<float>(args_.classes)), lanes[2]);
+    for (int i = 0; i < std::min(left, kLanes); ++i) {
+      const int row = rows_.first + first + i;
+      RowLoss& loss = losses_[row];
+      if (args_.targets[row] < 0) {
+        loss = {};
+      } else {
+        loss.plain = std::log(lanes[1][i]) + (lanes[0][i] - loss.chosen);
+        loss.smoothed = loss.plain + args_.smoothing * (loss.chosen - lanes[2][i]);
+        loss.correct = loss.chosen >= lanes[0][i];
+      }
+      if (args_.log_probs != nullptr) args_.log_probs[row] = 0 - loss.plain;
+    }
+  }
+
+  // Writes the gradient of a block's logits, for the chunk's rows from `first` on.
+  void write_gradient(int block, int first, const Matrix& out) const {
+    const int real = real_classes_of(block);
+    const float weight = loss_weight();
+    const Vec floor = splat(weight * args_.smoothing / static_cast<float>(args_.classes));
+    for (int i = 0; i < out.rows; ++i) {
+      const int target = args_.targets[rows_.first + first + i];
+      if (target < 0) {
+        zero_rows(out, {i, i + 1});
+        continue;
+      }
+      const float* from = exponentials_.row<float>(block * max_rows_ + first + i);
+      float* to = out.row<float>(i);
+      const Vec scale = splat(weight * factors_.row<float>(block)[first + i]);
+      for (int col = 0; col < real; col += kLanes) {
+        store(hn::MulSub(load(from + col), scale, floor), to + col);
+      }
+      std::fill(to + real, to + out.cols, 0.0F);
+      if (target / kClassBlock == block) to[target % kClassBlock] -= weight * (1 - args_.smoothing);
+    }
+  }
+
+  // The sum over some blocks of the hidden states' gradient.
+  Matrix d_hidden_part(int part) const {
+    return part == 0 ? args_.d_hidden.row_range(rows_.first, rows_.size())
+                     : d_hidden_parts_.row_range((part - 1) * max_rows_, rows_.size());
+  }
+
+  void backward_part(int part, Scratch& scratch) const {
+    const Range blocks = Range{0, blocks_}.part(part, parts_);
+    const int per_word = values_per_word(kind_);
+    const Matrix d_hidden = d_hidden_part(part);
+    const Matrix room = scratch.matrix(kRowsAtOnce, kClassBlock);
+    const Matrix word_room = room_for_words(kind_, room, scratch);
+    const ColumnStrips strips(kind_, kClassBlock, scratch);
+    for (int block = blocks.first; block < blocks.end; ++block) {
+      const Range classes = classes_of(block);
+      auto* d_bias = static_cast<float*>(args_.d_bias.col_range(classes.first, 0).data);
+      for (int first = 0; first < rows_.size(); first += kRowsAtOnce) {
+        const int count = std::min(kRowsAtOnce, rows_.size() - first);
+        const Matrix gradient = room.row_range(0, count).col_range(0, classes.size());
+        write_gradient(block, first, gradient);
+        strips.fill(gradient, first / per_word, d_bias);
+        if (!d_hidden) continue;
+        multiply(as_words(kind_, gradient, word_room), backward_.block(classes.first / per_word),
+                 {0, d_hidden.cols}, {d_hidden.row_range(first, count), block > blocks.first},
+                 {exponentials_.row<float>(block * max_rows_ + first + count), room.elements()});
+      }
+      if (!args_.d_weight) continue;
+      const bool more = d_hidden && block + 1 < blocks.end;
+      const Panels next = more ? backward_.block(classes.end / per_word) : Panels{};
+      strips.multiply(hidden_panels_,
+                      {args_.d_weight.row_range(classes.first, classes.size()), true},
+                      {next.data, next.words()});
+    }
+  }
+
+  void backward() const {
+    context_.run(parts_,
+                 [&](int part, Scratch& scratch) HWY_ATTR { backward_part(part, scratch); });
+    if (!args_.d_hidden || parts_ == 1) return;
+    const Matrix total = d_hidden_part(0);
+    const auto add_parts = [&](Range rows, Scratch& /*scratch*/) HWY_ATTR {
+      for (int part = 1; part < parts_; ++part) add_rows(d_hidden_part(part), total, rows);
+    };
+    context_.for_ranges(total.rows, static_cast<std::size_t>(parts_) * total.cols, add_parts);
   }
 
   Context& context_;
   const OutputLossArgs& args_;
+  bool training_;
+  int blocks_;
+  int parts_;  // runs of blocks, each of which one task takes backward
   Panels forward_;
   Panels backward_;
-  RowLoss* losses_;
+  WordKind kind_;
+  int chunks_;
+  int max_rows_;
+  RowLoss* losses_ = nullptr;
+
+  // Of the current chunk.
+  Range rows_;
+  Matrix hidden_room_, hidden_words_;
+  Panels hidden_panels_;
+  Matrix maxima_, logit_sums_, factors_;  // [blocks, rows]
+  Matrix exponentials_;                   // [blocks * max_rows, kClassBlock]
+  Matrix d_hidden_parts_;
 };
 
 }  // namespace
 
 void run(Context& context, const OutputLossArgs& args) {
-  OutputLayer(context, args).run();
+  if (args.hidden.rows > 0) OutputLayer(context, args).run();
 }
 
 ONMT_SIMD_END

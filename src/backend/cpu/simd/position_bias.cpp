@@ -6,46 +6,34 @@ RelativePositions::RelativePositions(const PositionBias& bias, int max_rows, Scr
     : max_distance_(bias.max_distance),
       table_(bias.relative_table.row_range(0, 2 * bias.max_distance + 1)) {
   if (!table_) return;
-  const int distances = round_up(table_.rows, kPadMultiple);
+  const int distances = round_up(table_.rows, kLineFloats);
   transposed_table_ = scratch.matrix(table_.cols, distances);
   transpose(table_, transposed_table_.row<float>(0), distances);
   by_distance_ = scratch.matrix(max_rows, distances);
 }
 
-int RelativePositions::table_row(const Rows& rows, int row, int key) const {
-  const int distance = key - (rows.first_position + row * rows.position_step);
-  return std::clamp(distance, -max_distance_, max_distance_) + max_distance_;
+float& RelativePositions::by_distance(const ScoreView& scores, int row, int key) const {
+  const int distance = key - (scores.first_position + row * scores.position_step);
+  const int place = std::clamp(distance, -max_distance_, max_distance_) + max_distance_;
+  return by_distance_.row<float>(row)[place];
 }
 
-Matrix RelativePositions::sum_by_distance(const Matrix& weights, const Rows& rows) const {
+Matrix RelativePositions::sum_by_distance(const ScoreView& weights) const {
   zero_rows(by_distance_, {0, weights.rows});
   for (int row = 0; row < weights.rows; ++row) {
-    for (int key = 0; key < rows.keys; ++key) {
-      by_distance_.row<float>(row)[table_row(rows, row, key)] += weights.row<float>(row)[key];
+    for (int key = 0; key < weights.keys; ++key) {
+      by_distance(weights, row, key) += weights.at(row, key);
     }
   }
   return by_distance_.row_range(0, weights.rows);
 }
 
-void RelativePositions::add_scores(const Matrix& x, const Rows& rows, const Matrix& scores) const {
-  if (!table_) return;
+void RelativePositions::add_products(const Matrix& x, const ScoreView& scores) const {
   multiply_small(as_is(x), transposed_table_, by_distance_.row_range(0, x.rows), false);
-  for (int row = 0; row < x.rows; ++row) {
-    for (int key = 0; key < rows.keys; ++key) {
-      scores.row<float>(row)[key] += by_distance_.row<float>(row)[table_row(rows, row, key)];
-    }
+  for (int row = 0; row < scores.rows; ++row) {
+    for (int key = 0; key < scores.keys; ++key)
+      scores.at(row, key) += by_distance(scores, row, key);
   }
-}
-
-void RelativePositions::add_values(const Matrix& weights, const Rows& rows,
-                                   const Matrix& out) const {
-  if (table_) multiply_small(as_is(sum_by_distance(weights, rows)), table_, out, true);
-}
-
-void RelativePositions::add_gradient(const Matrix& weights, const Rows& rows, const Matrix& x,
-                                     const Matrix& d_table) const {
-  if (!table_ || !d_table) return;
-  multiply_small(transposed(sum_by_distance(weights, rows)), x, d_table, true);
 }
 
 ONMT_SIMD_END

@@ -9,6 +9,8 @@
 #endif
 #define HWY_COMPILE_ONLY_STATIC
 #include <hwy/highway.h>
+// It must follow highway.h.
+#include <hwy/contrib/math/math-inl.h>
 
 #include <algorithm>
 #include <cmath>
@@ -35,6 +37,8 @@ inline constexpr hn::ScalableTag<float> kFloats;
 inline constexpr hn::ScalableTag<std::int32_t> kInts;
 inline constexpr hn::ScalableTag<std::uint32_t> kWords;
 inline constexpr int kLanes = HWY_LANES(float);
+inline constexpr std::size_t kLineBytes = 64;  // of the cache
+inline constexpr int kLineFloats = kLineBytes / sizeof(float);
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 using Vec = hn::Vec<hn::ScalableTag<float>>;
 using IntVec = hn::Vec<hn::ScalableTag<std::int32_t>>;
@@ -51,15 +55,15 @@ HWY_INLINE Vec zeros() {
 // Access to a row that has `left` values left, which is a multiple of 8: only vectors wider than
 // that can overhang. Lanes past the end read as zero and are not written.
 HWY_INLINE Vec load(const float* from, int left = kLanes) {
-  if (kLanes <= kPadMultiple || left >= kLanes) return hn::LoadU(kFloats, from);
-  return hn::MaskedLoad(hn::FirstN(kFloats, left), kFloats, from);
+  if (kLanes <= kPadMultiple || HWY_LIKELY(left >= kLanes)) return hn::LoadU(kFloats, from);
+  return hn::MaskedLoad(hn::FirstN(kFloats, kPadMultiple), kFloats, from);
 }
 
 HWY_INLINE void store(Vec value, float* to, int left = kLanes) {
-  if (kLanes <= kPadMultiple || left >= kLanes) {
+  if (kLanes <= kPadMultiple || HWY_LIKELY(left >= kLanes)) {
     hn::StoreU(value, kFloats, to);
   } else {
-    hn::BlendedStore(value, hn::FirstN(kFloats, left), kFloats, to);
+    hn::BlendedStore(value, hn::FirstN(kFloats, kPadMultiple), kFloats, to);
   }
 }
 
@@ -93,6 +97,12 @@ HWY_INLINE const float* optional_row(const Matrix& matrix, int row = 0) {
 inline void add_row(const float* from, float* to, int cols) {
   for (int col = 0; col < cols; col += kLanes) {
     add_into(load(from + col, cols - col), to + col, cols - col);
+  }
+}
+
+inline void add_rows(const Matrix& from, const Matrix& to, Range rows) {
+  for (int row = rows.first; row < rows.end; ++row) {
+    add_row(from.row<float>(row), to.row<float>(row), to.cols);
   }
 }
 
