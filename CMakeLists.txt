@@ -10,9 +10,7 @@ include(cmake/Cuda.cmake)
 
 # In dependency order: a module may use only those before it.
 foreach(module base backend text data comm nn model checkpoint infer train cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${module}/CMakeLists.txt)
-    add_subdirectory(src/${module})
-  endif()
+  add_subdirectory(src/${module})
 endforeach()
 
 if(ONMT_TESTS)

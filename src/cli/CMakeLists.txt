@@ -16,19 +16,15 @@ if(ONMT_WITH_CUDA)
 else()
   set(cuda_build "no CUDA (CPU only)")
 endif()
+set(links onmt-train onmt-translate onmt-build-vocab
+          onmt_train onmt_translate onmt_build_vocab onmt_average_models onmt_release_model)
+list(JOIN links " " link_names)
 configure_file(build_info.h.in ${PROJECT_BINARY_DIR}/generated/build_info.h)
 
-set(modules "")
-foreach(module base backend backend_cpu text data comm nn model checkpoint infer train)
-  if(TARGET onmt_${module})
-    list(APPEND modules ${module})
-  endif()
-endforeach()
-if(NOT TARGET onmt_backend_cpu)
-  list(REMOVE_ITEM modules comm train)
-endif()
-onmt_library(cli USES ${modules} LINKS CLI11::CLI11 yaml-cpp nlohmann_json::nlohmann_json)
-target_sources(onmt_cli PRIVATE ${command_sources})
+onmt_library(cli USES base backend backend_cpu text data comm nn model checkpoint infer train
+             LINKS CLI11::CLI11 yaml-cpp nlohmann_json::nlohmann_json)
+file(GLOB subfolder_sources CONFIGURE_DEPENDS */*.cpp)
+target_sources(onmt_cli PRIVATE ${subfolder_sources})
 target_include_directories(onmt_cli PRIVATE ${PROJECT_BINARY_DIR}/generated)
 # Nothing here is hot, and the parser's templates are slow to optimise.
 target_compile_options(onmt_cli PRIVATE $<$<CONFIG:Release>:-O0>)
@@ -37,8 +33,6 @@ add_executable(onmt main.cpp)
 target_include_directories(onmt PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(onmt PRIVATE onmt_cli onmt_gpu_real)
 
-set(links onmt-train onmt-translate onmt-build-vocab
-          onmt_train onmt_translate onmt_build_vocab onmt_average_models onmt_release_model)
 foreach(link ${links})
   add_custom_command(TARGET onmt POST_BUILD
                      COMMAND ${CMAKE_COMMAND} -E create_symlink onmt ${link}
@@ -53,3 +47,5 @@ if(ONMT_TESTS AND ONMT_WITH_CUDA)
     $<IF:$<TARGET_EXISTS:onmt_gpu_virtual>,onmt_gpu_virtual,onmt_gpu_real>)
   add_dependencies(programs onmt-vgpu)
 endif()
+
+include(${PROJECT_SOURCE_DIR}/cmake/Install.cmake)

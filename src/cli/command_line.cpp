@@ -38,6 +38,7 @@ class DoubleDashArguments {
     for (auto word = arguments.begin(); word != arguments.end(); ++word) {
       const std::optional<OptionWord> option = as_option(*word);
       if (!option) {
+        refuse_typographic_dash(*word);
         words_.push_back(*word);
       } else if (add_option(*option)) {
         ++word;
@@ -67,6 +68,15 @@ class DoubleDashArguments {
       words_.back() += "=" + *option.value;
     }
     return false;
+  }
+
+  // A command pasted from a document. After a list, the word would be taken for an item.
+  void refuse_typographic_dash(const std::string& word) const {
+    for (const std::string dash : {"–", "—", "−"}) {
+      if (word.starts_with(dash) && is_known_option("-" + word.substr(dash.size()))) {
+        throw UserError(fmt::format("'{}' begins with a typographic dash; type a hyphen", word));
+      }
+    }
   }
 
   bool is_known_option(const std::string& word) const {

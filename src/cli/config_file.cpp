@@ -8,10 +8,13 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <sstream>
 
 #include "onmt/base/error.h"
 #include "onmt/base/files.h"
+#include "onmt/base/log.h"
+#include "onmt/text/utf8.h"
 
 namespace onmt {
 namespace {
@@ -67,9 +70,27 @@ void merge_keys(ConfigNode& mapping) {
   mapping.items = std::move(merged);
 }
 
+// What editors and web pages put into a file, and YAML would take for part of a name or a value.
+void check_scalar(const ConfigNode& scalar) {
+  const std::string& text = scalar.text;
+  if (find_invalid_utf8(text) != std::string::npos) {
+    throw UserError("this is not UTF-8; save the file as UTF-8");
+  }
+  if (scalar.quoted) return;
+  if (text.size() != trim(text).size() && !text.ends_with('\n')) {
+    throw UserError("there is a no-break or other unusual space here; type plain spaces");
+  }
+  if ((text.starts_with("“") && text.ends_with("”")) ||
+      (text.starts_with("‘") && text.ends_with("’"))) {
+    throw UserError(fmt::format("{} has typographic quotes; type straight ones", text));
+  }
+}
+
 // Builds a tree of bounded size and depth from the parser's events, copying what aliases name.
 class ConfigBuilder : public YAML::EventHandler {
  public:
+  explicit ConfigBuilder(std::string path) : path_(std::move(path)) {}
+
   const ConfigNode& root() const { return root_; }
   int line() const { return line_; }
 
@@ -90,6 +111,7 @@ class ConfigBuilder : public YAML::EventHandler {
     node.text = value;
     node.quoted = tag == "!";
     node.bytes += value.size();
+    check_scalar(node);
     attach(std::move(node), anchor);
   }
   void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
@@ -102,6 +124,7 @@ class ConfigBuilder : public YAML::EventHandler {
   }
   void OnSequenceEnd() override { close(); }
   void OnMapEnd() override {
+    warn_of_repeated_keys(open_.back().first);
     merge_keys(open_.back().first);
     close();
   }
@@ -111,6 +134,17 @@ class ConfigBuilder : public YAML::EventHandler {
     line_ = mark.line + 1;
     charge(sizeof(ConfigNode));
     return {kind, line_};
+  }
+
+  // A pasted corpus that keeps its name would otherwise replace the first without a word.
+  void warn_of_repeated_keys(const ConfigNode& mapping) const {
+    std::set<std::string> seen;
+    for (std::size_t i = 0; i < mapping.items.size(); i += 2) {
+      const ConfigNode& key = mapping.items[i];
+      if (seen.insert(key.text).second || key.text == "<<") continue;
+      log::warning(fmt::format("{}:{}: '{}' is given again, and its earlier value is not used",
+                               path_, key.line, key.text));
+    }
   }
 
   void charge(std::size_t bytes) {
@@ -149,6 +183,7 @@ class ConfigBuilder : public YAML::EventHandler {
     parent.items.push_back(std::move(node));
   }
 
+  std::string path_;
   ConfigNode root_;
   std::vector<std::pair<ConfigNode, YAML::anchor_t>> open_;
   std::map<YAML::anchor_t, ConfigNode> anchors_;
@@ -156,9 +191,15 @@ class ConfigBuilder : public YAML::EventHandler {
   int line_ = 1;
 };
 
+// The parser does not end a line at a lone CR: a comment would swallow the rest of such a file.
+std::string with_line_feeds(std::string text) {
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  return text;
+}
+
 ConfigNode parse_config(const std::string& path) {
-  std::istringstream text(read_file(path, kMaxConfigBytes));
-  ConfigBuilder builder;
+  std::istringstream text(with_line_feeds(read_file(path, kMaxConfigBytes)));
+  ConfigBuilder builder(path);
   try {
     YAML::Parser parser(text);
     parser.HandleNextDocument(builder);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include "build_info.h"
@@ -27,10 +28,7 @@ std::string help_entry(const std::string& term, const std::string& description) 
   return text + line + "\n";
 }
 
-}  // namespace
-
 std::string value_placeholder(const Option& option) {
-  if (option.is_flag()) return "";
   std::string placeholder = option.is_structured() ? "YAML" : "TEXT";
   if (option.type_name() == "int") placeholder = "N";
   if (option.type_name() == "float") placeholder = "X";
@@ -42,6 +40,19 @@ std::string value_placeholder(const Option& option) {
   return option.is_list() ? placeholder + "..." : placeholder;
 }
 
+}  // namespace
+
+std::vector<OptionGroup> option_groups(const OptionTable& table) {
+  std::vector<OptionGroup> groups;
+  for (const Option& option : table.options()) {
+    const std::string title = option.group().empty() ? "Options" : option.group();
+    auto group = std::ranges::find(groups, title, &OptionGroup::title);
+    if (group == groups.end()) group = groups.insert(group, {title});
+    group->options.push_back(&option);
+  }
+  return groups;
+}
+
 std::string default_text(const Option& option) {
   if (option.is_flag() && option.default_value() == Words{"false"}) return "";
   return fmt::to_string(fmt::join(option.default_value(), " "));
@@ -51,6 +62,32 @@ std::string option_synopsis(const Option& option) {
   std::string synopsis = "-" + option.name();
   for (const std::string& alias : option.aliases()) synopsis += ", -" + alias;
   return option.is_flag() ? synopsis : synopsis + " " + value_placeholder(option);
+}
+
+std::string described(const Option& option) {
+  const std::string initial = default_text(option);
+  return initial.empty() ? option.help() : option.help() + " [" + initial + "]";
+}
+
+std::string syntax_rules() {
+  return "Options take one dash or two, and '=' or a space. The last repetition wins, and the "
+         "command\n"
+         "line wins over -config. Lists take commas or spaces, and [] is the empty list. A flag "
+         "may be\n"
+         "followed by true or false.\n";
+}
+
+std::string exit_statuses() {
+  return "0 finished, 1 failed, 2 bad options or input, 3 GPU unusable, 75 paused and saved.\n";
+}
+
+std::string backslashed(std::string_view text, std::string_view special) {
+  std::string escaped;
+  for (const char letter : text) {
+    if (special.find(letter) != std::string_view::npos) escaped += '\\';
+    escaped += letter;
+  }
+  return escaped;
 }
 
 Words split_lines(const std::string& text) {
@@ -74,8 +111,8 @@ Examples:
   onmt-translate -model run/ende -src test.en -output test.de -gpuid 1
 
 'onmt COMMAND -help' lists a command's options. -gpuid counts from 1; without it the CPU is used.
-Exit status: 0 finished, 1 failed, 2 bad options or input, 3 GPU unusable, 75 paused and saved.
-)";
+Exit status: )" +
+         exit_statuses();
 }
 
 std::string command_help(const DeclaredCommand& command) {
@@ -83,20 +120,13 @@ std::string command_help(const DeclaredCommand& command) {
   std::string text =
       fmt::format("Usage: onmt {} [OPTION...]\n\n{}\n\nExamples:\n", command.name(), help.summary);
   for (const std::string& line : split_lines(help.examples)) text += "  " + line + "\n";
-  const Option* previous = nullptr;
-  for (const Option& option : command.table().options()) {
-    if (previous == nullptr || option.group() != previous->group()) {
-      text += fmt::format("\n{}:\n", option.group().empty() ? "Options" : option.group());
+  for (const OptionGroup& group : option_groups(command.table())) {
+    text += fmt::format("\n{}:\n", group.title);
+    for (const Option* option : group.options) {
+      text += help_entry(option_synopsis(*option), described(*option));
     }
-    const std::string initial = default_text(option);
-    text += help_entry(option_synopsis(option),
-                       option.help() + (initial.empty() ? "" : " [" + initial + "]"));
-    previous = &option;
   }
-  return text +
-         "\nDefaults are in brackets. Options take one dash or two, and '=' or a space.\n"
-         "Lists take commas or spaces; [] is the empty list. A flag takes an optional true or "
-         "false.\n";
+  return text + "\nDefaults are in brackets.\n" + syntax_rules();
 }
 
 std::string version_text() {

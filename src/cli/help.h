@@ -1,6 +1,8 @@
 #pragma once
 
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "cli/registry.h"
 
@@ -10,13 +12,26 @@ std::string program_help();
 std::string command_help(const DeclaredCommand& command);
 std::string version_text();
 
-// What follows the option's name: "N", "X...", "fp32|fp16"; nothing for a flag.
-std::string value_placeholder(const Option& option);
+// The pieces that the help shares with the manual.
+
+struct OptionGroup {
+  std::string title;
+  std::vector<const Option*> options;
+};
+
+// In order of declaration; groups of one title are joined.
+std::vector<OptionGroup> option_groups(const OptionTable& table);
+// "-name, -alias N".
+std::string option_synopsis(const Option& option);
 // Empty where the default is off, empty text or an empty list.
 std::string default_text(const Option& option);
-// "-name, -alias PLACEHOLDER".
-std::string option_synopsis(const Option& option);
-// The lines of `text`, without a last empty one.
+// The option's help, with its default.
+std::string described(const Option& option);
+std::string syntax_rules();
+std::string exit_statuses();
+
 Words split_lines(const std::string& text);
+// `text` with a backslash before each of the characters in `special`.
+std::string backslashed(std::string_view text, std::string_view special);
 
 }  // namespace onmt

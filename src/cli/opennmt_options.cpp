@@ -42,6 +42,8 @@ constexpr ForeignOption kForeignOptions[] = {
      "text is read, shuffled and batched by another loader, which does not need it"},
     {kNoEffect, kTrain, "max_generator_batches use_ckpting disable_mem_optimization apex_opt_level",
      "it tunes how PyTorch or Torch uses memory and precision"},
+    {kNoEffect, kAll, "subword_nbest subword_alpha",
+     "OpenNMT-py ignores it too; the options begin with src_ or tgt_"},
     {kNoEffect, kTrain, "dump_transforms dump_fields",
      "checkpoints hold the vocabulary and the transforms"},
     {kNoEffect, kTrain, "save_data overwrite", "train writes only files that -save_model names"},

@@ -29,7 +29,7 @@ CommandFactories command_factories() {
 }  // namespace
 
 void CommonOptions::declare(OptionTable& table) {
-  table.group(kGroup);
+  table.group("General");
   table.add("config", &config, "YAML file of option values. The command line overrides it.");
   table.add("save_config", &save_config,
             "Write the options that were given to this YAML file, and stop.");

@@ -11,8 +11,6 @@ namespace onmt {
 
 // The options that every command has.
 struct CommonOptions {
-  static constexpr const char* kGroup = "General";
-
   std::string config;
   std::string save_config;
   std::string log_file;

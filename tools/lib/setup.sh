@@ -42,7 +42,8 @@ use_python_packages() {
   if [[ -z ${ONMT_VENV:-} ]] && ! cmp -s "$requirements" "$venv/installed.txt"; then
     echo "Installing $requirements into $venv" >&2
     [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
-    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-cache-dir -r "$requirements" >&2
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-cache-dir --no-compile \
+      -r "$requirements" >&2
     cp "$requirements" "$venv/installed.txt"
   fi
   PATH=$venv/bin:$PATH

@@ -27,6 +27,12 @@ COMMON_FLAGS = ["-xc++", "-std=c++20", "-w", "-DHWY_COMPILE_ONLY_STATIC"]
 Flag = tuple[str, ...]
 
 
+def files_included_by(file: Path, flags: list[Flag]) -> list[Path]:
+    folders = [file.parent, *(Path(flag[0][2:]) for flag in flags if flag[0].startswith("-I"))]
+    paths = [folder / name for name in INCLUDE.findall(file.read_text()) for folder in folders]
+    return [path.resolve() for path in paths if path.is_file()]
+
+
 @dataclass
 class Unit:
     name: str
@@ -37,15 +43,13 @@ class Unit:
         return COMMON_FLAGS + [word for flag in self.flags for word in flag]
 
     def project_files(self) -> set[Path]:
-        folders = [Path(flag[0][2:]) for flag in self.flags if flag[0].startswith("-I")]
         found: set[Path] = set()
         pending = [*self.sources, *(Path(flag[1]) for flag in self.flags if flag[0] == "-include")]
         while pending:
             file = pending.pop().resolve()
-            if file not in found and file.is_file() and file.is_relative_to(ROOT):
+            if file not in found and file.is_relative_to(ROOT):
                 found.add(file)
-                for name in INCLUDE.findall(file.read_text()):
-                    pending += [folder / name for folder in [file.parent, *folders]]
+                pending += files_included_by(file, list(self.flags))
         return found
 
     def fingerprint(self) -> str:
@@ -65,21 +69,32 @@ def preprocessor_flags(command: list[str]) -> list[Flag]:
     return flags
 
 
+def written_sources(compiled: Path, flags: list[Flag]) -> list[Path]:
+    """The file itself or, if the build generated it, the sources that it includes."""
+    if not compiled.is_relative_to(BUILD):
+        return [compiled]
+    included = files_included_by(compiled, flags) if compiled.exists() else []
+    return [file for file in included if file.suffix in (".cpp", ".cu")]
+
+
 def units_for(files: list[Path]) -> list[Unit]:
+    flags_of: dict[Path, list[Flag]] = {}
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        command = shlex.split(entry["command"])
+        # Kernels are checked as the host C++ that the virtual GPU compiles.
+        if "nvcc" not in Path(command[0]).name:
+            flags = preprocessor_flags(command)
+            for source in written_sources(Path(entry["file"]).resolve(), flags):
+                flags_of.setdefault(source, flags)
     folders = {file.resolve().parent for file in files}
     units: dict[str, Unit] = {}
-    seen: set[Path] = set()
-    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        source, command = Path(entry["file"]).resolve(), shlex.split(entry["command"])
-        # Kernels are checked as the host C++ that the virtual GPU compiles.
-        if source.parent not in folders or source in seen or "nvcc" in Path(command[0]).name:
-            continue
-        seen.add(source)
-        alone = ENTRY_POINT.search(source.read_text())
-        name = str((source if alone else source.parent).relative_to(ROOT))
-        unit = units.setdefault(name, Unit(name))
-        unit.sources.add(source)
-        unit.flags.update(dict.fromkeys(preprocessor_flags(command)))
+    for source, flags in flags_of.items():
+        if source.parent in folders:
+            alone = ENTRY_POINT.search(source.read_text())
+            name = str((source if alone else source.parent).relative_to(ROOT))
+            unit = units.setdefault(name, Unit(name))
+            unit.sources.add(source)
+            unit.flags.update(dict.fromkeys(flags))
     return sorted(units.values(), key=lambda unit: -len(unit.sources))
 
 

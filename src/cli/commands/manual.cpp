@@ -1,0 +1,44 @@
+#include "cli/manual/manual.h"
+
+#include <fmt/core.h>
+
+#include "cli/command.h"
+
+namespace onmt {
+namespace {
+
+class ManualCommand : public Command {
+ public:
+  CommandHelp help() const override {
+    return {"Print the option reference, the man page or the bash completion.",
+            "onmt manual | man -l -\nsource <(onmt manual -format bash)"};
+  }
+
+  void declare(OptionTable& table) override {
+    table
+        .add("format", &format_,
+             "The man page, bash completion, the options in Markdown, or what becomes of "
+             "OpenNMT's other options.")
+        .choices({"man", "bash", "markdown", "opennmt"});
+  }
+
+  ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
+    const std::map<std::string, std::string (*)()> writers = {{"man", man_page},
+                                                              {"bash", bash_completion},
+                                                              {"markdown", options_page},
+                                                              {"opennmt", opennmt_status_tables}};
+    fmt::print("{}", writers.at(format_)());
+    return ExitStatus::kFinished;
+  }
+
+ private:
+  std::string format_ = "man";
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_manual_command() {
+  return std::make_unique<ManualCommand>();
+}
+
+}  // namespace onmt

@@ -1,0 +1,51 @@
+#include <fmt/core.h>
+
+#include "cli/command.h"
+#include "cli/report/page.h"
+#include "onmt/base/files.h"
+#include "onmt/base/log.h"
+
+namespace onmt {
+namespace {
+
+class ReportCommand : public Command {
+ public:
+  CommandHelp help() const override {
+    return {"Draw one run, or compare several, on a self-contained HTML page.",
+            "onmt report -model run/ende -output ende.html\n"
+            "onmt report -model run/base run/big -output comparison.html"};
+  }
+
+  void declare(OptionTable& table) override {
+    table.add("model", &runs_, "The runs: each one's -save_model prefix, or its metrics file.");
+    table.add("output", &output_, "The page to write; standard output if there is none.");
+  }
+
+  ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
+    if (runs_.empty()) throw UserError("-model is required: the -save_model prefix of a run");
+    if (output_.ends_with(".jsonl") || output_.ends_with(".safetensors")) {
+      throw UserError(fmt::format("-output {} would replace a file of a run", output_));
+    }
+    std::vector<RunMetrics> runs;
+    for (const std::string& run : runs_) runs.push_back(read_run_metrics(run));
+    if (output_.empty()) {
+      fmt::print("{}", report_page(runs));
+    } else {
+      write_file_atomically(output_, report_page(runs));
+      log::info("Wrote " + output_);
+    }
+    return ExitStatus::kFinished;
+  }
+
+ private:
+  Words runs_;
+  std::string output_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_report_command() {
+  return std::make_unique<ReportCommand>();
+}
+
+}  // namespace onmt

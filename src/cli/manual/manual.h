@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+// Documents that are generated from the commands' option tables.
+namespace onmt {
+
+// docs/options.md.
+std::string options_page();
+// The end of docs/migration.md.
+std::string opennmt_status_tables();
+// onmt(1), in roff.
+std::string man_page();
+std::string bash_completion();
+
+}  // namespace onmt

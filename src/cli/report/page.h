@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/report/run_metrics.h"
+
+namespace onmt {
+
+// One HTML page that compares the runs. It has no script and loads nothing.
+std::string report_page(const std::vector<RunMetrics>& runs);
+
+}  // namespace onmt

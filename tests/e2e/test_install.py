@@ -1,0 +1,56 @@
+"""The installed program, away from the checkout."""
+
+import re
+import subprocess
+
+import pytest
+
+
+def output_of(*command, **options):
+    return subprocess.check_output([str(word) for word in command], text=True, **options)
+
+
+@pytest.fixture(scope="session")
+def packages(once, programs):
+    config = programs.parent / "CPackConfig.cmake"
+    return once("packages", lambda folder: output_of("cpack", "--config", config, "-B", folder))
+
+
+def check_installation(prefix):
+    assert (prefix / "share/man/man1/onmt.1").read_text().startswith(".TH ONMT 1")
+    assert "complete " in (prefix / "share/bash-completion/completions/onmt_train").read_text()
+    assert (prefix / "share/doc/onmt/docs/options.md").exists()
+    assert not (prefix / "bin/onmt-vgpu").exists()
+
+    data = prefix / "share/onmt/data"
+    train = f"""onmt-train -train_src {data}/valid.en -train_tgt {data}/valid.de -save_model run/ende
+        -valid_src {data}/test.en -valid_tgt {data}/test.de -train_steps 1 -threads 1 -layers 1
+        -batch_size 8 -batch_type sents -log_level ERROR"""
+    translate = f"""onmt-translate -model run/ende -src {data}/test.en -output test.de
+        -beam_size 1 -max_length 3 -threads 1 -log_level ERROR"""
+    for command in [train, translate]:
+        output_of(*command.split(), cwd=prefix, env={"PATH": str(prefix / "bin")})
+    assert (prefix / "test.de").read_bytes().count(b"\n") == 100
+
+
+def test_cmake_install(programs, tmp_path):
+    output_of("cmake", "--install", programs.parent, "--prefix", tmp_path)
+    check_installation(tmp_path)
+
+
+def test_the_tarball_needs_only_the_c_library(packages, tmp_path):
+    (tarball,) = packages.glob("*.tar.gz")
+    output_of("tar", "-xf", tarball, "-C", tmp_path, "--strip-components=1")
+    libraries = dict(re.findall(r"(lib\w+)\S* => (\S+)", output_of("ldd", tmp_path / "bin/onmt")))
+    outside = {name for name, path in libraries.items() if not path.startswith(str(tmp_path))}
+    assert "libfmt" in libraries
+    assert outside <= {"libc", "libm", "libdl", "librt", "libpthread"}
+    check_installation(tmp_path)
+
+
+def test_the_debian_package(packages, tmp_path):
+    (package,) = packages.glob("*.deb")
+    depends = output_of("dpkg-deb", "--field", package, "Depends")
+    assert "libsentencepiece" in depends and "cuda" not in depends
+    output_of("dpkg-deb", "--extract", package, tmp_path)
+    check_installation(tmp_path / "usr")
