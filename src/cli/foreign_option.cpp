@@ -65,7 +65,9 @@ std::string ForeignName::note_or_refuse(const Setting& setting) const {
   if (option->treatment == Treatment::kNoEffect) {
     return fmt::format("-{} has no effect: {}", setting.name, option->text);
   }
-  if (option->treatment == Treatment::kRefused && !has_value(setting, harmless_value)) {
+  const auto given = [&](const std::string& value) { return has_value(setting, value); };
+  const bool is_off = given("") || std::ranges::any_of(harmless_values, given);
+  if (option->treatment == Treatment::kRefused && !is_off) {
     throw UserError(fmt::format("-{} {} is not supported: {}", setting.name,
                                 fmt::join(setting.words, " "), option->text));
   }
@@ -76,11 +78,12 @@ std::vector<ForeignName> foreign_names(const DeclaredCommand& command) {
   std::vector<ForeignName> names;
   for (const ForeignOption& option : foreign_options()) {
     if (!applies_to(option, command)) continue;
-    for (const std::string& word : words_of(option.names)) {
-      const std::size_t equals = word.find('=');
-      const std::string name = word.substr(0, equals);
-      if (command.table().find(name) != nullptr) continue;
-      names.push_back({name, equals == std::string::npos ? "" : word.substr(equals + 1), &option});
+    for (std::string entry : words_of(option.names)) {
+      std::ranges::replace_if(
+          entry, [](char letter) { return letter == '=' || letter == '|'; }, ' ');
+      const Words parts = words_of(entry);
+      if (command.table().find(parts[0]) != nullptr) continue;
+      names.push_back({parts[0], {parts.begin() + 1, parts.end()}, &option});
     }
   }
   return names;

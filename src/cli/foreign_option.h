@@ -12,7 +12,7 @@ namespace onmt {
 // One name of a ForeignOption.
 struct ForeignName {
   std::string name;
-  std::string harmless_value;  // empty if only leaving the option out is harmless
+  Words harmless_values;  // empty if only leaving the option out is harmless
   const ForeignOption* option;
 
   // The settings meant by one of this name: itself, unless it is an older spelling.

@@ -11,18 +11,11 @@ constexpr int kPrepare = kTrain | kBuildVocab;
 constexpr int kAll = kRun | kBuildVocab;
 
 constexpr ForeignOption kForeignOptions[] = {
-    {kRespelt, kTrain, "fp16", "-model_dtype fp16"},
     {kRespelt, kTranslate, "fp16", "-precision fp16"},
     {kRespelt, kTranslate, "fp32", "-precision fp32"},
     {kRespelt, kTranslate, "int8", "-precision int8"},
-    {kRespelt, kTrain, "rnn_size", "-hidden_size VALUE"},
-    {kRespelt, kTrain, "enc_rnn_size", "-enc_hid_size VALUE"},
-    {kRespelt, kTrain, "dec_rnn_size", "-dec_hid_size VALUE"},
     {kRespelt, kTrain, "max_batch_size", "-batch_size VALUE -batch_type sents"},
     {kRespelt, kTrain, "continue", "-reset_optim none"},
-    {kRespelt, kTrain, "save_every", "-save_checkpoint_steps VALUE"},
-    {kRespelt, kTrain, "fix_word_vecs_enc", "-freeze_word_vecs_enc VALUE"},
-    {kRespelt, kTrain, "fix_word_vecs_dec", "-freeze_word_vecs_dec VALUE"},
     {kRespelt, kTrain, "override-opts", "-override_opts VALUE"},
     {kRespelt, kTranslate, "max_sent_length", "-max_length VALUE"},
     {kRespelt, kTranslate, "length_norm", "-alpha VALUE -length_penalty wu"},
@@ -35,6 +28,14 @@ constexpr ForeignOption kForeignOptions[] = {
     {kNoEffect, kAll,
      "gpu_verbose_level log_file_level exp exp_host src_seq_length_trunc tgt_seq_length_trunc",
      "OpenNMT-py 3.5 does not read it either"},
+    {kNoEffect, kTrain, "verbose", "OpenNMT-py 3.5 reads it only when translating"},
+    {kNoEffect, kTrain, "alignment_layer alignment_heads",
+     "give it to translate, with -report_align"},
+    {kNoEffect, kTrain, "scoring_debug dump_preds",
+     "-valid_samples puts translations into the log and the metrics file"},
+    {kNoEffect, kBuildVocab, "default_specials decoder_start_token",
+     "special tokens are added by train, and are not in vocabulary files"},
+    {kNoEffect, kBuildVocab, "learn_subwords_size", "it is a detail of -learn_subwords"},
     {kNoEffect, kAll,
      "num_workers num_threads prefetch_factor queue_size pool_factor vocab_sample_queue_size "
      "bucket_size_init bucket_size_increment shard_size max_shard_size preprocess_pthreads "
@@ -46,7 +47,7 @@ constexpr ForeignOption kForeignOptions[] = {
      "OpenNMT-py ignores it too; the options begin with src_ or tgt_"},
     {kNoEffect, kTrain, "dump_transforms dump_fields",
      "checkpoints hold the vocabulary and the transforms"},
-    {kNoEffect, kTrain, "save_data overwrite", "train writes only files that -save_model names"},
+    {kNoEffect, kTrain, "overwrite", "a run is continued, never overwritten; see -resume"},
     {kNoEffect, kTrain,
      "train_metrics train_eval_steps profiler exp_port save_validation_translation_every "
      "report_progress_every check_plength keep_frequency",
@@ -109,6 +110,13 @@ constexpr ForeignOption kForeignOptions[] = {
 
     {kRefused, kRun, "parallel_mode=data_parallel async_parallel=false",
      "training is synchronous and data-parallel"},
+    {kRefused, kRun, "self_attn_type=scaled-dot|scaled-dot-flash",
+     "attention is always scaled dot-product"},
+    {kRefused, kTrain, "relative_positions_buckets=0",
+     "-max_relative_positions gives Shaw, rotary or ALiBi positions"},
+    {kRefused, kBuildVocab, "learn_subwords=false",
+     "train learns SentencePiece itself when it is given no vocabulary; see -vocab_size"},
+    {kRefused, kTranslate, "avg_raw_probs=false", "an ensemble averages log-probabilities"},
     {kRefused, kTrain, "nparallel=1", "list the cards with -gpuid"},
     {kRefused, kRun,
      "data_type=text model_type=text src_dir sample_rate window_size window_stride window "

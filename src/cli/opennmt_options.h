@@ -17,8 +17,8 @@ struct ForeignOption {
 
   Treatment treatment;
   int scope;
-  // Separated by spaces. A refused name is `name=HARMLESS_VALUE` if it has one. A final `*`
-  // matches any ending.
+  // Separated by spaces. A refused name is `name=VALUE|VALUE...` if some values are harmless. A
+  // final `*` matches any ending.
   std::string_view names;
   // The reason; for kRespelt, the options meant, with VALUE for the user's, if it is not a flag.
   std::string_view text;

@@ -46,9 +46,6 @@ void for_each_setting(const Settings& settings, const std::function<void(const S
 }
 
 void store_setting(const Setting& setting, OptionTable& table) {
-  if (!setting.place.empty() && setting.name == "config") {
-    throw UserError("one config file cannot name another");
-  }
   if (setting.structured && !table.find(setting.name)->is_structured()) {
     throw UserError(
         fmt::format("-{} takes plain values, not a mapping or a nested list; check "

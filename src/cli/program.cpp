@@ -26,6 +26,9 @@ ExitStatus print_text(const std::string& text) {
 Settings with_config(const Settings& typed) {
   const Setting* config = last_setting(typed, "config");
   Settings all = config != nullptr ? read_config(config->words.front()) : Settings();
+  if (const Setting* nested = last_setting(all, "config")) {
+    throw UserError(nested->place + ": one config file cannot name another");
+  }
   all.insert(all.end(), typed.begin(), typed.end());
   return all;
 }
@@ -41,13 +44,13 @@ ExitStatus run_command(const std::string& name, const Invocation& invocation,
   if (common.help) return print_text(command_help(command));
   if (common.version) return print_text(version_text());
   log::set_level(common.log_level);
+  if (!common.log_file.empty()) log::copy_to_file(common.log_file);
+  for (const std::string& note : notes) log::info(note);
   if (!common.save_config.empty()) {
     write_file_atomically(common.save_config, format_config(command.table()));
     log::info(fmt::format("Wrote the options to {}", common.save_config));
     return ExitStatus::kFinished;
   }
-  if (!common.log_file.empty()) log::copy_to_file(common.log_file);
-  for (const std::string& note : notes) log::info(note);
   // A filter ends quietly when its reader does. A training run outlives the reader of its log.
   if (name == "train") std::signal(SIGPIPE, SIG_IGN);
   return command.run(invocation);

@@ -58,8 +58,29 @@ def test_no_option_is_unknown(onmt, shared, tmp_path, command):
     assert len(rows) >= 6
     found = {name: treatment(onmt, tmp_path, command, name) for name in rows.keys() - declared}
     assert sorted(name for name in found if found[name] == "unknown") == []
-    refused = [name for name in found if found[name] == "refused"]
-    assert sorted(name for name in refused if rows[name]["class"] == "core") == []
+    refused = {name for name in found if found[name] == "refused" and rows[name]["class"] == "core"}
+    assert refused <= {"self_attn_type"}
+
+
+@pytest.mark.parametrize("command", ["train", "translate"])
+def test_only_average_attention_is_refused(onmt, command):
+    for kind, status in [("scaled-dot", 0), ("scaled-dot-flash", 0), ("average", 2)]:
+        onmt(command, "-self_attn_type", kind, "-save_config", "out.yaml", status=status)
+
+
+@pytest.mark.parametrize(
+    ("command", "older", "newer"),
+    [
+        ("train", "-rnn_size 8 -save_every 5", "-hidden_size 8 -save_checkpoint_steps 5"),
+        ("train", "-max_batch_size 8", "-batch_size 8 -batch_type sents"),
+        ("translate", "-fp16 -max_sent_length 9", "-precision fp16 -max_length 9"),
+        ("translate", "-length_norm 0.6", "-alpha 0.6 -length_penalty wu"),
+    ],
+)
+def test_older_spellings(onmt, tmp_path, command, older, newer):
+    onmt(command, *older.split(), "-save_config", "older.yaml")
+    onmt(command, *newer.split(), "-save_config", "newer.yaml")
+    assert (tmp_path / "older.yaml").read_text() == (tmp_path / "newer.yaml").read_text()
 
 
 def test_a_typo_would_be_found(onmt, tmp_path):

@@ -64,7 +64,7 @@ def test_help_and_version(onmt):
         ),
         ("-transforms prefix -transforms []", "transforms: []"),
         ("-default_specials [UNK] {} ++", "default_specials: ['[UNK]', '{}', '++']"),
-        ("-hidden_size 8 -rnn_size 16 -fp16", "hidden_size: 16, model_dtype: fp16"),
+        ("-hidden_size 8 -rnn_size 16", "hidden_size: 16"),
     ],
 )
 def test_spellings(parsed, line, expected):

@@ -10,7 +10,7 @@ namespace {
 class ManualCommand : public Command {
  public:
   CommandHelp help() const override {
-    return {"Print the option reference, the man page or the bash completion.",
+    return {"Print the option reference, the man page or the bash completion",
             "onmt manual | man -l -\nsource <(onmt manual -format bash)"};
   }
 

@@ -11,7 +11,7 @@ namespace {
 class ReportCommand : public Command {
  public:
   CommandHelp help() const override {
-    return {"Draw one run, or compare several, on a self-contained HTML page.",
+    return {"Draw one run, or compare several, on a self-contained HTML page",
             "onmt report -model run/ende -output ende.html\n"
             "onmt report -model run/base run/big -output comparison.html"};
   }

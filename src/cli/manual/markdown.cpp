@@ -56,7 +56,9 @@ std::string foreign_rows(ForeignOption::Treatment treatment) {
     for (const ForeignName& foreign : foreign_names(DeclaredCommand(command))) {
       if (foreign.option->treatment != treatment) continue;
       std::string spelling = code_cell("-" + foreign.name);
-      if (!foreign.harmless_value.empty()) spelling += " (" + foreign.harmless_value + ")";
+      if (!foreign.harmless_values.empty()) {
+        spelling += fmt::format(" ({})", fmt::join(foreign.harmless_values, ", "));
+      }
       Words& known = spellings[foreign.option];
       if (std::ranges::count(known, spelling) == 0) known.push_back(spelling);
     }
@@ -117,7 +119,7 @@ std::string opennmt_status_tables() {
 {}
 ### Refused
 
-The value in brackets leaves the feature off, and is accepted.
+A value in brackets leaves the feature off, and is accepted.
 
 | Options | In | Why, or what to use |
 |---|---|---|
