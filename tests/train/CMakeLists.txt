@@ -1,0 +1,1 @@
+onmt_test(train LINKS onmt_train onmt_gpu_real)
