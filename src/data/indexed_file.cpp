@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <cstring>
 #include <optional>
 #include <span>
@@ -91,8 +92,12 @@ IndexedFile::IndexedFile(std::string path, LineLayout layout, CacheFolder& cache
   const Descriptor lock = cache.lock(entry);
   if (load_index(cache, entry)) return;
   if (is_big) log::info(fmt::format("{} {}", is_plain ? "Indexing" : "Unpacking", path_));
+  const auto start = std::chrono::steady_clock::now();
   scan(reader, cache, entry + ".txt");
   save_index(cache, entry);
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+  if (is_big)
+    log::info(fmt::format("Indexed {} lines of {} in {:.2f} s", lines(), path_, took.count()));
 }
 
 void IndexedFile::scan(LineReader& reader, CacheFolder& cache, const std::string& copy_name) {

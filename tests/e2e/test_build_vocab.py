@@ -1,0 +1,70 @@
+"""`onmt build-vocab` against OpenNMT-py's."""
+
+import importlib.util
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+# One interpreter for all configs, since importing OpenNMT-py takes seconds.
+PEER = """
+import sys
+from onmt.bin.build_vocab import main
+for config in sys.argv[1:]:
+    sys.argv = ["onmt_build_vocab", "-config", config]
+    main()
+"""
+
+
+def corpus(sample: Path, part: str, **keys: object) -> dict:
+    return {"path_src": str(sample / f"{part}.en"), "path_tgt": str(sample / f"{part}.de"), **keys}
+
+
+def configs(sample: Path) -> dict[str, dict]:
+    tagged = corpus(sample, "test", transforms=["prefix"], src_prefix="<de>", tgt_prefix="<t>")
+    both = {"a": corpus(sample, "train", weight=5), "b": tagged, "valid": corpus(sample, "valid")}
+    return {
+        "separate": {"data": both, "n_sample": 300, "dump_samples": True},
+        "shared": {
+            "data": {"a": corpus(sample, "valid")},
+            "n_sample": -1,
+            "share_vocab": True,
+            "transforms": ["filtertoolong"],
+            "src_seq_length": 9,
+        },
+    }
+
+
+def test_files_equal_opennmt_pys(sample, onmt, tmp_path):
+    if importlib.util.find_spec("onmt") is None:
+        pytest.skip("OpenNMT-py is not installed")
+    paths = {"ours": [], "peer": []}
+    for who in paths:
+        for name, config in configs(sample).items():
+            folder = tmp_path / who / name
+            files = {key: str(folder / key) for key in ("src_vocab", "tgt_vocab", "save_data")}
+            paths[who].append(tmp_path / f"{who}-{name}.yaml")
+            paths[who][-1].write_text(json.dumps(config | files))
+    for path in paths["ours"]:
+        onmt("build-vocab", "-config", path)
+    subprocess.run([sys.executable, "-c", PEER, *paths["peer"]], check=True, cwd=tmp_path)
+
+    def contents(folder: Path) -> dict:
+        files = (path for path in folder.rglob("*") if path.is_file())
+        return {path.relative_to(folder): path.read_text("utf-8") for path in files}
+
+    assert len(contents(tmp_path / "ours")) >= 7
+    assert contents(tmp_path / "ours") == contents(tmp_path / "peer")
+
+
+def test_a_file_is_replaced_only_on_request(sample, onmt, tmp_path):
+    (tmp_path / "vocab").write_text("mine")
+    files = ["-train_src", sample / "valid.en", "-train_tgt", sample / "valid.de"]
+    command = ["build-vocab", *files, "-src_vocab", "vocab"]
+    assert "-tgt_vocab" in onmt(*command, status=2).stderr
+    assert "-overwrite" in onmt(*command, "-share_vocab", status=2).stderr
+    assert (tmp_path / "vocab").read_text() == "mine"
+    onmt(*command, "-share_vocab", "-overwrite")
+    assert "\t" in (tmp_path / "vocab").read_text("utf-8")

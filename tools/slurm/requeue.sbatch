@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Trains to the end over as many time slots as it takes, on one node or several.
+# Usage: sbatch [--nodes=N --gres=gpu:N] requeue.sbatch -config train.yaml [TRAIN OPTIONS...]
+# `onmt` must be on PATH. ONMT_MAX_REQUEUES (100) bounds the number of slots.
+# For the CPU, set ONMT_GPUID=0 and give --gres=none.
+#SBATCH --job-name=onmt
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=1
+#SBATCH --gres=gpu:4
+#SBATCH --cpus-per-task=8
+#SBATCH --time=04:00:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+set -euo pipefail
+gpuid=${ONMT_GPUID:-all}
+paused=75
+# Some versions of srun do not inherit it.
+export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
+
+# Slurm kills whatever is left when this script ends, so it must outlive the trainer's last save.
+trap : TERM
+
+# A broken node fails here, in seconds, with the cause.
+srun --label onmt devices -gpuid "$gpuid"
+
+status=0
+srun onmt train -gpuid "$gpuid" -save_interval 15m "$@" || status=$?
+((status == paused)) || exit "$status"
+
+# If the job is no longer running, it was cancelled, or Slurm is requeueing it already.
+state=$(squeue --noheader --jobs "$SLURM_JOB_ID" --format %T) || state=RUNNING
+[[ $state == RUNNING ]] || exit "$status"
+if ((${SLURM_RESTART_COUNT:-0} >= ${ONMT_MAX_REQUEUES:-100})); then
+  echo "Not requeued again, after ${SLURM_RESTART_COUNT:-0} restarts; see ONMT_MAX_REQUEUES" >&2
+  exit "$status"
+fi
+echo "Requeueing job $SLURM_JOB_ID" >&2
+scontrol requeue "$SLURM_JOB_ID"
