@@ -96,8 +96,9 @@ IndexedFile::IndexedFile(std::string path, LineLayout layout, CacheFolder& cache
   scan(reader, cache, entry + ".txt");
   save_index(cache, entry);
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-  if (is_big)
+  if (is_big) {
     log::info(fmt::format("Indexed {} lines of {} in {:.2f} s", lines(), path_, took.count()));
+  }
 }
 
 void IndexedFile::scan(LineReader& reader, CacheFolder& cache, const std::string& copy_name) {

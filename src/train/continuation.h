@@ -10,6 +10,9 @@ namespace onmt {
 // Continues the run at -save_model from its newest checkpoint.
 void resume_run(Job& job, Checkpoint newest);
 
+// Notes the job's number of devices, with a warning if that changes the size of a resumed update.
+void record_devices(Job& job, int devices);
+
 // Begins a new run from -train_from.
 void start_from_model(Job& job, const Circumstances& circumstances);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "onmt/base/log.h"
 #include "onmt/data/new_codec.h"
@@ -68,12 +69,13 @@ void adopt_trajectory(Job& job, const OptionValues& saved) {
     }
     table.set_default(name, old_value);
     if (option->value() == old_value || option->kind() == OptionClass::kFree) continue;
-    const std::string change = fmt::format("-{} {} in {}, and now {}", name, spelled(old_value),
-                                           job.files.prefix(), spelled(option->value()));
+    const std::string change =
+        fmt::format("-{} was {} in the run {}, and is now {}", name, spelled(old_value),
+                    job.files.prefix(), spelled(option->value()));
     if (option->kind() == OptionClass::kModel || std::ranges::count(kSettledOptions, name) > 0) {
-      throw UserError(fmt::format("a run cannot change {}. {}", change, ways_out(job)));
+      throw UserError(fmt::format("{}, but it cannot change. {}", change, ways_out(job)));
     }
-    log::warning("The run had " + change);
+    log::warning(change);
   }
 }
 
@@ -133,6 +135,21 @@ void resume_run(Job& job, Checkpoint newest) {
   }
   adopt_trajectory(job, newest.options);
   adopt_codec(job, newest);
+  if (const RunState& state = job.start.state; state.rollbacks > 0) {
+    log::info(fmt::format("After {} rollback(s), the run goes on with the learning rate times {}",
+                          state.rollbacks, state.rate_factor));
+  }
+}
+
+void record_devices(Job& job, int devices) {
+  const BatchOptions& batch = job.options.data.batch;
+  const int before = std::exchange(job.start.state.devices, devices);
+  const bool resumed = job.start_kind == StartKind::kResumed && before > 0;
+  if (!resumed || before == devices || batch.tokens_per_update > 0) return;
+  log::warning(fmt::format(
+      "The run had {} device(s) and now has {}. -batch_size is per device, so updates keep their "
+      "size only if -accum_count changes by the inverse factor; -tokens_per_update always keeps it",
+      before, devices));
 }
 
 }  // namespace onmt

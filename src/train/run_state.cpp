@@ -17,7 +17,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(BestModel, step, scores)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, cursor, epochs, corpus, validation,
                                                 origins, inherited_optimizer, optimizer,
                                                 rate_factor, rollbacks, window, whole_run, patience,
-                                                best, validated_step, seconds, jobs)
+                                                best, validated_step, seconds, jobs, devices)
 
 Tally& Tally::operator+=(const Tally& other) {
   loss.smoothed_loss += other.loss.smoothed_loss;

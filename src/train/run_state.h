@@ -56,6 +56,7 @@ struct RunState {
   std::int64_t validated_step = -1;
   double seconds = 0;  // of all the run's jobs
   int jobs = 0;
+  int devices = 0;  // of the last job
 
   std::string to_json() const;
   // Fields that `text` lacks keep their defaults. Throws UserError, naming `file`.

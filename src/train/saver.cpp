@@ -1,14 +1,28 @@
 #include "train/saver.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 
 #include "onmt/base/log.h"
 #include "train/stopwatch.h"
 
 namespace onmt {
+namespace {
+
+// Otherwise a power cut could leave a checkpoint without the records that lead up to it.
+void sync_metrics(const RunFiles& files) {
+  const int file = open(files.metrics_path().c_str(), O_WRONLY | O_CLOEXEC);
+  if (file < 0) return;
+  fsync(file);
+  close(file);
+}
+
+}  // namespace
 
 void Saver::start(Checkpoint checkpoint, SaveAs targets) {
   wait();
@@ -21,6 +35,7 @@ void Saver::start(Checkpoint checkpoint, SaveAs targets) {
   pending_ = std::async(std::launch::async, [=, &files, keep = job_.options.run.keep_checkpoint,
                                              checkpoint = std::move(checkpoint)]() mutable {
     const Stopwatch watch;
+    sync_metrics(files);
     // The step file comes after its twin, since it is what tells the next job that all is saved.
     if (also_pytorch) save_pytorch(checkpoint, files.pytorch_step_path(step));
     if (targets.step) {
@@ -42,7 +57,15 @@ void Saver::check() {
 }
 
 void Saver::wait() {
-  if (pending_.valid()) last_seconds_ = pending_.get();
+  if (!pending_.valid()) return;
+  try {
+    last_seconds_ = pending_.get();
+  } catch (const RunError& failure) {
+    throw RunError(fmt::format(
+        "{}. Earlier checkpoints are intact; once the run's folder has room and can be written, "
+        "the same command continues from the newest",
+        failure.what()));
+  }
 }
 
 bool all_finite(const TensorMap& tensors) {
@@ -70,6 +93,20 @@ void take_over_run(Job& job) {
   if (job.start_kind == StartKind::kResumed && job.start_path == files.step_path(step)) {
     files.publish_last(step);
     if (job.start.state.best.step == step) files.publish_best(step);
+    if (job.options.run.keep_checkpoint > 0) files.prune(job.options.run.keep_checkpoint, step);
+  }
+}
+
+void set_aside_diverged_checkpoints(const RunFiles& files, const RunState& state,
+                                    std::int64_t step) {
+  const std::int64_t last_applied = step - state.optimizer.skipped_streak;
+  std::vector<std::int64_t> steps = files.steps();
+  while (steps.size() > 1 && steps.back() >= last_applied && steps.back() != state.best.step) {
+    const std::string path = files.step_path(steps.back());
+    steps.pop_back();
+    files.publish_last(steps.back());
+    if (std::rename(path.c_str(), (path + ".diverged").c_str()) != 0) return;
+    log::warning(fmt::format("No update from {0} was finite, so it is now {0}.diverged", path));
   }
 }
 

@@ -37,4 +37,9 @@ bool all_finite(const TensorMap& tensors);
 // done. It is the first thing that changes the run's files.
 void take_over_run(Job& job);
 
+// For a run that diverged by `step`: renames the step files after which every update was skipped,
+// since going back to them cannot help. The oldest and the best stay.
+void set_aside_diverged_checkpoints(const RunFiles& files, const RunState& state,
+                                    std::int64_t step);
+
 }  // namespace onmt

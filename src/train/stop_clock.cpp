@@ -19,7 +19,20 @@
 namespace onmt {
 namespace {
 
-constexpr std::array kPauseSignals = {SIGTERM, SIGUSR1, SIGINT};
+struct PauseSignal {
+  int number;
+  const char* name;
+};
+
+// Batch systems other than Slurm warn with SIGUSR2 or SIGXCPU.
+constexpr std::array<PauseSignal, 6> kPauseSignals = {{{SIGTERM, "SIGTERM"},
+                                                       {SIGINT, "SIGINT"},
+                                                       {SIGUSR1, "SIGUSR1"},
+                                                       {SIGUSR2, "SIGUSR2"},
+                                                       {SIGXCPU, "SIGXCPU"},
+                                                       {SIGHUP, "SIGHUP"}}};
+// An end time longer ago than this was left in the environment by another job.
+constexpr double kStaleEndSeconds = 600;
 constexpr int kPreparing = -1;
 constexpr int kTraining = 0;
 
@@ -35,9 +48,16 @@ void on_pause_signal(int signal) {
   }
 }
 
-const char* signal_name(int signal) {
-  if (signal == SIGTERM) return "SIGTERM";
-  return signal == SIGINT ? "SIGINT" : "SIGUSR1";
+void handle_pause_signals() {
+  struct sigaction action {};
+  action.sa_handler = on_pause_signal;
+  action.sa_flags = SA_RESTART;
+  for (const PauseSignal& signal : kPauseSignals) {
+    struct sigaction before {};
+    sigaction(signal.number, nullptr, &before);
+    const bool under_nohup = signal.number == SIGHUP && before.sa_handler == SIG_IGN;
+    if (!under_nohup) sigaction(signal.number, &action, nullptr);
+  }
 }
 
 std::optional<long> number_in_environment(const char* name) {
@@ -65,7 +85,10 @@ std::optional<double> slurm_seconds_left() {
   const std::optional<long> job = number_in_environment("SLURM_JOB_ID");
   if (!end && job) end = ask_squeue_for_end_time(*job);
   if (!end || *end <= 0) return std::nullopt;
-  return static_cast<double>(*end - std::time(nullptr));
+  const auto left = static_cast<double>(*end - std::time(nullptr));
+  if (left > -kStaleEndSeconds) return left;
+  log::warning(fmt::format("The Slurm job's end time was {:.0f} s ago, so it is ignored", -left));
+  return std::nullopt;
 }
 
 // Room for a save that is slower than any so far.
@@ -81,13 +104,10 @@ StopClock::StopClock(const RunOptions& options) {
     deadline_name_ = "-max_time " + options.max_time;
   }
   signal_state = kPreparing;
-  struct sigaction action {};
-  action.sa_handler = on_pause_signal;
-  action.sa_flags = SA_RESTART;
-  for (const int signal : kPauseSignals) sigaction(signal, &action, nullptr);
+  handle_pause_signals();
   const std::optional<double> left = slurm_seconds_left();
-  if (left && with_margin(*left) < deadline_) {
-    deadline_ = with_margin(*left);
+  if (left && watch_.seconds() + with_margin(*left) < deadline_) {
+    deadline_ = watch_.seconds() + with_margin(*left);
     deadline_name_ = "the end of the Slurm job";
     log::info(fmt::format("The Slurm job ends in {:.0f} s; the run will pause before that", *left));
   }
@@ -99,7 +119,8 @@ void StopClock::begin_training() {
 }
 
 std::string StopClock::reason_to_pause(double upcoming_seconds) const {
-  if (const int signal = signal_state; signal > 0) return signal_name(signal);
+  const auto signal = std::ranges::find(kPauseSignals, signal_state.load(), &PauseSignal::number);
+  if (signal != kPauseSignals.end()) return signal->name;
   return watch_.seconds() + upcoming_seconds >= deadline_ ? deadline_name_ : "";
 }
 

@@ -8,9 +8,9 @@
 
 namespace onmt {
 
-// Knows when this job must pause: on SIGTERM, SIGUSR1 or SIGINT, before -max_time, and before the
-// end of a Slurm allocation. Its time starts at construction. The signal handlers stay for the
-// life of the process, so that a late signal cannot turn a clean exit into a kill.
+// Knows when this job must pause: on a signal such as SIGTERM, before -max_time, and before the end
+// of a Slurm allocation. Its time starts at construction. The signal handlers stay for the life of
+// the process, so that a late signal cannot turn a clean exit into a kill.
 class StopClock {
  public:
   explicit StopClock(const RunOptions& options);

@@ -23,6 +23,9 @@ trap : TERM
 # A broken node fails here, in seconds, with the cause.
 srun --label onmt devices -gpuid "$gpuid"
 
+# A later slot continues the run, even if the first began it with -resume never.
+if ((${SLURM_RESTART_COUNT:-0} > 0)); then set -- "$@" -resume auto; fi
+
 status=0
 srun onmt train -gpuid "$gpuid" -save_interval 15m "$@" || status=$?
 ((status == paused)) || exit "$status"
