@@ -102,7 +102,7 @@ void report_blank_pairs(const Corpus& corpus, EmptyLineLevel level) {
   RawPair text;
   for (const std::int64_t index : corpus.blank_indices()) {
     corpus.read(index, text);
-    const Fate fate = fate_of_text(text);
+    const Fate fate = fate_of_text(corpus, text);
     if (level == EmptyLineLevel::kError) {
       throw UserError(fmt::format("{} is blank; -skip_empty_level warning drops such pairs",
                                   corpus.locate(index, side_at_fault(fate))));
@@ -200,6 +200,23 @@ std::string Corpus::locate(std::int64_t index, Side side) const {
   return fmt::format("{} line {}", parts_[part]->file(side).path(), index - starts_[part] + 1);
 }
 
+void Corpus::hold_out(const std::vector<Corpus>& others) {
+  RawPair pair;
+  for (const Corpus& other : others) {
+    for (std::int64_t index = 0; index < other.pairs(); ++index) {
+      other.read(index, pair);
+      for (const Side side : kSides) held_out_.push_back(line_hash(pair, side));
+    }
+  }
+  std::ranges::sort(held_out_);
+}
+
+bool Corpus::is_held_out(const RawPair& pair) const {
+  return holds_out() && std::ranges::any_of(kSides, [&](Side side) {
+           return std::ranges::binary_search(held_out_, line_hash(pair, side));
+         });
+}
+
 std::int64_t Corpora::training_pairs() const {
   std::int64_t pairs = 0;
   for (const Corpus& corpus : training) pairs += corpus.filled_pairs();
@@ -218,6 +235,7 @@ std::string Corpora::fingerprint() const {
     parts.push_back(fmt::format("{} pairs of weight {} (hash {:016x})", corpus.pairs(),
                                 corpus.spec().weight,
                                 own_transforms_hash(corpus.spec(), corpus.fingerprint())));
+    if (corpus.holds_out()) parts.back() += " with -drop_valid_overlap";
   }
   return fmt::to_string(fmt::join(parts, ", "));
 }
@@ -236,6 +254,9 @@ Corpora open_corpora(const CorpusOptions& options, const std::string& cache_fold
     const std::string role =
         fmt::format("{}{}", spec.is_validation() ? "valid" : "train", list.size() + 1);
     list.push_back(open_corpus(spec, options.skip_empty_level, cache, role));
+  }
+  if (options.drop_valid_overlap) {
+    for (Corpus& corpus : corpora.training) corpus.hold_out(corpora.validation);
   }
   cache.keep();
   return corpora;

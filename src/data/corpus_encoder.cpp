@@ -7,6 +7,10 @@
 
 namespace onmt {
 
+std::uint64_t line_hash(const RawPair& text, Side side) {
+  return stable_hash(trim(text[side]), side == Side::kSource ? 1 : 2);
+}
+
 Fate fate_of(Drop drop) {
   switch (drop) {
     case Drop::kEmptySource:
@@ -23,9 +27,10 @@ Fate fate_of(Drop drop) {
   return Fate::kKept;
 }
 
-Fate fate_of_text(const RawPair& text) {
+Fate fate_of_text(const Corpus& corpus, const RawPair& text) {
   if (is_blank(text.source)) return Fate::kEmptySource;
-  return is_blank(text.target) ? Fate::kEmptyTarget : Fate::kKept;
+  if (is_blank(text.target)) return Fate::kEmptyTarget;
+  return corpus.is_held_out(text) ? Fate::kHeldOut : Fate::kKept;
 }
 
 const char* describe(Fate fate) {
@@ -35,7 +40,8 @@ const char* describe(Fate fate) {
                                                         "source longer than -src_seq_length",
                                                         "target longer than -tgt_seq_length",
                                                         "source longer than -max_train_length",
-                                                        "target longer than -max_train_length"};
+                                                        "target longer than -max_train_length",
+                                                        "in a validation set"};
   return kReasons[static_cast<int>(fate)];
 }
 
@@ -54,7 +60,7 @@ CorpusEncoder::CorpusEncoder(const Corpus& corpus, const TextCodec& codec, int m
 Fate CorpusEncoder::encode(std::int64_t line, Random* random, RawPair& text,
                            Sided<TokenIds>& ids) const {
   corpus_->read(line, text);
-  Fate fate = fate_of_text(text);
+  Fate fate = fate_of_text(*corpus_, text);
   if (fate == Fate::kKept) fate = fate_of(encoder_->encode(text.source, text.target, random, ids));
   if (fate != Fate::kKept) return fate;
   if (std::ssize(ids.source) > max_length_) return Fate::kSourceOverLimit;

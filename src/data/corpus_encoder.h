@@ -21,12 +21,16 @@ enum class Fate : std::uint8_t {
   kTargetFiltered,
   kSourceOverLimit,
   kTargetOverLimit,
+  kHeldOut,
 };
-inline constexpr int kFates = 7;
+inline constexpr int kFates = 8;
+
+// Of one side's text without the white space around it. The sides' hashes are unrelated.
+std::uint64_t line_hash(const RawPair& text, Side side);
 
 Fate fate_of(Drop drop);
 // Before any transform, which might put a prefix on a blank line.
-Fate fate_of_text(const RawPair& text);
+Fate fate_of_text(const Corpus& corpus, const RawPair& text);
 // "source longer than -max_train_length"
 const char* describe(Fate fate);
 Side side_at_fault(Fate fate);

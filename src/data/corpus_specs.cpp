@@ -71,6 +71,9 @@ std::vector<CorpusSpec> corpus_specs(const CorpusOptions& options) {
         "no training text: give -train_src and -train_tgt, -train_tsv, or a data section in "
         "-config");
   }
+  if (options.drop_valid_overlap && std::ranges::none_of(specs, &CorpusSpec::is_validation)) {
+    throw UserError("-drop_valid_overlap needs a validation set; add -valid_src and -valid_tgt");
+  }
   return specs;
 }
 

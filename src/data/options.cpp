@@ -51,6 +51,8 @@ void CorpusOptions::declare(OptionTable& table) {
       .structured();
   table.add_enum("skip_empty_level", &skip_empty_level, {"silent", "warning", "error"},
                  "Pairs with a blank side are dropped without a warning, with one, or refused");
+  table.add("drop_valid_overlap", &drop_valid_overlap,
+            "Drop training pairs whose source or target is also in a validation set");
 }
 
 void BatchOptions::declare(OptionTable& table) {

@@ -61,6 +61,8 @@ void for_each_sample(const Corpus& corpus, const TextRecipe& recipe, std::int64_
       corpus.read(line, text);
       Random random(seed, "sample", line);
       auto& [fate, tokens] = samples[place];
+      fate = fate_of_text(corpus, text);
+      if (fate != Fate::kKept) return;
       fate = fate_of(pipeline.apply(text.source, text.target, &random, tokens));
     });
     for (const Sample& sample : samples) {

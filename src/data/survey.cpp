@@ -61,8 +61,8 @@ void keep_found(std::span<const Finding> findings, std::vector<Finding>& found) 
 using PairHashes = std::array<std::uint64_t, 3>;
 
 PairHashes hashes_of(const RawPair& pair) {
-  const std::uint64_t source = stable_hash(trim(pair.source), 1);
-  return {source, stable_hash(trim(pair.target), 2), stable_hash(trim(pair.target), source)};
+  const std::uint64_t source = line_hash(pair, Side::kSource);
+  return {source, line_hash(pair, Side::kTarget), stable_hash(trim(pair.target), source)};
 }
 
 // Finds validation lines in the training text.

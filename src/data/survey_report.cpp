@@ -19,6 +19,10 @@ double unknown_rate(const CorpusSurvey& corpus, Side side) {
          static_cast<double>(std::max<std::int64_t>(1, corpus.tokens[side]));
 }
 
+bool is_overlap(const Finding& finding) {
+  return finding.what.ends_with("in training");
+}
+
 std::string findings_text(const char* title, const std::vector<Finding>& findings) {
   if (findings.empty()) return fmt::format("  {}: none\n", title);
   std::string text = fmt::format("  {}:\n", title);
@@ -47,6 +51,9 @@ std::string Survey::text() const {
                         corpus.pairs);
     text +=
         findings_text("damaged lines", corpus.damage) + findings_text("repeats", corpus.repeats);
+    if (corpus.is_validation && std::ranges::any_of(corpus.repeats, is_overlap)) {
+      text += "  -drop_valid_overlap keeps such lines out of training\n";
+    }
     if (corpus.tokenised_pairs < corpus.pairs) {
       text += fmt::format("  in a random sample of {} pairs:\n", corpus.tokenised_pairs);
     }

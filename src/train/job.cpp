@@ -9,6 +9,7 @@
 #include "onmt/nn/initialize.h"
 #include "train/continuation.h"
 #include "train/presets.h"
+#include "train/stopwatch.h"
 
 namespace onmt {
 namespace {
@@ -106,7 +107,9 @@ void prepare_job(Job& job, const DeviceRequest& devices, JobRole role) {
     job.lock = std::make_unique<RunLock>(job.files);
   }
   const bool keeps_cache = role == JobRole::kWriter || role == JobRole::kFollower;
+  const Stopwatch reading;
   job.corpora = open_corpora(job.options.data.corpus, keeps_cache ? run.save_model + "_cache" : "");
+  job.corpus_seconds = reading.seconds();
   const Circumstances circumstances{job.corpora.training_pairs(),
                                     job.corpora.training_target_words(), devices.on_gpu,
                                     devices.world_size};
@@ -122,6 +125,7 @@ void prepare_job(Job& job, const DeviceRequest& devices, JobRole role) {
   restart_validation_if_changed(job);
 
   settle_batches(job);
+  record_devices(job, devices.world_size);
   take_vocabulary_sizes(job);
   job.options.validate();
   check_validation(job);

@@ -33,6 +33,7 @@ struct Job {
   std::unique_ptr<RunLock> lock;
 
   Corpora corpora;
+  double corpus_seconds = 0;  // that reading and indexing them took
   TextCodec codec;
   std::vector<ValidationSet> validation;
   std::optional<Transformer> model;

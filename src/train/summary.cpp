@@ -35,10 +35,17 @@ std::string advice_for_compute(const Job& job, const DeviceInfo& device) {
   return "more GPUs (-gpuid) would help, and `onmt tune` finds the fastest settings";
 }
 
+std::string advice_for_data(const Job& job, const TimeShares& time) {
+  if (2 * job.corpus_seconds > time[Activity::kDataWait]) {
+    return "the corpus was slow to read before the first update; a file on a local disk would "
+           "help, since its index is kept for the next job and a pipe's is not";
+  }
+  return "more -loader_threads or -token_cache_mb, cheaper -transforms or a local disk would help";
+}
+
 std::string bottleneck(const Job& job, const TimeShares& time, const DeviceInfo& device) {
   const std::array<std::string, kActivityNames.size()> verdicts = {
-      "waiting for data; more -loader_threads or -token_cache_mb, cheaper -transforms or a local "
-      "disk would help",
+      "waiting for data; " + advice_for_data(job, time),
       "compute, as it should be; " + advice_for_compute(job, device),
       "gradient exchange; a larger -tokens_per_update or -accum_count would help",
       "validation; a larger -valid_steps or fewer -valid_metrics would help",
@@ -107,9 +114,11 @@ std::vector<std::string> describe_time(const Job& job, const TimeShares& time,
                                        const Backend& backend, double cpu_seconds) {
   constexpr std::array kLabels = {"data wait", "compute", "gradient exchange", "validation",
                                   "saving"};
+  TimeShares with_start = time;
+  with_start[Activity::kDataWait] += job.corpus_seconds;
   Words shares;
   for (std::size_t i = 0; i < kLabels.size(); ++i) {
-    shares.push_back(fmt::format("{} {:.1f}%", kLabels[i], 100 * time.share(i)));
+    shares.push_back(fmt::format("{} {:.1f}%", kLabels[i], 100 * with_start.share(i)));
   }
   std::string use =
       fmt::format("Use: CPU {:.0f}% of {} cores, peak memory {}",
@@ -124,9 +133,9 @@ std::vector<std::string> describe_time(const Job& job, const TimeShares& time,
     }
     use += ", peak memory " + spelled_bytes(backend.memory_use().peak);
   }
-  return {fmt::format("Time: {} in this job; {}", spelled_duration(time.total()),
+  return {fmt::format("Time: {} in this job; {}", spelled_duration(with_start.total()),
                       fmt::join(shares, ", ")),
-          "Bottleneck: " + bottleneck(job, time, device), use};
+          "Bottleneck: " + bottleneck(job, with_start, device), use};
 }
 
 }  // namespace onmt

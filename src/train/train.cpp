@@ -132,6 +132,10 @@ class ReplicaJob {
     });
     const Outcome outcome = trainer.run();
     if (outcome == Outcome::kDiverged) {
+      once_per_process([&] {
+        if (link_.rank() != 0) return;
+        set_aside_diverged_checkpoints(job_.files, trainer.state(), trainer.step());
+      });
       once_per_process([&] { roll_back(trainer); });
       return false;
     }
@@ -173,8 +177,9 @@ class ReplicaJob {
 
   std::string closing_line(const Trainer& trainer, Outcome outcome) const {
     if (outcome == Outcome::kPaused) {
-      return fmt::format("Paused at step {} for {}; run the same command to continue",
-                         trainer.step(), trainer.pause_reason());
+      return fmt::format("Paused at step {} for {}; run the same command{} to continue",
+                         trainer.step(), trainer.pause_reason(),
+                         job_.options.run.resume == Resume::kNever ? " without -resume never" : "");
     }
     std::string line =
         outcome == Outcome::kFinished

@@ -69,6 +69,11 @@ class Corpus {
   // "train.en line 12", for messages.
   std::string locate(std::int64_t index, Side side = Side::kSource) const;
 
+  // Marks the pairs that share their source or their target with a pair of `others`.
+  void hold_out(const std::vector<Corpus>& others);
+  bool holds_out() const { return !held_out_.empty(); }
+  bool is_held_out(const RawPair& pair) const;
+
  private:
   std::size_t part_of(std::int64_t index) const;
 
@@ -77,6 +82,7 @@ class Corpus {
   std::vector<std::int64_t> starts_;               // of each part, then the total
   std::vector<std::int64_t> filled_before_blank_;  // for each blank pair
   Sided<TextSize> size_;
+  std::vector<std::uint64_t> held_out_;  // hashes of lines, sorted
 };
 
 struct Corpora {

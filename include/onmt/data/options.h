@@ -18,6 +18,7 @@ struct CorpusOptions {
   std::vector<int> tsv_columns;
   std::string data;  // the YAML `data:` section
   EmptyLineLevel skip_empty_level = EmptyLineLevel::kWarning;
+  bool drop_valid_overlap = false;
 
   void declare(OptionTable& table);
 };
