@@ -137,3 +137,17 @@ def test_damage_is_refused_before_anything_is_written(kind, texts, onmt, tmp_pat
     error = onmt("train", *options, status=2).stderr.splitlines()[-1]
     assert "tgt" in error and message in error
     assert not (tmp_path / "run").exists()
+
+
+EXCESSIVE_CONFIGS = {
+    "limit of": "# a corpus given by mistake\n" * 50_000,
+    "nested too deeply": "data: " + "[" * 5000 + "]" * 5000,
+    "too many values": "a0: &a0 [x, x, x, x, x, x, x, x]\n"
+    + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 8}]\n" for n in range(12)),
+}
+
+
+@pytest.mark.parametrize("message", EXCESSIVE_CONFIGS)
+def test_a_config_beyond_the_limits_is_refused(message, onmt, tmp_path):
+    (tmp_path / "config").write_text(EXCESSIVE_CONFIGS[message])
+    assert message in onmt("train", "-config", "config", status=2).stderr
