@@ -93,7 +93,6 @@ void take_over_run(Job& job) {
   if (job.start_kind == StartKind::kResumed && job.start_path == files.step_path(step)) {
     files.publish_last(step);
     if (job.start.state.best.step == step) files.publish_best(step);
-    if (job.options.run.keep_checkpoint > 0) files.prune(job.options.run.keep_checkpoint, step);
   }
 }
 

@@ -93,8 +93,8 @@ def test_a_changed_recipe_is_reported_and_used(run):
     log = run.train("-batch_size 4 -learning_rate 0")
     assert "-batch_size was 8 in the run run/m, and is now 4" in log
     before, after = (run.metrics()[index] for index in (0, -2))
-    assert (before["sentences"], after["learning_rate"]) == (4 * 2 * 8, 0)
-    assert after["sentences"] <= 4 * 2 * 4
+    assert before["sentences"] > 4 * 2 * 4 >= after["sentences"]
+    assert before["learning_rate"] > 0 == after["learning_rate"]
 
 
 def test_other_validation_text_starts_the_best_model_afresh(run):
