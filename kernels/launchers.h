@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "onmt/backend/attention_ops.h"
+#include "onmt/backend/beam_ops.h"
 #include "onmt/backend/layer_ops.h"
 #include "onmt/backend/matrix.h"
 #include "onmt/backend/search_ops.h"
@@ -87,5 +88,6 @@ void update(const UpdateArgs& args, void* scratch, cudaStream_t stream);
 
 void top_k(const TopKArgs& args, cudaStream_t stream);
 void sample(const SampleArgs& args, cudaStream_t stream);
+void advance_beams(const AdvanceBeamsArgs& args, cudaStream_t stream);
 
 }  // namespace onmt::kernels

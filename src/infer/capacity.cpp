@@ -14,9 +14,9 @@ struct Appetite {
   std::size_t pool_bytes;
 };
 
-// A core's GEMMs reach their rate at about a hundred rows, and more would only fall out of its
-// caches. A GPU needs thousands.
-constexpr Appetite kCoreAppetite{128, 64, 256, std::size_t{1} << 30};
+// A core's GEMMs reach their rate at a few dozen rows, and with more sentences their keys and
+// values fall out of its caches. A GPU needs thousands.
+constexpr Appetite kCoreAppetite{96, 32, 256, std::size_t{1} << 30};
 constexpr Appetite kGpuAppetite{2048, 1024, 16384, std::size_t{6} << 30};
 constexpr int kMostStepRows = 32768;
 
@@ -38,7 +38,8 @@ Capacity choose_capacity(const Backend& backend, std::size_t free_bytes,
   const Appetite& appetite = backend.info().is_gpu ? kGpuAppetite : kCoreAppetite;
   const auto affordable_rows = static_cast<int>(
       std::min<std::size_t>(free_bytes / 4 / row_bytes(backend, members), kMostStepRows));
-  Capacity capacity{std::min(appetite.sentences, appetite.step_rows / rows_per_sentence),
+  Capacity capacity{backend.info().is_gpu ? 2 : 1,
+                    std::min(appetite.sentences, appetite.step_rows / rows_per_sentence),
                     std::numeric_limits<int>::max(),
                     std::min(appetite.pass_tokens, affordable_rows),
                     std::min(appetite.pool_bytes, free_bytes / 2)};

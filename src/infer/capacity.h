@@ -10,7 +10,8 @@ namespace onmt {
 
 // What one device takes on at a time. A single sentence may always exceed it.
 struct Capacity {
-  int sentences = 0;           // being worked on
+  int batches = 1;             // the host tends one while the device works on another
+  int sentences = 0;           // in a batch
   int tokens = 0;              // of those sentences
   int pass_tokens = 0;         // in one pass through the encoder, or a teacher-forced one
   std::size_t pool_bytes = 0;  // for the keys and values of the sentences being translated

@@ -9,59 +9,25 @@
 namespace onmt {
 namespace {
 
-// The arrays of a step's upload, each of `rows` words. The ban offsets take two such places; the
-// slot table and the banned ids follow.
-enum StepArray : std::uint8_t {
-  kIds,
-  kPositions,
-  kKeyCounts,
-  kSourceFirst,
-  kSourceCounts,
-  kForcedIds,
-  kUniforms,
-  kBanOffsets,
-  kSlotTable = kBanOffsets + 2,
-};
+using enum RoundLayout::StartArray;
+using enum RoundLayout::StepArray;
 
-// Rounds up to one of `sizes_per_octave` sizes per doubling, so that few graphs serve all steps.
-int bucket(int size, int sizes_per_octave, int smallest_step) {
-  const int step = static_cast<int>(std::bit_floor(static_cast<unsigned>(size))) / sizes_per_octave;
-  return round_up(size, std::max(step, smallest_step));
+// A finished sentence keeps its rows to the end of the round, so longer rounds waste more work.
+constexpr int kStepsPerRound = 4;
+
+const float* as_floats(const std::int32_t* device_words) {
+  return reinterpret_cast<const float*>(device_words);
 }
 
 }  // namespace
 
-// Everything that a step's launches and addresses depend on, given the pools.
-struct Decoder::StepPlan {
-  int rows = 0;
-  int slots_per_row = 0;
-  int choices = 0;
-  int attention_cols = 0;  // 0 without probes
-  std::array<bool, kProbes> probes{};
-
-  std::size_t input(StepArray array) const { return static_cast<std::size_t>(array) * rows; }
-  std::size_t banned_ids() const {
-    return input(kSlotTable) + static_cast<std::size_t>(rows) * slots_per_row;
-  }
-  // The results are the ids, the log-probabilities, and each member's probes.
-  std::size_t log_probs() const { return static_cast<std::size_t>(rows) * choices; }
-  std::size_t attention_size() const { return static_cast<std::size_t>(rows) * attention_cols; }
-  std::size_t attention(std::size_t member, int probe) const {
-    return 2 * log_probs() + (member * kProbes + probe) * attention_size();
-  }
-};
-
-void StepRows::clear() {
-  paths.clear();
-  uniforms.clear();
-  for (auto* array : {&ids, &source_first, &source_counts, &forced_ids, &ban_ends, &banned_ids}) {
-    array->clear();
-  }
-}
-
 Decoder::Decoder(Backend& backend, Arena& arena, Uploader& uploader,
                  std::span<const Member> members)
-    : backend_(backend), arena_(arena), uploader_(uploader), members_(members) {}
+    : backend_(backend),
+      beam_operations_(dynamic_cast<BeamOperations*>(&backend)),
+      arena_(arena),
+      uploader_(uploader),
+      members_(members) {}
 
 Decoder::~Decoder() {
   backend_.forget_recordings();
@@ -71,6 +37,14 @@ std::size_t Decoder::bytes_per_token() const {
   std::size_t cols = 0;
   for (const Member& member : members_) cols += member.model->memory_cols();
   return cols * size_of(backend_.info().dtype);
+}
+
+int Decoder::steps_per_round(const SearchRules& rules) const {
+  const bool device_can_follow = beam_operations_ != nullptr &&
+                                 rules.options.beam_size <= kMostDeviceBeams &&
+                                 rules.options.block_ngram_repeat == 0 &&
+                                 !rules.needs(kLastLayerProbe) && !rules.needs(kAlignmentProbe);
+  return device_can_follow ? kStepsPerRound : 1;
 }
 
 void Decoder::reserve(int slots, int source_rows) {
@@ -91,9 +65,9 @@ Matrix Decoder::pool_matrix(const Buffer& buffer, int rows, int cols) const {
 }
 
 void Decoder::remember(SeqPacker& sources, int first_row) {
-  words_.clear();
-  sources.write(words_);
-  const SeqBatch batch = sources.view(uploader_.upload<std::int32_t>(words_));
+  std::vector<std::int32_t> words;
+  sources.write(words);
+  const SeqBatch batch = sources.view(uploader_.upload<std::int32_t>(words));
   for (std::size_t i = 0; i < members_.size(); ++i) {
     const Transformer& model = *members_[i].model;
     const Matrix memory = pool_matrix(pools_[i].memory, source_rows_, model.memory_cols());
@@ -102,60 +76,20 @@ void Decoder::remember(SeqPacker& sources, int first_row) {
   }
 }
 
-Decoder::StepPlan Decoder::plan_step(const StepRows& rows, const SearchRules& rules) const {
-  StepPlan plan{.rows = round_up(static_cast<int>(rows.paths.size()), kPadMultiple),
-                .choices = rules.options.samples() ? 1 : rules.options.beam_size,
-                .probes = {rules.needs(kLastLayerProbe), rules.needs(kAlignmentProbe)}};
-  for (const Path* path : rows.paths) {
-    plan.slots_per_row = std::max(plan.slots_per_row, static_cast<int>(path->slots.size()));
-  }
-  constexpr int kShortestBucket = 64;
-  if (backend_.info().is_gpu) {
-    plan.rows = bucket(plan.rows, 4, kPadMultiple);
-    plan.slots_per_row = bucket(plan.slots_per_row, 1, kShortestBucket);
-  }
-  if (plan.probes[kLastLayerProbe] || plan.probes[kAlignmentProbe]) {
-    plan.attention_cols = bucket(std::ranges::max(rows.source_counts), 1, kShortestBucket);
-  }
-  return plan;
-}
-
-void Decoder::write_inputs(const StepRows& rows, const StepPlan& plan) {
-  words_.assign(plan.banned_ids(), 0);
-  words_.insert(words_.end(), rows.banned_ids.begin(), rows.banned_ids.end());
-  const auto fill = [&](std::size_t first, const std::vector<std::int32_t>& values, int filler) {
-    std::fill(std::ranges::copy(values, &words_[first]).out, &words_[first] + plan.rows, filler);
-  };
-  fill(plan.input(kIds), rows.ids, kNoToken);
-  fill(plan.input(kSourceFirst), rows.source_first, 0);
-  fill(plan.input(kSourceCounts), rows.source_counts, 0);
-  // A forced id spares filler rows the search for their best tokens.
-  fill(plan.input(kForcedIds), rows.forced_ids, 0);
-  fill(plan.input(kBanOffsets) + 1, rows.ban_ends, rows.ban_ends.back());
-  std::ranges::transform(rows.uniforms, &words_[plan.input(kUniforms)],
-                         [](float uniform) { return std::bit_cast<std::int32_t>(uniform); });
-  for (std::size_t row = 0; row < rows.paths.size(); ++row) {
-    const std::vector<std::int32_t>& slots = rows.paths[row]->slots;
-    words_[plan.input(kKeyCounts) + row] = static_cast<std::int32_t>(slots.size());
-    words_[plan.input(kPositions) + row] = static_cast<std::int32_t>(slots.size()) - 1;
-    std::ranges::copy(slots, &words_[plan.input(kSlotTable) + row * plan.slots_per_row]);
-  }
-}
-
-DecodeStep Decoder::member_step(std::size_t member, const StepPlan& plan,
-                                const std::int32_t* inputs, const AttentionWanted& wanted) const {
+DecodeStep Decoder::member_step(int member, const Beams& beams,
+                                const AttentionWanted& wanted) const {
   const Transformer& model = *members_[member].model;
   const int layers = model.config().dec_layers;
-  DecodeStep step{.rows = plan.rows,
-                  .ids = inputs + plan.input(kIds),
-                  .positions = inputs + plan.input(kPositions),
+  DecodeStep step{.rows = running_.rows,
+                  .ids = beams.ids,
+                  .positions = beams.positions,
                   .cache = pool_matrix(pools_[member].cache, layers * slots_, model.cache_cols()),
-                  .key_counts = inputs + plan.input(kKeyCounts),
-                  .key_slots = inputs + plan.input(kSlotTable),
-                  .slots_per_row = plan.slots_per_row,
+                  .key_counts = beams.key_counts,
+                  .key_slots = beams.key_slots,
+                  .slots_per_row = running_.slots_per_row,
                   .memory = pool_matrix(pools_[member].memory, source_rows_, model.memory_cols()),
-                  .source_first = inputs + plan.input(kSourceFirst),
-                  .source_counts = inputs + plan.input(kSourceCounts)};
+                  .source_first = inputs_ + running_.input(kSourceFirst),
+                  .source_counts = inputs_ + running_.input(kSourceCounts)};
   const int heads = model.config().heads;
   const int layer = wanted.alignment_layer + (wanted.alignment_layer < 0 ? layers : 0);
   step.probes[kLastLayerProbe] = {layers - 1, 1};
@@ -163,82 +97,131 @@ DecodeStep Decoder::member_step(std::size_t member, const StepPlan& plan,
       std::clamp(layer, 0, layers - 1),
       wanted.alignment_heads > 0 ? std::min(wanted.alignment_heads, heads) : heads};
   for (int probe = 0; probe < kProbes; ++probe) {
-    if (!plan.probes[probe]) continue;
-    step.probes[probe].weights = {results_.as<float>() + plan.attention(member, probe), DType::kF32,
-                                  plan.rows, plan.attention_cols, plan.attention_cols};
+    if (!running_.probes[probe]) continue;
+    step.probes[probe].weights = {results_.as<float>() + running_.attention(member, probe),
+                                  DType::kF32, running_.rows, running_.attention_cols,
+                                  running_.attention_cols};
   }
   return step;
 }
 
-void Decoder::run_step(const StepPlan& plan, const std::int32_t* inputs, const SearchRules& rules) {
+void Decoder::choose(int step, const Beams& beams, const SearchRules& rules) {
   const int classes = members_.front().model->config().tgt_vocab_size;
   const Tensor logits =
-      arena_.tensor(plan.rows, round_up(classes, kPadMultiple), backend_.info().dtype);
-  for (std::size_t i = 0; i < members_.size(); ++i) {
+      arena_.tensor(running_.rows, round_up(classes, kPadMultiple), backend_.info().dtype);
+  for (int i = 0; i < running_.members; ++i) {
     const Pass pass{backend_, arena_, members_[i].weights};
     const Transformer& model = *members_[i].model;
-    model.logits(pass, model.decode_step(pass, member_step(i, plan, inputs, rules.wanted)),
-                 logits.matrix, i > 0);
+    model.logits(pass, model.decode_step(pass, member_step(i, beams, rules.wanted)), logits.matrix,
+                 i > 0);
   }
   const TokenScores scores{logits.matrix,
                            classes,
-                           1.0F / static_cast<float>(members_.size()),
-                           inputs + plan.input(kBanOffsets),
-                           inputs + plan.banned_ids(),
-                           inputs + plan.input(kForcedIds)};
-  auto* ids = results_.as<std::int32_t>();
-  float* log_probs = results_.as<float>() + plan.log_probs();
+                           1.0F / static_cast<float>(running_.members),
+                           inputs_ + running_.input(step, kBanOffsets),
+                           inputs_ + running_.banned_ids(),
+                           inputs_ + running_.input(step, kForcedIds)};
+  auto* ids = results_.as<std::int32_t>() + running_.chosen_ids(step);
+  float* log_probs = results_.as<float>() + running_.log_probs(step);
   const SearchOptions& options = rules.options;
   if (!options.samples() || options.random_sampling_temp == 0 ||
       options.random_sampling_topk == 1) {
-    backend_.top_k({scores, plan.choices, ids, log_probs});
+    backend_.top_k({scores, running_.choices, ids, log_probs});
     return;
   }
   backend_.sample({scores, static_cast<float>(options.random_sampling_temp),
                    std::max(options.random_sampling_topk, 0),
                    static_cast<float>(options.random_sampling_topp),
-                   reinterpret_cast<const float*>(inputs + plan.input(kUniforms)), ids, log_probs});
+                   as_floats(inputs_ + running_.input(step, kUniforms)), ids, log_probs});
 }
 
-Choices Decoder::read_results(const StepPlan& plan) {
-  backend_.download(host_results_.data(), results_.data(), host_results_.size() * sizeof(float));
-  host_ids_.resize(plan.log_probs());
-  std::memcpy(host_ids_.data(), host_results_.data(), host_ids_.size() * sizeof(std::int32_t));
-  Choices choices{plan.choices, host_ids_.data(), &host_results_[plan.log_probs()],
-                  plan.attention_cols};
-  for (int probe = 0; probe < kProbes; ++probe) {
-    if (!plan.probes[probe]) continue;
-    float* mean = &host_results_[plan.attention(0, probe)];
-    for (std::size_t member = 1; member < members_.size(); ++member) {
-      const float* weights = &host_results_[plan.attention(member, probe)];
-      for (std::size_t i = 0; i < plan.attention_size(); ++i) {
-        mean[i] += (weights[i] - mean[i]) / static_cast<float>(member + 1);
-      }
-    }
-    choices.attention[probe] = mean;
+Decoder::Beams Decoder::advance(int step, const Beams& beams, const SearchRules& rules) {
+  enum Array : std::uint8_t { kNextPositions, kNextKeyCounts, kNextTotals, kNextKeySlots };
+  Tensor memory = arena_.tensor(kNextKeySlots + running_.slots_per_row, running_.rows, DType::kF32);
+  auto* results = results_.as<std::int32_t>();
+  const AdvanceBeamsArgs args{.rows = running_.rows,
+                              .beams = rules.options.beam_size,
+                              .choices = running_.choices,
+                              .slots_per_row = running_.slots_per_row,
+                              .end_id = rules.codec.special_ids().target_end,
+                              .chosen_ids = results + running_.chosen_ids(step),
+                              .chosen_log_probs = as_floats(results + running_.log_probs(step)),
+                              .totals = beams.totals,
+                              .key_counts = beams.key_counts,
+                              .key_slots = beams.key_slots,
+                              .fresh_slots = inputs_ + running_.input(step + 1, kFreshSlots),
+                              .parents = results + running_.parents(step),
+                              .next_ids = results + running_.next_ids(step),
+                              .next_positions = memory.matrix.row<std::int32_t>(kNextPositions),
+                              .next_key_counts = memory.matrix.row<std::int32_t>(kNextKeyCounts),
+                              .next_key_slots = memory.matrix.row<std::int32_t>(kNextKeySlots),
+                              .next_totals = memory.matrix.row<float>(kNextTotals)};
+  beam_operations_->advance_beams(args);
+  return {args.next_ids,       args.next_positions, args.next_key_counts,
+          args.next_key_slots, args.next_totals,    std::move(memory)};
+}
+
+void Decoder::run_round(const SearchRules& rules) {
+  Beams beams{inputs_ + running_.input(kIds), inputs_ + running_.input(kPositions),
+              inputs_ + running_.input(kKeyCounts), inputs_ + running_.slot_table(),
+              as_floats(inputs_ + running_.input(kTotals))};
+  for (int step = 0; step < running_.steps; ++step) {
+    if (step > 0) beams = advance(step - 1, beams, rules);
+    choose(step, beams, rules);
   }
-  return choices;
 }
 
-Choices Decoder::step(const StepRows& rows, const SearchRules& rules) {
-  const StepPlan plan = plan_step(rows, rules);
-  host_results_.resize(plan.attention(members_.size(), 0));
-  if (const std::size_t bytes = host_results_.size() * sizeof(float); bytes > results_.bytes()) {
+void Decoder::prepare(const RoundRows& round, const SearchRules& rules) {
+  prepared_ = RoundLayout(round, rules, static_cast<int>(members_.size()), backend_.info().is_gpu);
+  prepared_.write_inputs(round, rules.codec.special_ids().decoder_start, words_);
+}
+
+void Decoder::launch(const SearchRules& rules) {
+  running_ = prepared_;
+  if (const std::size_t bytes = running_.result_words() * sizeof(float); bytes > results_.bytes()) {
     backend_.forget_recordings();
     results_ = Buffer::zeroed(backend_, std::bit_ceil(bytes));
   }
-  write_inputs(rows, plan);
-  const std::int32_t* inputs = uploader_.upload<std::int32_t>(words_);
+  inputs_ = uploader_.upload<std::int32_t>(words_);
   const SearchOptions& options = rules.options;
   const std::string key = fmt::format(
-      "decode {} {} {} {} {} {} {} {} {} {} {} {}", results_.data(), plan.rows, plan.slots_per_row,
-      plan.choices, plan.attention_cols, plan.probes[kLastLayerProbe], plan.probes[kAlignmentProbe],
+      "decode {} {} {} {} {} {} {} {} {} {} {} {} {}", results_.data(), running_.steps,
+      running_.rows, running_.slots_per_row, options.beam_size, running_.attention_cols,
+      running_.probes[kLastLayerProbe], running_.probes[kAlignmentProbe],
       rules.wanted.alignment_layer, rules.wanted.alignment_heads, options.random_sampling_topk,
       options.random_sampling_topp, options.random_sampling_temp);
-  backend_.replay(key, [&] { run_step(plan, inputs, rules); });
-  const Choices choices = read_results(plan);
+  backend_.replay(key, [&] { run_round(rules); });
   uploader_.end_round();
-  return choices;
+}
+
+const float* Decoder::mean_attention(int probe) {
+  if (!running_.probes[probe]) return nullptr;
+  float* mean = &host_floats_[running_.attention(0, probe)];
+  for (int member = 1; member < running_.members; ++member) {
+    const float* weights = &host_floats_[running_.attention(member, probe)];
+    for (std::size_t i = 0; i < running_.words(running_.attention_cols); ++i) {
+      mean[i] += (weights[i] - mean[i]) / static_cast<float>(member + 1);
+    }
+  }
+  return mean;
+}
+
+std::span<const Choices> Decoder::finish() {
+  host_floats_.resize(running_.result_words());
+  backend_.download(host_floats_.data(), results_.data(), host_floats_.size() * sizeof(float));
+  host_ids_.resize(running_.chosen_ids(running_.steps));
+  std::memcpy(host_ids_.data(), host_floats_.data(), host_ids_.size() * sizeof(std::int32_t));
+  choices_.clear();
+  for (int step = 0; step < running_.steps; ++step) {
+    choices_.push_back({running_.choices,
+                        &host_ids_[running_.chosen_ids(step)],
+                        &host_floats_[running_.log_probs(step)],
+                        running_.attention_cols,
+                        {mean_attention(kLastLayerProbe), mean_attention(kAlignmentProbe)},
+                        &host_ids_[running_.parents(step)],
+                        &host_ids_[running_.next_ids(step)]});
+  }
+  return choices_;
 }
 
 }  // namespace onmt

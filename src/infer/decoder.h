@@ -4,25 +4,15 @@
 #include <span>
 #include <vector>
 
-#include "infer/search.h"
+#include "infer/round.h"
+#include "onmt/backend/beam_ops.h"
 #include "onmt/backend/buffer.h"
 #include "onmt/backend/uploader.h"
 
 namespace onmt {
 
-// The host's description of one step. The arrays have one entry per row unless they say otherwise.
-struct StepRows {
-  std::vector<const Path*> paths;  // each with a slot for the token that this step feeds
-  std::vector<std::int32_t> ids, source_first, source_counts, forced_ids;
-  std::vector<float> uniforms;         // when sampling
-  std::vector<std::int32_t> ban_ends;  // the end of each row's bans in `banned_ids`
-  std::vector<std::int32_t> banned_ids;
-
-  void clear();
-};
-
-// The device's side of decoding: the sources' keys and values, the cache, and the step that reads
-// them. A step is one upload, one replayed graph and one download.
+// The device's side of decoding: the sources' keys and values, the cache, and the steps that read
+// them.
 class Decoder {
  public:
   Decoder(Backend& backend, Arena& arena, Uploader& uploader, std::span<const Member> members);
@@ -32,39 +22,54 @@ class Decoder {
 
   // Of one slot or one source row, over all layers and members.
   std::size_t bytes_per_token() const;
+  // More than one where the device can carry the search on by itself.
+  int steps_per_round(const SearchRules& rules) const;
   // Makes room for at least this much; what the pools held may be lost.
   void reserve(int slots, int source_rows);
 
   // Encodes `sources` into the rows from `first_row` on, and overwrites up to 7 rows after them.
   void remember(SeqPacker& sources, int first_row);
-  // The result is valid until the next step.
-  Choices step(const StepRows& rows, const SearchRules& rules);
+
+  // A round takes these three calls. The next may be prepared while it runs, and launched once it
+  // is finished. The choices, one for each step, last until the next `finish`.
+  void prepare(const RoundRows& round, const SearchRules& rules);
+  void launch(const SearchRules& rules);
+  std::span<const Choices> finish();
 
  private:
   struct Pools {
     Buffer cache, memory;
   };
-  struct StepPlan;
+  // The hypotheses that a step feeds, on the device.
+  struct Beams {
+    const std::int32_t *ids, *positions, *key_counts, *key_slots;
+    const float* totals;
+    Tensor memory;  // absent for those that were uploaded
+  };
 
-  StepPlan plan_step(const StepRows& rows, const SearchRules& rules) const;
-  void write_inputs(const StepRows& rows, const StepPlan& plan);
-  void run_step(const StepPlan& plan, const std::int32_t* inputs, const SearchRules& rules);
-  DecodeStep member_step(std::size_t member, const StepPlan& plan, const std::int32_t* inputs,
-                         const AttentionWanted& wanted) const;
-  Choices read_results(const StepPlan& plan);
+  void run_round(const SearchRules& rules);
+  DecodeStep member_step(int member, const Beams& beams, const AttentionWanted& wanted) const;
+  void choose(int step, const Beams& beams, const SearchRules& rules);
+  Beams advance(int step, const Beams& beams, const SearchRules& rules);
+  const float* mean_attention(int probe);
   Matrix pool_matrix(const Buffer& buffer, int rows, int cols) const;
 
   Backend& backend_;
+  BeamOperations* beam_operations_;  // null if the back end has none
   Arena& arena_;
   Uploader& uploader_;
   std::span<const Member> members_;
   std::vector<Pools> pools_;
   int slots_ = 0;
   int source_rows_ = 0;
-  Buffer results_;
+
+  RoundLayout prepared_, running_;
   std::vector<std::int32_t> words_;
-  std::vector<float> host_results_;
+  const std::int32_t* inputs_ = nullptr;  // on the device
+  Buffer results_;
+  std::vector<float> host_floats_;  // the same downloaded words, as both types
   std::vector<std::int32_t> host_ids_;
+  std::vector<Choices> choices_;
 };
 
 }  // namespace onmt

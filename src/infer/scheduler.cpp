@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <list>
+#include <utility>
 
 #include "infer/pools.h"
 #include "onmt/base/error.h"
@@ -33,7 +34,7 @@ PoolSizes size_pools(std::span<const Request> requests, const std::vector<int>& 
     const Request& request = requests[order[place]];
     least.slots = std::max(least.slots, worst_case_slots(rules, request));
     least.source_rows = std::max(least.source_rows, static_cast<int>(request.source.size()));
-    if (place >= capacity.sentences) continue;
+    if (place / capacity.batches >= capacity.sentences) continue;
     slots += worst_case_slots(rules, request);
     rows += request.source.size() + request.source.size() / 2;  // gaps are left between sentences
   }
@@ -60,18 +61,34 @@ class Scheduler {
         sizes_(size_pools(requests, order_, rules, capacity, decoder.bytes_per_token())),
         slots_(sizes_.slots),
         source_rows_(sizes_.source_rows),
+        batches_(capacity.batches),
         results_(requests.size()) {
     decoder_.reserve(sizes_.slots, sizes_.source_rows);
+    for (Batch& batch : batches_) batch.round.steps.resize(decoder_.steps_per_round(rules));
   }
 
+  // The batches take turns on the device, and the host tends each during the other's turn.
   std::vector<Hypotheses> run() {
-    while (admitted_ < order_.size() || !active_.empty()) {
-      if (has_worthwhile_room()) {
-        while (admit_group()) {
+    Batch* running = nullptr;
+    for (std::size_t turn = 0; finished_ < order_.size(); ++turn) {
+      Batch& batch = batches_[turn % batches_.size()];
+      if (running == &batch) advance(*std::exchange(running, nullptr), decoder_.finish());
+      if (has_worthwhile_room(batch)) {
+        while (admit_group(batch)) {
         }
       }
-      require(!active_.empty(), "a sentence does not fit in the decoder's pools");
-      step();
+      if (batch.sentences.empty()) {
+        require(finished_ == order_.size() || admitted_ > finished_,
+                "a sentence does not fit in the decoder's pools");
+        continue;
+      }
+      batch.round.clear();
+      for (Active& sentence : batch.sentences) add_rows(sentence, batch.round);
+      decoder_.prepare(batch.round, rules_);
+      const auto choices = running != nullptr ? decoder_.finish() : std::span<const Choices>();
+      decoder_.launch(rules_);
+      if (running != nullptr) advance(*running, choices);
+      running = &batch;
     }
     return std::move(results_);
   }
@@ -82,85 +99,109 @@ class Scheduler {
     Search search;
     RowPool::Run source;
     std::vector<std::int32_t> slots;
+    int first_row = 0;  // in its batch's round
+  };
+  struct Batch {
+    std::list<Active> sentences;
+    int tokens = 0;
+    RoundRows round;
+
+    int size() const { return static_cast<int>(sentences.size()); }
   };
 
-  bool has_worthwhile_room() const {
+  bool has_worthwhile_room(const Batch& batch) const {
     const auto spare = [](int free, int total) { return free >= total / kRefillDivisor; };
-    return spare(capacity_.sentences - static_cast<int>(active_.size()), capacity_.sentences) &&
-           spare(capacity_.tokens - active_tokens_, capacity_.tokens) &&
+    return spare(capacity_.sentences - batch.size(), capacity_.sentences) &&
+           spare(capacity_.tokens - batch.tokens, capacity_.tokens) &&
            spare(slots_.unreserved(), sizes_.slots);
   }
 
-  bool may_join(const Request& request, int group_tokens, int free_rows) const {
+  bool may_join(const Batch& batch, const Request& request, int group_tokens, int free_rows) const {
     const auto length = static_cast<int>(request.source.size());
     if (round_up(group_tokens + length, kPadMultiple) > free_rows ||
         worst_case_slots(rules_, request) > slots_.unreserved()) {
       return false;
     }
-    return active_.empty() ||
-           (std::ssize(active_) < capacity_.sentences &&
-            length <= capacity_.tokens - active_tokens_ &&
+    return batch.sentences.empty() ||
+           (batch.size() < capacity_.sentences && length <= capacity_.tokens - batch.tokens &&
             (group_tokens == 0 || group_tokens + length <= capacity_.pass_tokens));
   }
 
   // Encodes the next sentences that fit in one pass and one run of rows. False if there are none.
-  bool admit_group() {
+  bool admit_group(Batch& batch) {
     if (admitted_ == order_.size()) return false;
     const auto longest = static_cast<int>(requests_[order_[admitted_]].source.size());
-    const int places = capacity_.sentences - static_cast<int>(active_.size());
+    const int places = capacity_.sentences - batch.size();
     const int wanted = std::max(longest, std::min(longest * places, capacity_.pass_tokens) / 2);
     const RowPool::Run run = source_rows_.find(round_up(wanted, kPadMultiple));
     SeqPacker sources;
     for (; admitted_ < order_.size(); ++admitted_) {
       const Request& request = requests_[order_[admitted_]];
-      if (!may_join(request, sources.tokens(), run.count)) break;
+      if (!may_join(batch, request, sources.tokens(), run.count)) break;
       const RowPool::Run rows{run.first + sources.tokens(),
                               static_cast<int>(request.source.size())};
       sources.add(request.source);
       source_rows_.mark(rows, true);
       slots_.reserve(worst_case_slots(rules_, request));
-      active_tokens_ += rows.count;
-      active_.push_back({order_[admitted_], Search(rules_, request), rows});
+      batch.tokens += rows.count;
+      batch.sentences.push_back({order_[admitted_], Search(rules_, request), rows});
     }
     if (sources.tokens() == 0) return false;
     decoder_.remember(sources, run.first);
     return true;
   }
 
-  void add_rows(Active& sentence) {
-    for (Path& path : sentence.search.live()) {
-      path.slots.push_back(sentence.slots.emplace_back(slots_.take()));
-      rows_.paths.push_back(&path);
-      rows_.ids.push_back(path.ids.empty() ? rules_.codec.special_ids().decoder_start
-                                           : path.ids.back());
-      rows_.source_first.push_back(sentence.source.first);
-      rows_.source_counts.push_back(sentence.source.count);
-      rows_.forced_ids.push_back(sentence.search.forced_id());
-      sentence.search.append_bans(path, rows_.banned_ids);
-      rows_.ban_ends.push_back(static_cast<std::int32_t>(rows_.banned_ids.size()));
-      if (rules_.options.samples()) rows_.uniforms.push_back(sentence.search.draw_uniform());
+  void add_rows(Active& sentence, RoundRows& round) {
+    Search& search = sentence.search;
+    const auto paths = static_cast<int>(search.live().size());
+    const int rows = round.steps.size() > 1 ? rules_.options.beam_size : paths;
+    sentence.first_row = static_cast<int>(round.paths.size());
+    for (int row = 0; row < rows; ++row) {
+      Path* path = row < paths ? &search.live()[row] : nullptr;
+      round.paths.push_back(path);
+      round.source_first.push_back(sentence.source.first);
+      round.source_counts.push_back(sentence.source.count);
+      for (int ahead = 0; ahead < std::ssize(round.steps); ++ahead) {
+        RoundRows::Step& step = round.steps[ahead];
+        const bool feeds = ahead == 0 ? path != nullptr : ahead < search.steps_left();
+        step.fresh_slots.push_back(feeds ? sentence.slots.emplace_back(slots_.take()) : -1);
+        step.forced_ids.push_back(search.forced_id(ahead));
+        search.append_bans(ahead, ahead == 0 ? path : nullptr, step.banned_ids);
+        step.ban_ends.push_back(static_cast<std::int32_t>(step.banned_ids.size()));
+        if (rules_.options.samples()) step.uniforms.push_back(search.uniform(ahead, row));
+      }
+      if (path != nullptr) path->slots.push_back(round.steps.front().fresh_slots.back());
     }
   }
 
-  void step() {
-    rows_.clear();
-    for (Active& sentence : active_) add_rows(sentence);
-    const Choices choices = decoder_.step(rows_, rules_);
-    int row = 0;
-    for (auto sentence = active_.begin(); sentence != active_.end();) {
-      const auto paths = static_cast<int>(sentence->search.live().size());
-      sentence->search.advance(choices, row);
-      row += paths;
+  // The host's search has the last word. Where the device went another way, on a near tie or after
+  // a token without text, the rest of that sentence's round is dropped and done again.
+  static void retrace(Active& sentence, const RoundRows& round, std::span<const Choices> choices) {
+    Search& search = sentence.search;
+    search.advance(choices.front(), sentence.first_row);
+    for (std::size_t step = 1;
+         step < choices.size() && search.was_followed(choices[step - 1], sentence.first_row);
+         ++step) {
+      int row = sentence.first_row;
+      for (Path& path : search.live()) path.slots.push_back(round.steps[step].fresh_slots[row++]);
+      search.advance(choices[step], sentence.first_row);
+    }
+  }
+
+  void advance(Batch& batch, std::span<const Choices> choices) {
+    for (auto sentence = batch.sentences.begin(); sentence != batch.sentences.end();) {
+      retrace(*sentence, batch.round, choices);
       slots_.collect(sentence->slots, sentence->search.live());
       if (!sentence->search.live().empty()) {
         ++sentence;
         continue;
       }
       results_[sentence->index] = sentence->search.take_best();
+      ++finished_;
       source_rows_.mark(sentence->source, false);
       slots_.unreserve(worst_case_slots(rules_, requests_[sentence->index]));
-      active_tokens_ -= sentence->source.count;
-      sentence = active_.erase(sentence);
+      batch.tokens -= sentence->source.count;
+      sentence = batch.sentences.erase(sentence);
     }
   }
 
@@ -173,9 +214,8 @@ class Scheduler {
   SlotPool slots_;
   RowPool source_rows_;
   std::size_t admitted_ = 0;
-  std::list<Active> active_;
-  int active_tokens_ = 0;
-  StepRows rows_;
+  std::size_t finished_ = 0;
+  std::vector<Batch> batches_;
   std::vector<Hypotheses> results_;
 };
 

@@ -59,17 +59,20 @@ Search::Search(const SearchRules& rules, const Request& request)
       live_count_(options_.samples() ? options_.beam_size : 1),
       best_score_per_token_(-std::numeric_limits<double>::infinity()) {}
 
-TokenId Search::forced_id() const {
-  return steps_ < std::ssize(request_.target) ? request_.target[steps_] : kNoToken;
+TokenId Search::forced_id(int ahead) const {
+  const int step = steps_ + ahead;
+  return step < std::ssize(request_.target) ? request_.target[step] : kNoToken;
 }
 
-void Search::append_bans(const Path& path, TokenIds& bans) const {
+void Search::append_bans(int ahead, const Path* path, TokenIds& bans) const {
   bans.insert(bans.end(), rules_.always_banned.begin(), rules_.always_banned.end());
-  if (!path.has_text || steps_ < options_.min_length + std::ssize(request_.target)) {
+  if ((path != nullptr && !path->has_text) ||
+      steps_ + ahead < options_.min_length + std::ssize(request_.target)) {
     bans.push_back(rules_.codec.special_ids().target_end);
   }
+  if (path == nullptr) return;
   const auto order = static_cast<std::size_t>(options_.block_ngram_repeat);
-  const std::span<const TokenId> ids = path.ids;
+  const std::span<const TokenId> ids = path->ids;
   for (std::size_t start = 0; order > 0 && start + order <= ids.size(); ++start) {
     const auto ngram = ids.subspan(start, order);
     if (std::ranges::equal(ngram.first(order - 1), ids.last(order - 1)) &&
@@ -79,9 +82,14 @@ void Search::append_bans(const Path& path, TokenIds& bans) const {
   }
 }
 
-float Search::draw_uniform() {
+float Search::uniform(int ahead, int path) {
   constexpr int kFloatBits = std::numeric_limits<float>::digits;
-  return std::ldexp(static_cast<float>(random_.bits() >> (32 - kFloatBits)), -kFloatBits);
+  const int index = (steps_ + ahead) * options_.beam_size + path;
+  while (std::ssize(uniforms_) <= index) {
+    uniforms_.push_back(
+        std::ldexp(static_cast<float>(random_.bits() >> (32 - kFloatBits)), -kFloatBits));
+  }
+  return uniforms_[index];
 }
 
 void Search::advance(const Choices& choices, int first_row) {
@@ -104,6 +112,17 @@ void Search::advance(const Choices& choices, int first_row) {
   }
   std::swap(live_, next_);
   live_count_ = survivors;
+}
+
+bool Search::was_followed(const Choices& choices, int first_row) const {
+  for (std::size_t i = 0; i < live_count_; ++i) {
+    const Path& path = live_[i];
+    if (!path.has_text || path.parent != choices.parents[first_row + i] ||
+        path.ids.back() != choices.next_ids[first_row + i]) {
+      return false;
+    }
+  }
+  return live_count_ > 0;
 }
 
 void Search::absorb_attention(const Choices& choices, int first_row) {
@@ -158,6 +177,7 @@ void Search::list_candidates(const Choices& choices, int first_row) {
 void Search::extend(const Candidate& candidate, Path& path) const {
   path = live_[candidate.parent];
   path.ids.push_back(candidate.id);
+  path.parent = candidate.parent;
   path.log_prob = candidate.log_prob;
   if (!path.has_text) path.has_text = !is_blank(rules_.codec.decode(path.ids));
 }

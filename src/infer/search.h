@@ -34,6 +34,7 @@ struct SearchRules {
 struct Path {
   TokenIds ids;
   std::vector<std::int32_t> slots;  // in the decoder's cache, one per token fed so far
+  int parent = 0;                   // among the paths of the step before
   double log_prob = 0;
   bool has_text = false;
   std::vector<float> coverage;
@@ -47,6 +48,9 @@ struct Choices {
   const float* log_probs = nullptr;
   int attention_stride = 0;
   std::array<const float*, kProbes> attention{};  // null where not needed
+  // The paths that the device went on with, unless this step ended its round.
+  const std::int32_t* parents = nullptr;
+  const std::int32_t* next_ids = nullptr;
 };
 
 // One sentence's beam search or samples, by OpenNMT-py's rules. It knows nothing of other sentences
@@ -57,13 +61,17 @@ class Search {
 
   // Empty once the search is over.
   std::span<Path> live() { return {live_.data(), live_count_}; }
-  // What constrains the next token of a path.
-  TokenId forced_id() const;
-  void append_bans(const Path& path, TokenIds& bans) const;
-  float draw_uniform();
+  int steps_left() const { return step_limit_ - steps_; }
+  // What decides the token `ahead` steps after the next. Where a path is not known yet, it is null
+  // and taken to have text.
+  TokenId forced_id(int ahead) const;
+  void append_bans(int ahead, const Path* path, TokenIds& bans) const;
+  float uniform(int ahead, int path);
 
   // The paths' rows in `choices` start at `first_row`.
   void advance(const Choices& choices, int first_row);
+  // After `advance`: whether the device went on with these very paths, under the right bans.
+  bool was_followed(const Choices& choices, int first_row) const;
   Hypotheses take_best();
 
  private:
@@ -86,6 +94,7 @@ class Search {
   const SearchOptions& options_;
   const Request& request_;
   Random random_;
+  std::vector<float> uniforms_;  // `beam_size` for each step
   int step_limit_;
   int steps_ = 0;
   // Paths beyond the count keep their memory for later steps.

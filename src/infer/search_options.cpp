@@ -28,10 +28,7 @@ void SearchOptions::declare(OptionTable& table) {
   table.add("ratio", &ratio,
             "If positive, search until no beam of this many times the source's length could win");
   table.add("min_length", &min_length, "Fewest output tokens").range(0, kMaxPositions);
-  table
-      .add("max_length", &max_length, "Most output tokens per sentence")
-
-      .range(1, kMaxPositions);
+  table.add("max_length", &max_length, "Most output tokens per sentence").range(1, kMaxPositions);
   table
       .add("max_length_ratio", &max_length_ratio,
            "Also stop after this many times the source's tokens, plus 5; 0 turns that off. The "
@@ -78,7 +75,7 @@ void BatchLimit::declare(OptionTable& table) {
   table.group("Batches");
   table
       .add("batch_size", &size,
-           "Most sentences or tokens that one GPU or core works on; 0 chooses automatically")
+           "Most sentences or tokens in a batch of one GPU or core; 0 chooses automatically")
       .range(0);
   table.add_enum("batch_type", &unit, {"sents", "tokens"}, "What -batch_size counts");
 }

@@ -7,6 +7,7 @@
 #include "infer/line_output.h"
 #include "infer/pairs.h"
 #include "infer/rendering.h"
+#include "onmt/base/error.h"
 #include "onmt/base/log.h"
 
 namespace onmt {
@@ -178,6 +179,9 @@ class TranslationJob {
 
 void run_translate(InferenceModel model, const JobOptions& job, TranslateOptions options) {
   options.validate(job);
+  if (options.tgt_file_prefix && job.tgt.empty() && model.codec.encode_target_prefix("").empty()) {
+    throw UserError("-tgt_file_prefix needs -tgt, or the prefix transform with -tgt_prefix");
+  }
   if (options.search.samples() && options.search.seed < 1) {
     options.search.seed = std::int64_t{std::random_device()()} + 1;
     log::info(fmt::format("Sampling with -seed {}", options.search.seed));

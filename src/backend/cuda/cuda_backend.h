@@ -5,6 +5,7 @@
 #include "backend/cuda/collectives.h"
 #include "backend/cuda/matmul.h"
 #include "backend/cuda/recorder.h"
+#include "onmt/backend/beam_ops.h"
 #include "onmt/backend/cuda.h"
 
 namespace onmt::cuda {
@@ -13,7 +14,7 @@ namespace onmt::cuda {
 //
 // Every method first makes the card current, because a CUDA call on a thread that chose no card
 // would open a context on the first one.
-class CudaBackend final : public GpuBackend {
+class CudaBackend final : public GpuBackend, public BeamOperations {
  public:
   // The card must be current.
   CudaBackend(const CudaOptions& options, const cudaDeviceProp& card);
@@ -63,6 +64,7 @@ class CudaBackend final : public GpuBackend {
   void update(const UpdateArgs& args) override;
   void top_k(const TopKArgs& args) override;
   void sample(const SampleArgs& args) override;
+  void advance_beams(const AdvanceBeamsArgs& args) override;
 
  private:
   struct Scratch {

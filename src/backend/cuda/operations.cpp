@@ -61,6 +61,10 @@ void CudaBackend::sample(const SampleArgs& args) {
   launch(kernels::sample, args);
 }
 
+void CudaBackend::advance_beams(const AdvanceBeamsArgs& args) {
+  launch(kernels::advance_beams, args);
+}
+
 void CudaBackend::embed_backward(const EmbedBackwardArgs& args) {
   launch(kernels::embed_backward, args);
 }
