@@ -11,15 +11,14 @@
 #include <set>
 #include <sstream>
 
+#include "cli/config_text.h"
 #include "onmt/base/error.h"
-#include "onmt/base/files.h"
 #include "onmt/base/log.h"
 #include "onmt/text/utf8.h"
 
 namespace onmt {
 namespace {
 
-constexpr std::size_t kMaxConfigBytes = std::size_t{1} << 20;
 constexpr std::size_t kMaxConfigDepth = 16;
 // Bounds what aliases expand to, in bytes of memory.
 constexpr std::size_t kMaxExpandedBytes = std::size_t{32} << 20;
@@ -59,6 +58,9 @@ void merge_keys(ConfigNode& mapping) {
     const ConfigNode& key = mapping.items[i];
     const ConfigNode& value = mapping.items[i + 1];
     if (key.kind != NodeKind::kScalar) throw UserError("a key must be a plain name");
+    if (value.kind == NodeKind::kNull && key.text.find_first_of(":=") != std::string::npos) {
+      throw UserError(fmt::format("'{}' needs a colon and a space after the name", key.text));
+    }
     if (key.text != "<<") {
       put(key, value, true);
     } else if (value.kind == NodeKind::kList) {
@@ -73,7 +75,7 @@ void merge_keys(ConfigNode& mapping) {
 // What editors and web pages put into a file, and YAML would take for part of a name or a value.
 void check_scalar(const ConfigNode& scalar) {
   const std::string& text = scalar.text;
-  if (find_invalid_utf8(text) != std::string::npos) {
+  if (text.find("\uFFFD") != std::string::npos) {
     throw UserError("this is not UTF-8; save the file as UTF-8");
   }
   if (scalar.quoted) return;
@@ -96,8 +98,9 @@ class ConfigBuilder : public YAML::EventHandler {
 
   void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
   void OnDocumentEnd() override {}
-  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-    attach(start(NodeKind::kNull, mark), anchor);
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t anchor) override {
+    charge(sizeof(ConfigNode));
+    attach({NodeKind::kNull, line_}, anchor);  // the mark is that of whatever follows
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     line_ = mark.line + 1;
@@ -191,14 +194,15 @@ class ConfigBuilder : public YAML::EventHandler {
   int line_ = 1;
 };
 
-// The parser does not end a line at a lone CR: a comment would swallow the rest of such a file.
-std::string with_line_feeds(std::string text) {
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  return text;
+// The parser's own messages do not name the usual causes.
+std::string syntax_advice(const std::string& text, const YAML::Exception& error) {
+  if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) return "a quote above is never closed";
+  if (text.find("\n\t") != std::string::npos) return "indent with spaces, not tabs";
+  return "check the indentation, and that a space follows each colon";
 }
 
 ConfigNode parse_config(const std::string& path) {
-  std::istringstream text(with_line_feeds(read_file(path, kMaxConfigBytes)));
+  std::istringstream text(read_config_text(path));
   ConfigBuilder builder(path);
   try {
     YAML::Parser parser(text);
@@ -212,7 +216,8 @@ ConfigNode parse_config(const std::string& path) {
     }
     return root;
   } catch (const YAML::Exception& error) {
-    throw UserError(fmt::format("{}:{}: not valid YAML: {}", path, error.mark.line + 1, error.msg));
+    throw UserError(fmt::format("{}:{}: not valid YAML ({}); {}", path, error.mark.line + 1,
+                                error.msg, syntax_advice(text.str(), error)));
   } catch (const UserError& error) {
     throw UserError(fmt::format("{}:{}: {}", path, builder.line(), error.what()));
   }
@@ -234,7 +239,9 @@ void emit_flow(const ConfigNode& node, YAML::Emitter& out) {
 Setting config_setting(const std::string& path, const ConfigNode& key, const ConfigNode& value) {
   Setting setting{key.text, {}, fmt::format("{}:{}", path, key.line)};
   const auto is_scalar = [](const ConfigNode& node) { return node.kind == NodeKind::kScalar; };
-  if (is_scalar(value)) {
+  if (value.kind == NodeKind::kNull) {
+    setting.unset = true;
+  } else if (is_scalar(value)) {
     setting.words = {value.text};
   } else if (value.kind == NodeKind::kList && std::ranges::all_of(value.items, is_scalar)) {
     for (const ConfigNode& item : value.items) setting.words.push_back(item.text);
@@ -253,7 +260,6 @@ Settings read_config(const std::string& path) {
   const ConfigNode root = parse_config(path);
   Settings settings;
   for (std::size_t i = 0; i < root.items.size(); i += 2) {
-    if (root.items[i + 1].kind == NodeKind::kNull) continue;
     settings.push_back(config_setting(path, root.items[i], root.items[i + 1]));
   }
   return settings;

@@ -33,6 +33,11 @@ Words spellings_in(const OptionTable& table) {
   return names;
 }
 
+// OpenNMT-py's default, which its saved configs spell out: the width comes from other options.
+bool is_opennmt_unset(const Setting& setting) {
+  return setting.name == "hidden_size" && setting.words == Words{"-1"};
+}
+
 // An error gains the file and line of the setting that caused it.
 void for_each_setting(const Settings& settings, const std::function<void(const Setting&)>& action) {
   for (const Setting& setting : settings) {
@@ -99,7 +104,7 @@ Settings OptionResolver::effective(const Settings& settings) const {
   for_each_setting(settings, [&](const Setting& given) {
     for (const Setting& setting : respelt(given)) {
       std::erase_if(kept, [&](const Setting& earlier) { return earlier.name == setting.name; });
-      kept.push_back(setting);
+      if (!given.unset && !is_opennmt_unset(setting)) kept.push_back(setting);
     }
   });
   return kept;

@@ -13,6 +13,7 @@ struct Setting {
   Words words;
   std::string place;        // "FILE:LINE"; empty on the command line
   bool structured = false;  // a mapping or a nested list, held as one word of YAML
+  bool unset = false;       // a key without a value, which leaves the default
 };
 
 using Settings = std::vector<Setting>;

@@ -83,6 +83,7 @@ def test_spellings(parsed, line, expected):
         ("-gpuid -heads 4", "-gpuid needs a value"),
         ("-heads four", "-heads must be a whole number, not 'four'"),
         ("-save_model my model", "'model' belongs to no option"),
+        ("-transforms bpe –heads 4", "'–heads' begins with a typographic dash"),
         ("-heads 4 -- 5", "belongs to no option"),
         ("-share_vocab maybe", "-share_vocab must be true or false"),
         ("-copy_attn", "-copy_attn true is not supported"),
@@ -136,10 +137,31 @@ def test_yaml_values_are_read_as_python_reads_them(parsed):
     }
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
-def test_a_config_saved_on_windows(parsed, encoding):
-    config = "save_model: größe😀\r\nheads: 2 # two\r\n".encode(encoding)
-    assert parsed(config=config) == {"save_model": "größe😀", "heads": "2"}
+CONFIG = "# Größe\nsave_model: größe😀\n\nheads: 2 # two\n"
+SAVED_CONFIGS = {
+    "Notepad": CONFIG.replace("\n", "\r\n").encode("utf-8-sig"),
+    "PowerShell": CONFIG.replace("\n", "\r\n").encode("utf-16"),
+    "big-endian": ("\ufeff" + CONFIG).encode("utf-16-be"),
+    "old Mac": CONFIG.replace("\n", "\r").encode(),
+    "DOS end mark": CONFIG.encode() + b"\x1a",
+    "no final newline": CONFIG.rstrip().encode(),
+    "two files joined": CONFIG.replace("heads", "\ufeffheads").encode("utf-8-sig"),
+    "tabs on a blank line": CONFIG.replace("\n\n", "\t\n\t\n").encode(),
+    "Latin-1 in a comment": CONFIG.encode().replace("Größe".encode(), "Größe".encode("latin-1")),
+    "document marks": f"%YAML 1.1\n---\n{CONFIG}...\n".encode(),
+    "JSON": '{\n\t"save_model": "größe😀",\n\t"heads": 2\n}\n'.encode(),
+}
+
+
+@pytest.mark.parametrize("way", SAVED_CONFIGS)
+def test_a_config_as_people_save_it(parsed, way):
+    assert parsed(config=SAVED_CONFIGS[way]) == {"save_model": "größe😀", "heads": "2"}
+
+
+def test_a_repeated_corpus_name_gets_a_warning(onmt, tmp_path):
+    (tmp_path / "c.yaml").write_text("data:\n  news: {path_src: a}\n  news: {path_src: b}\n")
+    log = onmt("train", "-config", "c.yaml", "-save_config", "out.yaml").stderr
+    assert "WARNING] c.yaml:3: 'news' is given again" in log
 
 
 def test_a_saved_config_reads_back_the_same(parsed, tmp_path):
@@ -160,6 +182,15 @@ BAD_CONFIGS = {
     "list": ("heads: [1, 2]\n", "c.yaml:1: -heads takes one value"),
     "indentation": ("heads:\n  layers: 2\n", "c.yaml:1: -heads takes plain values"),
     "syntax": ("seed: 1\nheads: 'a' b: [\n", "c.yaml:2: "),
+    "typo without a value": ("haeds:\n", "c.yaml:1: unknown option -haeds"),
+    "no space": ("seed: 1\nheads:4\n", "c.yaml:2: 'heads:4' needs a colon and a space"),
+    "no space above": ("heads:4\nseed: 1\n", "a space follows each colon"),
+    "open quote": ('save_model: "a\nheads: 2\n\n', "a quote above is never closed"),
+    "tabs": ("data:\n\tc:\n\t\tpath_src: a\n", "indent with spaces, not tabs"),
+    "web page": ("data:\n\u00a0\u00a0c: 1\n", "c.yaml:2: there is a no-break"),
+    "word processor": ("save_model: “a”\n", "c.yaml:1: “a” has typographic quotes"),
+    "Latin-1": ("seed: 1\nsave_model: gr\udcf6\n", "c.yaml:2: this is not UTF-8"),
+    "binary": ("seed: 1\n\0\0heads: 2\n", "c.yaml:2: there is a control character"),
     "lua": ("heads = 2\n", "lines of the form 'option: value'"),
     "two documents": ("heads: 2\n---\nheads: 4\n", "more follows the end of the options"),
     "stray comma": ("{heads: 2}\n,\n", "more follows the end of the options"),
@@ -174,7 +205,7 @@ BAD_CONFIGS = {
 @pytest.mark.parametrize("case", BAD_CONFIGS)
 def test_a_bad_config_is_refused_with_its_line(onmt, tmp_path, case):
     config, message = BAD_CONFIGS[case]
-    (tmp_path / "c.yaml").write_text(config)
+    (tmp_path / "c.yaml").write_text(config, errors="surrogateescape")
     assert message in onmt("train", "-config", "c.yaml", status=2).stderr
 
 

@@ -85,8 +85,9 @@ std::string options_page() {
 
 {}
 
-A config file is a YAML mapping from option names to values, of at most 1 MiB. One file may serve several
-commands: each skips the keys of the others. A key that no command has is an error, and an empty value leaves the default.
+A config file is a YAML mapping from option names to values, in UTF-8 or UTF-16, of at most 1 MiB and 16 levels.
+One file may serve several commands: each skips the keys of the others.
+A key that no command has is an error, and an empty value leaves the default.
 A preset or a checkpoint replaces some of the defaults below; [training.md](training.md) says which.
 [migration.md](migration.md) lists the names of OpenNMT that are not here.
 
