@@ -35,7 +35,7 @@ def test_the_options_in_every_documented_command_exist(onmt, root):
     commands = []
     for page in [root / "README.md", *root.glob("docs/*.md")]:
         for block in re.findall(r"```(?:sh|bash)\n(.*?)```", page.read_text(), re.DOTALL):
-            pattern = r"(?:^|[ /])onmt(?:-vgpu |[ _-])([a-z][a-z_-]+) ([^|#>;&\n]*)"
+            pattern = r"(?:^|[ /])onmt(?:-vgpu |[ _-])(?!onmt)([a-z][a-z_-]+) ([^|#>;&\n]*)"
             commands += re.findall(pattern, block.replace("\\\n", " "), re.MULTILINE)
     assert len(commands) > 20
     for command, rest in commands:
