@@ -64,6 +64,18 @@ Matrix Decoder::pool_matrix(const Buffer& buffer, int rows, int cols) const {
   return {buffer.data(), backend_.info().dtype, rows, cols, cols};
 }
 
+Matrix Decoder::logits() const {
+  const int classes = members_.front().model->config().tgt_vocab_size;
+  return pool_matrix(logits_, running_.rows, round_up(classes, kPadMultiple));
+}
+
+void Decoder::grow(Buffer& buffer, std::size_t bytes) {
+  if (bytes <= buffer.bytes()) return;
+  backend_.forget_recordings();
+  buffer = {};
+  buffer = Buffer::zeroed(backend_, bytes);
+}
+
 void Decoder::remember(SeqPacker& sources, int first_row) {
   std::vector<std::int32_t> words;
   sources.write(words);
@@ -106,17 +118,14 @@ DecodeStep Decoder::member_step(int member, const Beams& beams,
 }
 
 void Decoder::choose(int step, const Beams& beams, const SearchRules& rules) {
-  const int classes = members_.front().model->config().tgt_vocab_size;
-  const Tensor logits =
-      arena_.tensor(running_.rows, round_up(classes, kPadMultiple), backend_.info().dtype);
   for (int i = 0; i < running_.members; ++i) {
     const Pass pass{backend_, arena_, members_[i].weights};
     const Transformer& model = *members_[i].model;
-    model.logits(pass, model.decode_step(pass, member_step(i, beams, rules.wanted)), logits.matrix,
+    model.logits(pass, model.decode_step(pass, member_step(i, beams, rules.wanted)), logits(),
                  i > 0);
   }
-  const TokenScores scores{logits.matrix,
-                           classes,
+  const TokenScores scores{logits(),
+                           members_.front().model->config().tgt_vocab_size,
                            1.0F / static_cast<float>(running_.members),
                            inputs_ + running_.input(step, kBanOffsets),
                            inputs_ + running_.banned_ids(),
@@ -178,10 +187,8 @@ void Decoder::prepare(const RoundRows& round, const SearchRules& rules) {
 
 void Decoder::launch(const SearchRules& rules) {
   running_ = prepared_;
-  if (const std::size_t bytes = running_.result_words() * sizeof(float); bytes > results_.bytes()) {
-    backend_.forget_recordings();
-    results_ = Buffer::zeroed(backend_, std::bit_ceil(bytes));
-  }
+  grow(logits_, logits().elements() * size_of(backend_.info().dtype));
+  grow(results_, std::bit_ceil(running_.result_words() * sizeof(float)));
   inputs_ = uploader_.upload<std::int32_t>(words_);
   const SearchOptions& options = rules.options;
   const std::string key = fmt::format(

@@ -51,6 +51,8 @@ class Decoder {
   DecodeStep member_step(int member, const Beams& beams, const AttentionWanted& wanted) const;
   void choose(int step, const Beams& beams, const SearchRules& rules);
   Beams advance(int step, const Beams& beams, const SearchRules& rules);
+  void grow(Buffer& buffer, std::size_t bytes);
+  Matrix logits() const;
   const float* mean_attention(int probe);
   Matrix pool_matrix(const Buffer& buffer, int rows, int cols) const;
 
@@ -66,7 +68,8 @@ class Decoder {
   RoundLayout prepared_, running_;
   std::vector<std::int32_t> words_;
   const std::int32_t* inputs_ = nullptr;  // on the device
-  Buffer results_;
+  // The logits are kept out of the arena, which would hold on to every size that they outgrow.
+  Buffer logits_, results_;
   std::vector<float> host_floats_;  // the same downloaded words, as both types
   std::vector<std::int32_t> host_ids_;
   std::vector<Choices> choices_;

@@ -138,8 +138,8 @@ void run_embed(InferenceModel model, const JobOptions& job, const VectorHead& he
     throw UserError(
         "-similarity compares each line of -src with that of -tgt; give both or neither");
   }
-  const bool npy = !similarity && job.output != "-";
-  if (similarity && job.output.ends_with(".npy")) {
+  const bool npy = job.output.ends_with(".npy");
+  if (similarity && npy) {
     throw UserError("-similarity writes one cosine per line as text, so -output cannot be a .npy");
   }
   if (npy && job.resume == Resume::kAuto) {

@@ -8,10 +8,9 @@
 namespace onmt {
 namespace {
 
-std::size_t free_memory(const Backend& backend, const Arena& arena) {
+std::size_t free_memory(const Backend& backend) {
   const MemoryUse use = backend.memory_use();
-  const std::size_t taken = use.allocated - std::min(use.allocated, arena.high_water());
-  return use.limit - std::min(use.limit, taken);
+  return use.limit - std::min(use.limit, use.allocated);
 }
 
 int position_limit(std::span<const Member> members) {
@@ -59,7 +58,7 @@ Engine::Engine(Backend& backend, Arena& arena, std::vector<Member> members, cons
       limit_(limit),
       uploader_(backend),
       decoder_(std::make_unique<Decoder>(backend, arena, uploader_, members_)),
-      free_bytes_(free_memory(backend, arena)) {}
+      free_bytes_(free_memory(backend)) {}
 
 Engine::~Engine() = default;
 

@@ -20,6 +20,13 @@ Precision requested_precision(const JobOptions& job) {
   return job.precision == "int8" ? Precision::kInt8 : Precision::kFp32;
 }
 
+std::size_t text_bytes(const Part& part) {
+  std::size_t bytes = 0;
+  for (const std::string& line : part.sources) bytes += line.size();
+  for (const std::string& line : part.targets) bytes += line.size();
+  return bytes;
+}
+
 }  // namespace
 
 int input_limit(const InferenceModel& model, const JobOptions& job, int fallback) {
@@ -40,6 +47,7 @@ struct EnginePool::Lane {
   Arena arena;
   Engine engine;
   bool busy = false;
+  std::size_t largest_part = 0;
 };
 
 EnginePool::EnginePool(InferenceModel& model, const JobOptions& job, int positions)
@@ -97,6 +105,11 @@ void EnginePool::use(const Part& part, const std::function<void(Engine&)>& work)
   const std::unique_ptr<Lane, decltype(release)> lane(free_lane(part), release);
   lane->busy = true;
   lock.unlock();
+  // An arena keeps the slabs that it outgrows, which would add up as a pipe's parts get larger.
+  if (const std::size_t bytes = text_bytes(part); bytes > lane->largest_part) {
+    lane->largest_part = bytes + bytes / 8;
+    lane->arena.reserve(0);
+  }
   work(lane->engine);
 }
 

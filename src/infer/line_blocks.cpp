@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t kMeanLineBytes = 2048;
 // A writer that has sent this many lines at once is a program, and gets time to refill the pipe.
 constexpr std::size_t kBurstLines = 32;
-constexpr int kRefillMs = 100;
+constexpr int kRefillMs = 10;
 constexpr int kStopCheckMs = 200;
 
 struct Shard {
