@@ -93,12 +93,20 @@ relu_backward_kernel(ActivationBackwardArgs args, Matrix partials) {
   const float scale = survivor_scale(args.forward.dropout);
   Octet sums;
 #pragma unroll 1
-  for (int row = Strips::first_row(); row < rows; row += Strips::row_step()) {
-    const Octet out = unpack(fetch<kType>(args.forward.out, row, col));
-    Octet gradient = unpack(fetch<kType>(args.d_out, row, col));
-    ONMT_EACH_OF_8(i) gradient[i] = out[i] > 0 ? gradient[i] * scale : 0.0F;
-    store(args.d_in, row, col, pack<kType>(gradient));
-    sums += gradient;
+  for (int row = 2 * Strips::first_row(); row < rows; row += 2 * Strips::row_step()) {
+    Packed<kType> outs[2];
+    Packed<kType> d_outs[2];
+    ONMT_UNROLLED(r, 2) {
+      outs[r] = fetch<kType>(args.forward.out, row + r, col);
+      d_outs[r] = fetch<kType>(args.d_out, row + r, col);
+    }
+    ONMT_UNROLLED(r, 2) {
+      const Octet out = unpack(outs[r]);
+      Octet gradient = unpack(d_outs[r]);
+      ONMT_EACH_OF_8(i) gradient[i] = out[i] > 0 ? gradient[i] * scale : 0.0F;
+      store(args.d_in, row + r, col, pack<kType>(gradient));
+      sums += gradient;
+    }
   }
   if (args.d_bias) Strips::store_partials(sums, partials, 0, args.d_out.cols);
 }

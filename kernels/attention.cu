@@ -1,5 +1,7 @@
 // Attention over packed sentences: the choice of family, and the family that needs no Tensor Cores
 // (fp32, Shaw's relative positions, very wide heads). See head_lanes.cuh for its thread mapping.
+// Its backward pass is two kernels: the first gives d_q and `deltas`, fp32 [q.rows, query_heads],
+// which hold out . d_out; the second gives d_k and d_v.
 #include <algorithm>
 
 #include "kernels/column_sums.cuh"
@@ -14,18 +16,18 @@ constexpr int kLeastHeadsPerRelativeSlab = 32;
 
 // `keys` is 0 for a filler row.
 ONMT_DEVICE Query query_of(const AttentionArgs& args, const WarpJob& job, RowRange& keys) {
-  const int sentence = args.queries.sentence[job.unit];
-  if (sentence < 0) return {job.unit, job.head, 0, 0};
-  const int position = job.unit - args.queries.offsets[sentence];
+  const int sentence = args.queries.sentence[job.row];
+  if (sentence < 0) return {job.row, job.head, 0, 0};
+  const int position = job.row - args.queries.offsets[sentence];
   keys = sentence_rows(args.keys, sentence);
-  return {job.unit, job.head, position, args.causal ? min(position + 1, keys.count) : keys.count};
+  return {job.row, job.head, position, args.causal ? min(position + 1, keys.count) : keys.count};
 }
 
 template <DType kType>
 ONMT_KERNEL(kAttentionThreads, 4)
 general_attention_kernel(AttentionArgs args) {
   const WarpJob job = own_job(args.heads.query_heads);
-  if (job.unit >= args.q.rows) return;
+  if (job.row >= args.q.rows) return;
   RowRange keys = {};
   const Query query = query_of(args, job, keys);
   float log_sum_exp = 0;
@@ -34,6 +36,9 @@ general_attention_kernel(AttentionArgs args) {
   } else {
     log_sum_exp = attend<kType>(
         args, query, [&](int key) { return keys.first + key; },
+        [&](int row) {
+          return KeyRow{args.k, args.v, row};
+        },
         [&](int key) { return weight_dropout(args.dropout, query.row, query.head, key); });
   }
   if (lane_index() == 0 && args.log_sum_exp != nullptr) {
@@ -105,7 +110,7 @@ ONMT_KERNEL(kAttentionThreads, 3)
 general_query_gradient_kernel(AttentionBackwardArgs backward, float* deltas, float2* all_terms) {
   const AttentionArgs& args = backward.forward;
   const WarpJob job = own_job(args.heads.query_heads);
-  if (job.unit >= args.q.rows) return;
+  if (job.row >= args.q.rows) return;
   const HeadLanes<kType> lanes(args.heads.stride);
   RowRange keys = {};
   const Query query = query_of(args, job, keys);
@@ -226,16 +231,16 @@ void attention(const AttentionArgs& args, cudaStream_t stream) {
 }
 
 std::size_t scratch_bytes(const AttentionBackwardArgs& args) {
+  if (attention_uses_tensor_cores(args.forward)) return 0;
   const AttentionScratch layout(args);
   return layout.partials_at + layout.partials.elements() * sizeof(float);
 }
 
 void attention_backward(const AttentionBackwardArgs& args, void* scratch, cudaStream_t stream) {
   const AttentionArgs& forward = args.forward;
-  auto* const deltas = static_cast<float*>(scratch);
-  if (attention_uses_tensor_cores(forward))
-    return tensor_core_attention_backward(args, deltas, stream);
+  if (attention_uses_tensor_cores(forward)) return tensor_core_attention_backward(args, stream);
 
+  auto* const deltas = static_cast<float*>(scratch);
   AttentionScratch layout(args);
   char* const bytes = static_cast<char*>(scratch);
   auto* const terms =

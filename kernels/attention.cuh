@@ -3,31 +3,12 @@
 #include "kernels/threads.cuh"
 #include "onmt/backend/attention_ops.h"
 
-// What the two attention families share. Both give each warp work of its own, need neither shared
-// memory nor barriers, and never store a matrix of weights. Scores are kept in base 2.
-//
-// Each backward pass is two kernels, so that every sum has one owner: the first gives d_q and
-// `deltas`, fp32 [q.rows, query_heads], which hold out . d_out; the second gives d_k and d_v.
+// What the two attention families share. Neither stores a matrix of weights in global memory, and
+// in both every sum has one owner, so there are no atomics. Scores are kept in base 2.
 namespace onmt::kernels {
 
 inline constexpr int kAttentionWarps = 4;
 inline constexpr int kAttentionThreads = kAttentionWarps * kWarpSize;
-
-// One warp per unit (a row, or a tile's worth of rows) and head. Heads vary fastest, so the warps
-// of a block read neighbouring memory and finish together.
-inline Geometry warp_per_head(int units, int heads) {
-  return {dim3(ceil_div(units * heads, kAttentionWarps)), kAttentionThreads};
-}
-
-struct WarpJob {
-  int unit;  // past the last one for the last block's spare warps
-  int head;
-};
-
-ONMT_DEVICE WarpJob own_job(int heads) {
-  const int warp = block_x() * kAttentionWarps + uniform_warp_index();
-  return {warp / heads, warp % heads};
-}
 
 struct RowRange {
   int first;
@@ -65,7 +46,6 @@ class Scorer {
 inline constexpr int kMaxTensorCoreHeadStride = 128;
 
 void tensor_core_attention(const AttentionArgs& args, cudaStream_t stream);
-void tensor_core_attention_backward(const AttentionBackwardArgs& args, float* deltas,
-                                    cudaStream_t stream);
+void tensor_core_attention_backward(const AttentionBackwardArgs& args, cudaStream_t stream);
 
 }  // namespace onmt::kernels

@@ -10,34 +10,44 @@ ONMT_DEVICE int cache_row(const CachedAttentionArgs& args, int row, int key) {
   return args.key_slots[static_cast<std::ptrdiff_t>(row) * args.slots_per_row + key];
 }
 
-// One thread per octet of the new keys.
+// The first query head of each key head does it. No warp reads the new slot in this launch.
 template <DType kType>
-ONMT_KERNEL(kFlatThreads, 4)
-append_to_cache_kernel(CachedAttentionArgs args) {
-  const auto [row, col] = own_octet(args.new_k.cols);
-  if (row >= args.q.rows) return;
-  const auto key = fetch<kType>(args.new_k, row, col);
-  const auto value = fetch<kType>(args.new_v, row, col);
-  const int count = args.key_counts[row];
-  if (count == 0) return;
-  const int slot = cache_row(args, row, count - 1);
-  store(args.k, slot, col, key);
-  store(args.v, slot, col, value);
+ONMT_DEVICE void append_to_cache(const CachedAttentionArgs& args, const Query& query) {
+  const int sharing = heads_per_key_head(args.heads);
+  if (query.head % sharing != 0) return;
+  const int slot = cache_row(args, query.row, query.position);
+  for (int col = lane_index() * kOctet; col < args.heads.stride; col += kWarpSize * kOctet) {
+    const int at = query.head / sharing * args.heads.stride + col;
+    const auto key = fetch<kType>(args.new_k, query.row, at);
+    const auto value = fetch<kType>(args.new_v, query.row, at);
+    store(args.k, slot, at, key);
+    store(args.v, slot, at, value);
+  }
 }
 
 template <DType kType>
 ONMT_KERNEL(kAttentionThreads, 4)
 cached_attention_kernel(CachedAttentionArgs args) {
+  constexpr int kNewKey = -1;
   const WarpJob job = own_job(args.heads.query_heads);
-  if (job.unit >= args.q.rows) return;
-  const int count = args.key_counts[job.unit];
+  if (job.row >= args.q.rows) return;
+  const int count = args.key_counts[job.row];
   if (count == 0) {
-    HeadLanes<kType>(args.heads.stride).store_head(args.out, job.unit, job.head, {});
+    HeadLanes<kType>(args.heads.stride).store_head(args.out, job.row, job.head, {});
     return;
   }
+  const Query query = {job.row, job.head, count - 1, count};
   attend<kType>(
-      args, {job.unit, job.head, count - 1, count},
-      [&](int key) { return cache_row(args, job.unit, key); }, [](int) { return 1.0F; });
+      args, query,
+      [&](int key) {
+        return args.new_k && key == query.position ? kNewKey : cache_row(args, job.row, key);
+      },
+      [&](int slot) {
+        return slot == kNewKey ? KeyRow{args.new_k, args.new_v, job.row}
+                               : KeyRow{args.k, args.v, slot};
+      },
+      [](int) { return 1.0F; });
+  if (args.new_k) append_to_cache<kType>(args, query);
 }
 
 // Calls visit(key, score) in the team whose turn that key is.
@@ -61,7 +71,7 @@ ONMT_DEVICE void visit_scores(const CachedAttentionArgs& args, const Query& quer
 template <DType kType>
 ONMT_KERNEL(kAttentionThreads, 4)
 mean_weights_kernel(CachedAttentionArgs args) {
-  const int row = own_job(1).unit;
+  const int row = own_job(1).row;
   if (row >= args.q.rows) return;
   const HeadLanes<kType> lanes(args.heads.stride);
   const int count = args.key_counts[row];
@@ -89,10 +99,6 @@ mean_weights_kernel(CachedAttentionArgs args) {
 
 void cached_attention(const CachedAttentionArgs& args, cudaStream_t stream) {
   const DType dtype = args.q.dtype;
-  if (args.new_k) {
-    launch("append_to_cache", ONMT_FOR_DTYPE(append_to_cache_kernel, dtype),
-           thread_per_octet(args.q.rows, args.new_k.cols), stream, args);
-  }
   launch("cached_attention", ONMT_FOR_DTYPE(cached_attention_kernel, dtype),
          warp_per_head(args.q.rows, args.heads.query_heads), stream, args);
   if (args.weights) {

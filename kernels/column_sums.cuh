@@ -5,7 +5,8 @@
 #include "kernels/threads.cuh"
 
 // Sums over rows without atomics. Each block sums a slab of rows into one row of partial sums, and
-// `add_partials` adds those up. The number of slabs depends on the shape and never on the card.
+// `add_partials` adds those up. There are as many blocks as the card holds at once, so the order
+// of a sum depends on the shape and the card's model, as it does in cuBLAS.
 namespace onmt::kernels {
 
 // The block is teams of `team_threads` threads, and thread i of every team holds a sum for octet i.
@@ -41,7 +42,7 @@ struct Strips {
   static constexpr int kThreads = 256;
   static constexpr int kWarps = kThreads / kWarpSize;
   static constexpr int kCols = kWarpSize * kOctet;
-  static constexpr int kBlocksWanted = 1024;
+  static constexpr int kBlocksPerMultiprocessor = 4;
   static constexpr int kLeastRowsPerWarp = 4;
 
   struct Shared {
@@ -49,8 +50,8 @@ struct Strips {
   };
 
   static int slabs(int rows, int cols) {
-    return std::min(ceil_div(rows, kWarps * kLeastRowsPerWarp),
-                    ceil_div(kBlocksWanted, ceil_div(cols, kCols)));
+    const int fitting = multiprocessors() * kBlocksPerMultiprocessor / ceil_div(cols, kCols);
+    return std::min(ceil_div(rows, kWarps * kLeastRowsPerWarp), std::max(fitting, 1));
   }
   static Geometry geometry(int rows, int cols) {
     return {dim3(ceil_div(cols, kCols), slabs(rows, cols)), kThreads, sizeof(Shared)};

@@ -9,6 +9,21 @@ namespace onmt::kernels {
 
 static_assert(kMaxHeadStride <= 2 * kOctet * kWarpSize);
 
+// Heads vary fastest, so the warps of a block read neighbouring memory and finish together.
+inline Geometry warp_per_head(int rows, int heads) {
+  return {dim3(ceil_div(rows * heads, kAttentionWarps)), kAttentionThreads};
+}
+
+struct WarpJob {
+  int row;  // past the last one for the last block's spare warps
+  int head;
+};
+
+ONMT_DEVICE WarpJob own_job(int heads) {
+  const int warp = block_x() * kAttentionWarps + uniform_warp_index();
+  return {warp / heads, warp % heads};
+}
+
 // A lane's share of a head.
 struct HeadSlice {
   Octet low, high;
@@ -121,23 +136,33 @@ struct Query {
   int keys;  // at least 1
 };
 
+struct KeyRow {
+  Matrix k, v;
+  int row;
+};
+
 // Writes one head of one row of `args.out`, and returns the logarithm of its softmax's denominator.
-// `key_row(j)` says where key j is, and `drop(j)` what its weight is multiplied by.
-template <DType kType, typename Args, typename KeyRow, typename Drop>
-ONMT_DEVICE float attend(const Args& args, const Query& query, KeyRow key_row, Drop drop) {
+// Key j is at locate(slot_of(j)), and its weight is multiplied by drop(j). Finding a slot may take
+// a load, so that is done one turn ahead.
+template <DType kType, typename Args, typename SlotOf, typename Locate, typename Drop>
+ONMT_DEVICE float attend(const Args& args, const Query& query, SlotOf slot_of, Locate locate,
+                         Drop drop) {
   const HeadLanes<kType> lanes(args.heads.stride);
   const int key_head = query.head / heads_per_key_head(args.heads);
   const Scorer scorer(args.heads, args.position_bias, query.head);
   const auto q = lanes.fetch_head(args.q, query.row, query.head);
   RunningSoftmax softmax;
   HeadSlice out;
+  // Spare teams repeat the last key, with no weight.
+  const auto own_key = [&](int first) { return min(first + lanes.team(), query.keys - 1); };
+  int slot = slot_of(own_key(0));
 #pragma unroll 1
   for (int first = 0; first < query.keys; first += lanes.teams()) {
-    // Spare teams repeat the last key, with no weight.
-    const int j = min(first + lanes.team(), query.keys - 1);
-    const int row = key_row(j);
-    const auto k = lanes.fetch_head(args.k, row, key_head);
-    const auto v = lanes.fetch_head(args.v, row, key_head);
+    const int j = own_key(first);
+    const KeyRow at = locate(slot);
+    const auto k = lanes.fetch_head(at.k, at.row, key_head);
+    const auto v = lanes.fetch_head(at.v, at.row, key_head);
+    slot = slot_of(own_key(first + lanes.teams()));
     const float kept = drop(j);
     const auto [key, value] = lanes.positioned(k, v, args.position_bias, j - query.position);
     const float score = scorer(lanes.dot(q.unpacked(), key), j - query.position);

@@ -38,20 +38,62 @@ struct HeadColumns {
   ONMT_DEVICE int col(int chunk) const { return head * stride + in_head(chunk); }
 };
 
-// Rows past `rows.count` and columns past the head are zero.
 template <DType kType, int kChunks>
 struct Tile {
   Packed<kType> octets[2][kChunks];
 
-  ONMT_DEVICE Tile(const Matrix& matrix, const RowRange& rows, const HeadColumns& columns) {
+  // Rows past `rows.count` and columns past the head are zero.
+  static ONMT_DEVICE Tile of(const Matrix& matrix, const RowRange& rows,
+                             const HeadColumns& columns) {
+    Tile tile;
     ONMT_UNROLLED(half, 2) ONMT_UNROLLED(chunk, kChunks) {
-      octets[half][chunk] = fetch<kType>(matrix, rows.first + tile_row(half), columns.col(chunk),
-                                         tile_row(half) < rows.count && columns.holds(chunk));
+      tile.octets[half][chunk] =
+          fetch<kType>(matrix, rows.first + tile_row(half), columns.col(chunk),
+                       tile_row(half) < rows.count && columns.holds(chunk));
     }
+    return tile;
   }
   ONMT_DEVICE std::uint32_t word(int half, int chunk, int index) const {
     return octets[half][chunk].part[0].word[index];
   }
+};
+
+// A tile's first chunks, as the right operand of a product that sums over its rows.
+template <int kChunks>
+struct TransposedTile {
+  std::uint32_t words[kChunks][4][2];
+
+  template <DType kType, int kTileChunks>
+  static ONMT_DEVICE TransposedTile of(const Tile<kType, kTileChunks>& tile) {
+    TransposedTile transposed;
+    ONMT_UNROLLED(chunk, kChunks) ONMT_UNROLLED(w, 4) ONMT_UNROLLED(half, 2) {
+      transposed.words[chunk][w][half] = transpose_8x8(tile.word(half, chunk, w));
+    }
+    return transposed;
+  }
+};
+
+// Shared memory through which one warp passes its registers to the same lanes of another. The
+// lanes lie side by side, so there are no bank conflicts.
+template <typename Registers>
+struct Stash {
+  static constexpr int kParts = sizeof(Registers) / sizeof(Words4);
+  Words4 part[kParts][kWarpSize];
+
+  ONMT_DEVICE void put(const Registers& registers) {
+    const auto own = __builtin_bit_cast(Parts, registers);
+    ONMT_UNROLLED(i, kParts) part[i][lane_index()] = own.part[i];
+  }
+  ONMT_DEVICE Registers get() const {
+    Parts own;
+    ONMT_UNROLLED(i, kParts) own.part[i] = part[i][lane_index()];
+    return __builtin_bit_cast(Registers, own);
+  }
+
+ private:
+  struct Parts {
+    Words4 part[kParts];
+  };
 };
 
 // 16 x 16 floats. A lane's elements 0 to 7 lie at row tile_row(half(e)) and column
@@ -64,6 +106,15 @@ struct Square {
   static ONMT_DEVICE int cols_ahead(int element) { return element / 4 * 8 + element % 2; }
   ONMT_DEVICE float& operator[](int element) { return part[element / 4][element % 4]; }
   ONMT_DEVICE float operator[](int element) const { return part[element / 4][element % 4]; }
+
+  // Of the lane's upper and lower row. The whole warp must call it.
+  ONMT_DEVICE float2 diagonal() const {
+    const int ahead = tile_row(0) - first_col();
+    float2 own = {0, 0};
+    if (ahead == 0) own = {part[0][0], part[1][2]};
+    if (ahead == 1) own = {part[0][1], part[1][3]};
+    return across_row(own, Sum());
+  }
 };
 
 // left right^T
@@ -106,14 +157,9 @@ template <DType kType, int kChunks>
 struct TileSums {
   float sums[kChunks][4][4] = {};  // by chunk and word, then as mma_16x8x16 has them
 
-  // += factors * (the first chunks of the tile)
-  template <int kTileChunks>
-  ONMT_DEVICE void add_product(const Factors<kType>& factors,
-                               const Tile<kType, kTileChunks>& tile) {
+  ONMT_DEVICE void add_product(const Factors<kType>& left, const TransposedTile<kChunks>& right) {
     ONMT_UNROLLED(chunk, kChunks) ONMT_UNROLLED(w, 4) {
-      const std::uint32_t b[2] = {transpose_8x8(tile.word(0, chunk, w)),
-                                  transpose_8x8(tile.word(1, chunk, w))};
-      mma_16x8x16<kType>(sums[chunk][w], factors.word, b);
+      mma_16x8x16<kType>(sums[chunk][w], left.word, right.words[chunk][w]);
     }
   }
 
@@ -134,24 +180,5 @@ struct TileSums {
     }
   }
 };
-
-// Tiles start at every 16th position of a sentence, and a launch cannot know where that is. So a
-// warp is given a slot of 16 packed rows, and calls work(sentence, position) for each tile that
-// starts in it. Returns the slot's filler rows.
-template <typename Work>
-ONMT_DEVICE RowRange for_each_tile(const SeqLayout& layout, int slot, Work work) {
-  const int first = slot * kTileRows;
-  const int end = min(first + kTileRows, layout.rows);
-  int row = first;
-#pragma unroll 1
-  for (int sentence = layout.sentence[first]; sentence >= 0 && row < end; ++sentence) {
-    const RowRange rows = sentence_rows(layout, sentence);
-    if (rows.count == 0) break;
-    const int position = round_up(row - rows.first, kTileRows);
-    row = rows.first + rows.count;
-    if (rows.first + position < min(row, end)) work(sentence, position);
-  }
-  return {row, end - row};
-}
 
 }  // namespace onmt::kernels

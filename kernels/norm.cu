@@ -12,8 +12,9 @@ namespace onmt::kernels {
 namespace {
 
 constexpr int kNormThreads = kMaxNormCols / kOctet;
-constexpr int kNormForwardThreads = 128;  // wanted; a wide row takes more
-constexpr int kNormSlabs = 256;
+// Wanted per block; a wide row takes more.
+constexpr int kNormForwardThreads = 128;
+constexpr int kNormBackwardThreads = 256;
 
 struct RowTeams {
   static constexpr int kInverseBits = 16;
@@ -155,8 +156,8 @@ ONMT_DEVICE void norm_backward_row(const AddNormBackwardArgs& args, const TeamSe
   if (args.d_branch) store(args.d_branch, in.row, col, pack<kType>(gradient));
 }
 
-// Each block is a slab of the parameter gradients' sums. The sums leave room for only one block on
-// a multiprocessor, so the next row is fetched while this one is worked on.
+// Each block is a slab of the parameter gradients' sums. The sums leave room for only kNormThreads
+// threads on a multiprocessor, so the next row is fetched while this one is worked on.
 template <DType kType>
 ONMT_KERNEL(kNormThreads, 1)
 add_norm_backward_kernel(AddNormBackwardArgs args, RowTeams teams, Matrix partials) {
@@ -184,8 +185,9 @@ add_norm_backward_kernel(AddNormBackwardArgs args, RowTeams teams, Matrix partia
 }
 
 Matrix partials_of(const AddNormBackwardArgs& args, void* scratch) {
-  const int teams = teams_for(args.sum.cols, kNormThreads).count;
-  return float_matrix(scratch, std::min(ceil_div(args.sum.rows, teams), kNormSlabs),
+  const RowTeams teams = teams_for(args.sum.cols, kNormBackwardThreads);
+  const int fitting = multiprocessors() * (kNormThreads / (teams.count * teams.threads()));
+  return float_matrix(scratch, std::min(ceil_div(args.sum.rows, teams.count), fitting),
                       3 * args.sum.cols);
 }
 
@@ -204,7 +206,7 @@ std::size_t scratch_bytes(const AddNormBackwardArgs& args) {
 }
 
 void add_norm_backward(const AddNormBackwardArgs& args, void* scratch, cudaStream_t stream) {
-  const RowTeams teams = teams_for(args.sum.cols, kNormThreads);
+  const RowTeams teams = teams_for(args.sum.cols, kNormBackwardThreads);
   const Matrix partials = partials_of(args, scratch);
   launch("add_norm_backward", ONMT_FOR_DTYPE(add_norm_backward_kernel, args.sum.dtype),
          {dim3(partials.rows), teams.count * teams.threads(), sizeof(NormBackwardShared)}, stream,

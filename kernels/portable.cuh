@@ -55,6 +55,15 @@ void launch(const char* /*name*/, void (*kernel)(Params...), const Geometry& geo
   // clang-format on
 }
 
+// Of the current card. A failure shows in cudaGetLastError.
+inline int multiprocessors() {
+  int device = 0;
+  int count = 1;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device);
+  return count;
+}
+
 ONMT_DEVICE int thread_index() {
   return static_cast<int>(threadIdx.x);
 }

@@ -25,19 +25,38 @@ struct Better {
   }
 };
 
+// The threads take octets in turn.
+ONMT_DEVICE int first_col() {
+  return thread_index() * kOctet;
+}
+ONMT_DEVICE int col_step() {
+  return block_threads() * kOctet;
+}
+
 // The block's row of logits. The scale is positive, so candidates are ranked without it.
+template <DType kType>
 class LogitRow {
  public:
   // Takes the softmax's denominator, then writes minus infinity over the banned logits.
   ONMT_DEVICE LogitRow(const TokenScores& scores, ReduceSlots& slots) : scores_(scores) {
     const float scale = scores.logit_scale * kLog2E;
     RunningSoftmax softmax;
-    for (int col = first_col(); col < scores.classes; col += col_step()) {
-      const Octet logits = octet(col);
-      float largest = logits[0];
-      ONMT_EACH_OF_8(i) largest = fmaxf(largest, logits[i]);
-      softmax.raise_peak(largest * scale);
-      ONMT_EACH_OF_8(i) softmax.add(logits[i] * scale);
+#pragma unroll 1
+    for (int first = first_col(); first < scores.classes; first += kAtOnce * col_step()) {
+      Packed<kType> fetched[kAtOnce];
+      ONMT_UNROLLED(turn, kAtOnce) {
+        const int col = first + turn * col_step();
+        fetched[turn] = fetch<kType>(scores.logits, block_x(), col, col < scores.classes);
+      }
+      ONMT_UNROLLED(turn, kAtOnce) {
+        const int col = first + turn * col_step();
+        const Octet logits = without_padding(unpack(fetched[turn]), col);
+        float largest = logits[0];
+        ONMT_EACH_OF_8(i) largest = fmaxf(largest, logits[i]);
+        if (largest > best_octet_.logit) best_octet_ = {largest, col};
+        softmax.raise_peak(largest * scale);
+        ONMT_EACH_OF_8(i) softmax.add(logits[i] * scale);
+      }
     }
     softmax.raise_peak(block_reduce(softmax.peak, Max(), slots));
     softmax.mass = block_reduce(softmax.mass, Sum(), slots);
@@ -47,15 +66,12 @@ class LogitRow {
     sync_block();
   }
 
-  static ONMT_DEVICE int first_col() { return thread_index() * kOctet; }
-  static ONMT_DEVICE int col_step() { return block_threads() * kOctet; }
-  ONMT_DEVICE int classes() const { return scores_.classes; }
+  ONMT_DEVICE int classes() const {
+    return scores_.classes;
+  }
 
-  // Padding reads as minus infinity.
   ONMT_DEVICE Octet octet(int col) const {
-    Octet logits = read(scores_.logits, block_x(), col);
-    ONMT_EACH_OF_8(i) logits[i] = col + i < scores_.classes ? logits[i] : -kInfinity;
-    return logits;
+    return without_padding(unpack(fetch<kType>(scores_.logits, block_x(), col)), col);
   }
 
   ONMT_DEVICE int forced_id() const {
@@ -68,6 +84,7 @@ class LogitRow {
   // Among the octets at col, col + step, ..., the best candidate that `bound` beats.
   ONMT_DEVICE Candidate best_below(const Candidate& bound, int col, int step) const {
     Candidate best;
+#pragma unroll 1
     for (; col < scores_.classes; col += step) {
       const Octet logits = octet(col);
       ONMT_EACH_OF_8(i) {
@@ -77,8 +94,12 @@ class LogitRow {
     }
     return best;
   }
+  // The thread's octets are read again only if their best has been banned.
   ONMT_DEVICE Candidate own_best() const {
-    return best_below({kInfinity, -1}, first_col(), col_step());
+    if (best_octet_.id < 0) return {};
+    const Candidate unbounded = {kInfinity, -1};
+    const Candidate best = best_below(unbounded, best_octet_.id, scores_.classes);
+    return best.logit == best_octet_.logit ? best : best_below(unbounded, first_col(), col_step());
   }
 
   ONMT_DEVICE void report(const Candidate& chosen, std::int32_t* id, float* log_prob) const {
@@ -87,29 +108,40 @@ class LogitRow {
   }
 
  private:
+  static constexpr int kAtOnce = 4 / Packed<kType>::kParts;
+
+  ONMT_DEVICE Octet without_padding(Octet logits, int col) const {
+    if (col + kOctet <= scores_.classes) return logits;
+    ONMT_EACH_OF_8(i) logits[i] = col + i < scores_.classes ? logits[i] : -kInfinity;
+    return logits;
+  }
+
   ONMT_DEVICE void ban() const {
     const Matrix& logits = scores_.logits;
     const int row = block_x();
     const int end = scores_.ban_offsets[row + 1];
     for (int at = scores_.ban_offsets[row] + thread_index(); at < end; at += block_threads()) {
       const int id = scores_.banned_ids[at];
-      if (logits.dtype == DType::kF32) {
+      if constexpr (kType == DType::kF32) {
         logits.row<float>(row)[id] = -kInfinity;
       } else {
-        logits.row<std::uint16_t>(row)[id] = logits.dtype == DType::kF16 ? 0xFC00 : 0xFF80;
+        logits.row<std::uint16_t>(row)[id] = kType == DType::kF16 ? 0xFC00 : 0xFF80;
       }
     }
   }
 
   const TokenScores& scores_;
   float log_total_;
+  Candidate best_octet_;  // of this thread before the bans, by its first column
 };
 
 // Each thread offers the best of its own octets. When an offer is taken, that thread's warp
 // searches those octets together for the next one.
-ONMT_KERNEL(kSearchThreads, 2) top_k_kernel(TopKArgs args) {
+template <DType kType>
+ONMT_KERNEL(kSearchThreads, 2)
+top_k_kernel(TopKArgs args) {
   auto& slots = shared_memory<ReduceSlots>();
-  const LogitRow row(args.scores, slots);
+  const LogitRow<kType> row(args.scores, slots);
   const std::ptrdiff_t first = static_cast<std::ptrdiff_t>(block_x()) * args.k;
   if (const int forced = row.forced_id(); forced >= 0) {
     for (int place = thread_index(); place < args.k; place += block_threads()) {
@@ -125,7 +157,7 @@ ONMT_KERNEL(kSearchThreads, 2) top_k_kernel(TopKArgs args) {
       row.report(taken, args.ids + first + place, args.log_probs + first + place);
     const int owner = taken.id / kOctet % block_threads();
     if (taken.id < 0 || place + 1 == args.k || owner / kWarpSize != warp_index()) continue;
-    const int step = LogitRow::col_step();
+    const int step = col_step();
     const Candidate next = warp_reduce(
         row.best_below(taken, owner * kOctet + lane_index() * step, kWarpSize * step), Better());
     if (owner == thread_index()) offer = next;
@@ -150,7 +182,8 @@ struct Nucleus {
   ONMT_DEVICE float mass(float logit) const { return fast_exp2((logit - largest) * scale); }
 
   // {mass, count} over the octets at col, col + step, ... before `end`.
-  ONMT_DEVICE float2 measure(const LogitRow& row, int col, int end, int step) const {
+  template <DType kType>
+  ONMT_DEVICE float2 measure(const LogitRow<kType>& row, int col, int end, int step) const {
     float2 sums = {0, 0};
     for (; col < end; col += step) {
       const Octet logits = row.octet(col);
@@ -164,18 +197,17 @@ struct Nucleus {
 
 // The highest cutoff that still reaches top_p or top_k, found a bit at a time. The bits that a
 // 16-bit dtype lacks need no search.
-ONMT_DEVICE std::uint32_t find_cutoff(const SampleArgs& args, const LogitRow& row, Nucleus nucleus,
-                                      ReduceSlots& slots) {
+template <DType kType>
+ONMT_DEVICE std::uint32_t find_cutoff(const SampleArgs& args, const LogitRow<kType>& row,
+                                      Nucleus nucleus, ReduceSlots& slots) {
   const bool by_mass = args.top_p > 0 && args.top_p < 1;
   if (!by_mass && args.top_k == 0) return 0;
   const auto measure = [&] {
-    return block_reduce(
-        nucleus.measure(row, LogitRow::first_col(), row.classes(), LogitRow::col_step()), Sum(),
-        slots);
+    return block_reduce(nucleus.measure(row, first_col(), row.classes(), col_step()), Sum(), slots);
   };
   const float wanted_mass = by_mass ? args.top_p * measure().x : kInfinity;
   const float wanted_count = args.top_k > 0 ? static_cast<float>(args.top_k) : kInfinity;
-  const int last_bit = args.scores.logits.dtype == DType::kF32 ? 0 : 13;
+  const int last_bit = kType == DType::kF32 ? 0 : 13;
   std::uint32_t cutoff = 0;
   for (int bit = 31; bit >= last_bit; --bit) {
     nucleus.cutoff = cutoff | 1U << bit;
@@ -187,7 +219,9 @@ ONMT_DEVICE std::uint32_t find_cutoff(const SampleArgs& args, const LogitRow& ro
 
 // The first of the ids from `col` to `end` at which the running mass exceeds `goal`, or else the
 // last that has any.
-ONMT_DEVICE int walk_to(float goal, const Nucleus& nucleus, const LogitRow& row, int col, int end) {
+template <DType kType>
+ONMT_DEVICE int walk_to(float goal, const Nucleus& nucleus, const LogitRow<kType>& row, int col,
+                        int end) {
   int chosen = -1;
   for (; col < end && goal >= 0; col += kOctet) {
     const Octet logits = row.octet(col);
@@ -208,15 +242,17 @@ struct SampleShared {
 };
 
 // For the draw, each thread weighs a run of neighbouring ids, and thread 0 walks the runs.
-ONMT_KERNEL(kSearchThreads, 2) sample_kernel(SampleArgs args) {
+template <DType kType>
+ONMT_KERNEL(kSearchThreads, 2)
+sample_kernel(SampleArgs args) {
   auto& shared = shared_memory<SampleShared>();
-  const LogitRow row(args.scores, shared.slots);
+  const LogitRow<kType> row(args.scores, shared.slots);
   int chosen = row.forced_id();
   if (chosen < 0) {
     Nucleus nucleus = {block_reduce(row.own_best().logit, Max(), shared.slots),
                        args.scores.logit_scale * kLog2E / args.temperature, 0};
     nucleus.cutoff = find_cutoff(args, row, nucleus, shared.slots);
-    const int run_cols = ceil_div(row.classes(), LogitRow::col_step()) * kOctet;
+    const int run_cols = ceil_div(row.classes(), col_step()) * kOctet;
     const auto run_end = [&](int run) { return min((run + 1) * run_cols, row.classes()); };
     const float mass =
         nucleus.measure(row, thread_index() * run_cols, run_end(thread_index()), kOctet).x;
@@ -247,11 +283,13 @@ Geometry block_per_row(const TokenScores& scores, std::size_t shared_bytes) {
 }  // namespace
 
 void top_k(const TopKArgs& args, cudaStream_t stream) {
-  launch("top_k", top_k_kernel, block_per_row(args.scores, sizeof(ReduceSlots)), stream, args);
+  launch("top_k", ONMT_FOR_DTYPE(top_k_kernel, args.scores.logits.dtype),
+         block_per_row(args.scores, sizeof(ReduceSlots)), stream, args);
 }
 
 void sample(const SampleArgs& args, cudaStream_t stream) {
-  launch("sample", sample_kernel, block_per_row(args.scores, sizeof(SampleShared)), stream, args);
+  launch("sample", ONMT_FOR_DTYPE(sample_kernel, args.scores.logits.dtype),
+         block_per_row(args.scores, sizeof(SampleShared)), stream, args);
 }
 
 }  // namespace onmt::kernels

@@ -9,6 +9,9 @@ namespace onmt::emulator {
 
 inline constexpr int kLanes = 32;
 
+// What launches are sized for. With so few, small tests go several times round a grid's loops.
+inline int multiprocessors = 1;
+
 struct CallSite {
   const char* file;
   int line;

@@ -35,6 +35,10 @@ void launch(const char* name, void (*kernel)(Params...), const Geometry& geometr
   emulator::enqueue_kernel(std::move(queued), stream);
 }
 
+inline int multiprocessors() {
+  return emulator::multiprocessors;
+}
+
 inline int thread_index() {
   return emulator::running.index;
 }
