@@ -83,6 +83,9 @@ void cross_entropy(const CrossEntropyArgs& args, cudaStream_t stream);
 // Adds the rows of all chunks to `totals`, unless their loss is not finite.
 void add_loss_totals(const RowLoss* row_losses, int rows, LossTotals* totals, cudaStream_t stream);
 
+std::size_t scratch_bytes(const TwinLossArgs& args);
+void twin_loss(const TwinLossArgs& args, void* scratch, cudaStream_t stream);
+
 std::size_t scratch_bytes(const UpdateArgs& args);
 void update(const UpdateArgs& args, void* scratch, cudaStream_t stream);
 

@@ -1,4 +1,4 @@
-// Label-smoothed cross-entropy, with its gradient written over the logits.
+// Label-smoothed cross-entropy, alone or within R-Drop, with its gradient written over the logits.
 #include <algorithm>
 
 #include "kernels/launchers.h"
@@ -18,7 +18,8 @@ struct LogitSummary {
   float largest = -kInfinity;
   float sum = 0;
 
-  ONMT_DEVICE void add(Octet logits, int classes_left) {
+  // Returns the terms that the mass gains.
+  ONMT_DEVICE Octet add(Octet logits, int classes_left) {
     if (classes_left >= kOctet) {
       ONMT_EACH_OF_8(i) sum += logits[i];
     } else {
@@ -29,7 +30,8 @@ struct LogitSummary {
     }
     ONMT_EACH_OF_8(i) largest = fmaxf(largest, logits[i]);
     softmax.raise_peak(largest * kLog2E);
-    ONMT_EACH_OF_8(i) softmax.add(logits[i] * kLog2E);
+    ONMT_EACH_OF_8(i) logits[i] = softmax.add(logits[i] * kLog2E);
+    return logits;
   }
 
   ONMT_DEVICE void merge_block(ReduceSlots& slots) {
@@ -49,15 +51,34 @@ struct LogitGradient {
   int target;
   int classes;
 
-  ONMT_DEVICE Octet operator()(Octet logits, int col) const {
-    ONMT_EACH_OF_8(i) logits[i] = fast_exp2(logits[i] * kLog2E - peak) * per_mass - uniform_share;
+  template <typename Args>
+  static ONMT_DEVICE LogitGradient of(const Args& args, const LogitSummary& summary, int target,
+                                      float share) {
+    const float weight = share * args.step->loss_weight * args.state->loss_scale;
+    return {summary.softmax.peak,
+            weight / summary.softmax.mass,
+            weight * args.smoothing / static_cast<float>(args.classes),
+            weight * (1 - args.smoothing),
+            target,
+            args.classes};
+  }
+
+  ONMT_DEVICE Octet weighted_probabilities(Octet logits) const {
+    ONMT_EACH_OF_8(i) logits[i] = fast_exp2(logits[i] * kLog2E - peak) * per_mass;
+    return logits;
+  }
+  ONMT_DEVICE Octet minus_labels(Octet values, int col) const {
+    ONMT_EACH_OF_8(i) values[i] -= uniform_share;
     if (col + kOctet > classes || col == (target & -kOctet)) {
       ONMT_EACH_OF_8(i) {
-        if (col + i == target) logits[i] -= target_share;
-        if (col + i >= classes) logits[i] = 0;
+        if (col + i == target) values[i] -= target_share;
+        if (col + i >= classes) values[i] = 0;
       }
     }
-    return logits;
+    return values;
+  }
+  ONMT_DEVICE Octet operator()(const Octet& logits, int col) const {
+    return minus_labels(weighted_probabilities(logits), col);
   }
 };
 
@@ -66,8 +87,8 @@ ONMT_DEVICE void report_row(const CrossEntropyArgs& args, int row, const RowLoss
   if (args.row_losses != nullptr) args.row_losses[row] = loss;
 }
 
-ONMT_DEVICE RowLoss loss_of(const CrossEntropyArgs& args, const LogitSummary& summary,
-                            float target_logit) {
+template <typename Args>
+ONMT_DEVICE RowLoss loss_of(const Args& args, const LogitSummary& summary, float target_logit) {
   const float log_total = summary.softmax.log2_total() * kLn2;
   const float loss = log_total - target_logit;
   const float uniform_loss = log_total - summary.sum / static_cast<float>(args.classes);
@@ -111,13 +132,7 @@ cross_entropy_kernel(CrossEntropyArgs args) {
   if (args.step == nullptr) return;
   sync_block();  // the target's logit has been read
 
-  const float weight = args.step->loss_weight * args.state->loss_scale;
-  const LogitGradient gradient = {summary.softmax.peak,
-                                  weight / summary.softmax.mass,
-                                  weight * args.smoothing / static_cast<float>(args.classes),
-                                  weight * (1 - args.smoothing),
-                                  target,
-                                  args.classes};
+  const auto gradient = LogitGradient::of(args, summary, target, 1);
 #pragma unroll
   for (int i = 0; i < kHeld; ++i) {
     const int col = first + i * step;
@@ -126,6 +141,80 @@ cross_entropy_kernel(CrossEntropyArgs args) {
 #pragma unroll 1
   for (int col = first + kHeld * step; col < logits.cols; col += step) {
     store(logits, row, col, pack<kType>(gradient(unpack(fetch<kType>(logits, row, col)), col)));
+  }
+}
+
+// One run's side of R-Drop. A lead is this run's logit minus the other's.
+struct TwinSummary {
+  LogitSummary summary;
+  float lead = 0;  // summed like the mass, and after the merge its mean
+
+  ONMT_DEVICE void add(const Octet& own, const Octet& other, int classes_left) {
+    const float old_peak = summary.softmax.peak;
+    const Octet terms = summary.add(own, classes_left);
+    lead *= fast_exp2(old_peak - summary.softmax.peak);
+    ONMT_EACH_OF_8(i) lead += terms[i] * (own[i] - other[i]);
+  }
+  ONMT_DEVICE void merge_block(ReduceSlots& slots) {
+    const float old_peak = summary.softmax.peak;
+    summary.merge_block(slots);
+    lead *= fast_exp2(old_peak - summary.softmax.peak) / summary.softmax.mass;
+    lead = block_reduce(lead, Sum(), slots);
+  }
+};
+
+// One block per row. The divergences' gradient for p's logits is p (lead - mean lead + 1) - q.
+template <DType kType>
+ONMT_KERNEL(kLossThreads, 2)
+twin_loss_kernel(TwinLossArgs args, RowLoss* row_losses) {
+  const int row = block_x();
+  const int first = thread_index() * kOctet;
+  const int step = block_threads() * kOctet;
+  const int target = args.targets[row];
+  if (target < 0) {
+    if (first == 0) row_losses[row] = {};
+    for (int col = first; col < args.first.cols; col += step) {
+      store(args.first, row, col, Packed<kType>());
+      store(args.second, row, col, Packed<kType>());
+    }
+    return;
+  }
+
+  TwinSummary one;
+  TwinSummary other;
+#pragma unroll 1
+  for (int col = first; col < args.classes; col += step) {
+    const Octet a = unpack(fetch<kType>(args.first, row, col));
+    const Octet b = unpack(fetch<kType>(args.second, row, col));
+    one.add(a, b, args.classes - col);
+    other.add(b, a, args.classes - col);
+  }
+  one.merge_block(shared_memory<ReduceSlots>());
+  other.merge_block(shared_memory<ReduceSlots>());
+  if (first == 0) {
+    const RowLoss a = loss_of(args, one.summary, read_one(args.first, row, target));
+    const RowLoss b = loss_of(args, other.summary, read_one(args.second, row, target));
+    row_losses[row] = {(a.smoothed_loss + b.smoothed_loss) / 2, (a.loss + b.loss) / 2,
+                       (a.correct + b.correct) / 2, 1};
+  }
+  sync_block();  // the target's logits have been read
+
+  const auto one_gradient = LogitGradient::of(args, one.summary, target, 0.5F);
+  const auto other_gradient = LogitGradient::of(args, other.summary, target, 0.5F);
+  const float pull = args.alpha / 2;
+#pragma unroll 1
+  for (int col = first; col < args.first.cols; col += step) {
+    Octet a = unpack(fetch<kType>(args.first, row, col));
+    Octet b = unpack(fetch<kType>(args.second, row, col));
+    const Octet p = one_gradient.weighted_probabilities(a);
+    const Octet q = other_gradient.weighted_probabilities(b);
+    ONMT_EACH_OF_8(i) {
+      const float lead = a[i] - b[i];
+      a[i] = p[i] + pull * (p[i] * (lead - one.lead + 1) - q[i]);
+      b[i] = q[i] + pull * (q[i] * (-lead - other.lead + 1) - p[i]);
+    }
+    store(args.first, row, col, pack<kType>(one_gradient.minus_labels(a, col)));
+    store(args.second, row, col, pack<kType>(other_gradient.minus_labels(b, col)));
   }
 }
 
@@ -172,6 +261,19 @@ void add_loss_totals(const RowLoss* row_losses, int rows, LossTotals* totals, cu
   launch("loss_totals", loss_totals_kernel,
          {dim3(1), loss_threads_for(rows, 4), sizeof(ReduceSlots)}, stream, row_losses, rows,
          totals);
+}
+
+std::size_t scratch_bytes(const TwinLossArgs& args) {
+  return sizeof(RowLoss) * args.first.rows;
+}
+
+void twin_loss(const TwinLossArgs& args, void* scratch, cudaStream_t stream) {
+  const Matrix& logits = args.first;
+  auto* const row_losses = static_cast<RowLoss*>(scratch);
+  launch("twin_loss", ONMT_FOR_DTYPE(twin_loss_kernel, logits.dtype),
+         {dim3(logits.rows), loss_threads_for(logits.cols, 2 * kOctet), sizeof(ReduceSlots)},
+         stream, args, row_losses);
+  add_loss_totals(row_losses, logits.rows, args.totals, stream);
 }
 
 }  // namespace onmt::kernels

@@ -35,9 +35,9 @@ ONMT_DEVICE void attend_group(const AttentionArgs& args, const Group& group) {
   };
 #pragma unroll 1
   for (int span = 0; span < group.visible_key_spans(args.causal); ++span) {
+    sync_block();
     const auto k = HeadTile::of(args.k, group.key.tile(span), key_columns);
     const auto v = HeadTile::of(args.v, group.key.tile(span), key_columns);
-    sync_block();
     shared.k[warp_index()].put(k);
     shared.v[warp_index()].put(TransposedTile<kChunks>::of(v));
     sync_block();

@@ -126,6 +126,7 @@ class GroupGradient {
                          Visit visit) const {
     const RowRange rows = group.query.tile(meeting.query_span);
     const RowRange key_rows = group.key.tile(meeting.key_span);
+    sync_block();
     const auto own_k = HeadTile::of(args_.k, key_rows, columns(key_head_));
     const auto own_v = HeadTile::of(args_.v, key_rows, columns(key_head_));
     const auto out = HeadTile::of(args_.out, rows, columns(meeting.head));
@@ -133,7 +134,6 @@ class GroupGradient {
     const auto q = HeadTile::of(args_.q, rows, columns(meeting.head));
     LogSumExp log_sum_exp;
     log_sum_exp.load_from(args_, rows, meeting.head);
-    sync_block();
     shared_.keys[0][warp_index()].put(own_k);
     shared_.keys[1][warp_index()].put(own_v);
     const float2 deltas = row_products(d_out, out).diagonal();
@@ -188,7 +188,7 @@ class GroupGradient {
 };
 
 template <DType kType, int kChunks>
-ONMT_KERNEL(kAttentionThreads, kChunks == 1 ? 3 : 2)
+ONMT_KERNEL(kAttentionThreads, kChunks <= 2 ? 3 : 2)
 mma_attention_backward_kernel(AttentionBackwardArgs backward) {
   const GroupGradient<kType, kChunks> gradient(backward);
   for_each_group(backward.forward, [&](const Group& group) {

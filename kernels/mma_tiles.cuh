@@ -31,11 +31,18 @@ struct HeadColumns {
   int stride;
   int chunk_flip = 0;
 
-  ONMT_DEVICE int in_head(int chunk) const {
-    return (chunk ^ chunk_flip) * kChunkCols + lane_index() % 4 * kOctet;
+  ONMT_DEVICE int chunk_col(int chunk) const { return (chunk ^ chunk_flip) * kChunkCols; }
+  ONMT_DEVICE bool holds(int chunk) const { return lane_col() < stride - chunk_col(chunk); }
+
+  // Of the lane's octet in a 16-bit matrix. All of a tile's addresses are short steps from one.
+  ONMT_DEVICE char* address(const Matrix& matrix, const RowRange& rows, int half, int chunk) const {
+    char* const first =
+        address_of(matrix, DType::kF16, rows.first + tile_row(0), head * stride + lane_col());
+    return first + static_cast<unsigned>(half * 16 * matrix.stride) + 2 * chunk_col(chunk);
   }
-  ONMT_DEVICE bool holds(int chunk) const { return in_head(chunk) < stride; }
-  ONMT_DEVICE int col(int chunk) const { return head * stride + in_head(chunk); }
+
+ private:
+  static ONMT_DEVICE int lane_col() { return lane_index() % 4 * kOctet; }
 };
 
 template <DType kType, int kChunks>
@@ -47,9 +54,8 @@ struct Tile {
                              const HeadColumns& columns) {
     Tile tile;
     ONMT_UNROLLED(half, 2) ONMT_UNROLLED(chunk, kChunks) {
-      tile.octets[half][chunk] =
-          fetch<kType>(matrix, rows.first + tile_row(half), columns.col(chunk),
-                       tile_row(half) < rows.count && columns.holds(chunk));
+      if (tile_row(half) >= rows.count || !columns.holds(chunk)) continue;
+      tile.octets[half][chunk].part[0] = load16(columns.address(matrix, rows, half, chunk));
     }
     return tile;
   }
@@ -176,7 +182,7 @@ struct TileSums {
       if (tile_row(half) >= rows.count || !columns.holds(chunk)) continue;
       Octet octet;
       ONMT_EACH_OF_8(i) octet[i] = sums[chunk][i / 2][2 * half + i % 2] * factor;
-      store(matrix, rows.first + tile_row(half), columns.col(chunk), pack<kType>(octet));
+      store16(columns.address(matrix, rows, half, chunk), pack<kType>(octet).part[0]);
     }
   }
 };

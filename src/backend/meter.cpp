@@ -154,6 +154,11 @@ void MeteredBackend::output_loss(const OutputLossArgs& args) {
          .kernel_bytes = (args.step != nullptr ? 2 : 1) * logit_bytes});
 }
 
+void MeteredBackend::twin_loss(const TwinLossArgs& args) {
+  visit("twin_loss", &Backend::twin_loss, args, shape_of(args.first),
+        {.kernel_bytes = 2 * bytes_of(args.first, args.second)});
+}
+
 // The gradient is read twice: nothing may change before its norm is known.
 void MeteredBackend::update(const UpdateArgs& args) {
   const auto bytes = [](const Span& span) { return span ? static_cast<double>(span.bytes()) : 0; };

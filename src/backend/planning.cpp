@@ -59,6 +59,7 @@ class PlanningBackend final : public Backend {
   void attention(const AttentionArgs&) override {}
   void attention_backward(const AttentionBackwardArgs&) override {}
   void cached_attention(const CachedAttentionArgs&) override {}
+  void twin_loss(const TwinLossArgs&) override {}
   void update(const UpdateArgs&) override {}
   void top_k(const TopKArgs&) override {}
   void sample(const SampleArgs&) override {}

@@ -172,6 +172,9 @@ class FeedForward : public Sublayer {
   }
 
   Branch apply(const Pass& pass, const Var& in, const StackInputs& inputs) const override {
+    if (config_.pos_ffn_activation_fn == FeedForwardKind::kRelu && pass.dropout.activation == 0) {
+      return project(pass, output_, linear_relu(pass, input_, in));
+    }
     const Var inner =
         activate(pass, config_.activation(), config_.gated(), project(pass, input_, in),
                  dropout_at(pass, pass.dropout.activation, site_, inputs.batch));

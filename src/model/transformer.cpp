@@ -174,6 +174,15 @@ void Transformer::loss(const Pass& pass, const SeqBatch& source, const SeqBatch&
   output_loss(pass, parts_->generator, hidden, args);
 }
 
+void Transformer::twin_loss(const Pass& first, const Pass& second, const SeqBatch& source,
+                            const SeqBatch& target, TwinLossArgs args) const {
+  args.classes = config().tgt_vocab_size;
+  args.targets = target.next_ids;
+  const Var first_hidden = decode(first, encode(first, source), source, target);
+  const Var second_hidden = decode(second, encode(second, source), source, target);
+  onmt::twin_loss(first, parts_->generator, first_hidden, second_hidden, args);
+}
+
 int Transformer::cache_cols() const {
   return 2 * config().key_heads() * round_up(config().head_size(), kPadMultiple);
 }

@@ -1,5 +1,6 @@
 #include "onmt/nn/ops.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "onmt/base/error.h"
@@ -25,11 +26,76 @@ Matrix gradient_in(const Pass& pass, const std::shared_ptr<Tensor>& slot, const 
   return slot->matrix;
 }
 
+GemmArgs product_of(const Pass& pass, const Linear& layer, const Matrix& in, const Matrix& out) {
+  return {.a = in,
+          .b = pass[layer.weight],
+          .c = out,
+          .transpose_b = true,
+          .bias = pass[layer.bias],
+          .b_is_weight = true};
+}
+
+// The backward pass of a linear layer. Making one claims its parameters' gradients on the tape.
+class LinearGradients {
+ public:
+  LinearGradients(const Pass& pass, const Linear& layer)
+      : backend_(pass.backend),
+        weight_(pass[layer.weight]),
+        d_weight_(pass.tape->gradient_of(layer.weight)),
+        d_bias_(pass.tape->gradient_of(layer.bias)) {}
+
+  bool needs_input() const { return static_cast<bool>(d_weight_); }
+
+  void to_parameters(const Matrix& d_out, const Matrix& in) const {
+    if (!d_weight_) return;
+    backend_.gemm({.a = d_out,
+                   .b = in,
+                   .c = d_weight_,
+                   .transpose_a = true,
+                   .accumulate = true,
+                   .a_column_sums = d_bias_});
+  }
+  void to_input(const Matrix& d_out, const Matrix& d_in, bool accumulate) const {
+    backend_.gemm(
+        {.a = d_out, .b = weight_, .c = d_in, .accumulate = accumulate, .b_is_weight = true});
+  }
+
+ private:
+  Backend& backend_;
+  Matrix weight_, d_weight_, d_bias_;
+};
+
+void record_linear(const Pass& pass, const Linear& layer, const Var& in, const Var& out) {
+  const LinearGradients gradients(pass, layer);
+  const Tensor saved_in = gradients.needs_input() ? in.value : Tensor{in.matrix(), nullptr};
+  pass.tape->record([=, &pass, in_slot = in.gradient, out_slot = out.gradient] {
+    const Tensor d_out = take_gradient(out_slot);
+    gradients.to_parameters(d_out.matrix, saved_in.matrix);
+    const bool already_written = static_cast<bool>(*in_slot);
+    gradients.to_input(d_out.matrix, gradient_in(pass, in_slot, saved_in.matrix), already_written);
+  });
+}
+
+void record_activation(const Pass& pass, const ActivationArgs& forward, Branch in, const Var& out) {
+  const Matrix d_bias = pass.tape->gradient_of(in.bias);
+  pass.tape->record([&pass, forward, d_bias, input = std::move(in.values), slot = out.gradient] {
+    const Tensor d_out = take_gradient(slot);
+    Tensor d_in = forward.gated ? pass.tensor(forward.in.rows, forward.in.cols) : d_out;
+    pass.backend.activation_backward(
+        {.forward = forward, .d_out = d_out.matrix, .d_in = d_in.matrix, .d_bias = d_bias});
+    give_gradient(input.gradient, std::move(d_in));
+  });
+}
+
 }  // namespace
 
 Dropout dropout_at(const Pass& pass, float rate, std::uint32_t site, const SeqBatch& batch) {
   if (rate == 0) return {};
-  return {.rate = rate, .site = site, .row_keys = batch.row_keys, .step = pass.step};
+  constexpr std::uint32_t kSitesPerView = 0x9E3779B9;  // sites are hashes, so any odd step will do
+  return {.rate = rate,
+          .site = site + pass.view * kSitesPerView,
+          .row_keys = batch.row_keys,
+          .step = pass.step};
 }
 
 Var embed(const Pass& pass, const Embedding& embedding, const SeqBatch& batch,
@@ -60,41 +126,28 @@ Var embed(const Pass& pass, const Embedding& embedding, const SeqBatch& batch,
 
 void linear_into(const Pass& pass, const Linear& layer, const Matrix& in, const Matrix& out,
                  bool accumulate) {
-  pass.backend.gemm({.a = in,
-                     .b = pass[layer.weight],
-                     .c = out,
-                     .transpose_b = true,
-                     .accumulate = accumulate,
-                     .bias = pass[layer.bias],
-                     .b_is_weight = true});
+  GemmArgs args = product_of(pass, layer, in, out);
+  args.accumulate = accumulate;
+  pass.backend.gemm(args);
 }
 
 Var linear(const Pass& pass, const Linear& layer, const Var& in) {
-  const Matrix weight = pass[layer.weight];
-  Var out = pass.variable(pass.tensor(in.matrix().rows, weight.rows));
+  Var out = pass.variable(pass.tensor(in.matrix().rows, pass[layer.weight].rows));
   linear_into(pass, layer, in.matrix(), out.matrix());
+  if (pass.tape != nullptr) record_linear(pass, layer, in, out);
+  return out;
+}
+
+Var linear_relu(const Pass& pass, const Linear& layer, const Var& in) {
+  Var out = pass.variable(pass.tensor(in.matrix().rows, pass[layer.weight].rows));
+  GemmArgs args = product_of(pass, layer, in.matrix(), out.matrix());
+  args.relu = true;
+  pass.backend.gemm(args);
   if (pass.tape == nullptr) return out;
 
-  const Matrix d_weight = pass.tape->gradient_of(layer.weight);
-  const Matrix d_bias = pass.tape->gradient_of(layer.bias);
-  const Tensor saved_in = d_weight ? in.value : Tensor{in.matrix(), nullptr};
-  pass.tape->record([=, &pass, in_slot = in.gradient, out_slot = out.gradient] {
-    const Tensor d_out = take_gradient(out_slot);
-    if (d_weight) {
-      pass.backend.gemm({.a = d_out.matrix,
-                         .b = saved_in.matrix,
-                         .c = d_weight,
-                         .transpose_a = true,
-                         .accumulate = true,
-                         .a_column_sums = d_bias});
-    }
-    const bool already_written = static_cast<bool>(*in_slot);
-    pass.backend.gemm({.a = d_out.matrix,
-                       .b = weight,
-                       .c = gradient_in(pass, in_slot, saved_in.matrix),
-                       .accumulate = already_written,
-                       .b_is_weight = true});
-  });
+  const Var product = pass.variable(out.value);
+  record_linear(pass, {layer.weight}, in, product);
+  record_activation(pass, {.in = out.matrix(), .out = out.matrix()}, {product, layer.bias}, out);
   return out;
 }
 
@@ -157,16 +210,7 @@ Var activate(const Pass& pass, Activation function, bool gated, Branch in, const
                                .dropout = dropout,
                                .out = out.matrix()};
   pass.backend.activation(forward);
-  if (pass.tape == nullptr) return out;
-
-  const Matrix d_bias = pass.tape->gradient_of(in.bias);
-  pass.tape->record([&pass, forward, d_bias, input = std::move(in.values), slot = out.gradient] {
-    const Tensor d_out = take_gradient(slot);
-    Tensor d_in = forward.gated ? pass.tensor(forward.in.rows, forward.in.cols) : d_out;
-    pass.backend.activation_backward(
-        {.forward = forward, .d_out = d_out.matrix, .d_in = d_in.matrix, .d_bias = d_bias});
-    give_gradient(input.gradient, std::move(d_in));
-  });
+  if (pass.tape != nullptr) record_activation(pass, forward, std::move(in), out);
   return out;
 }
 
@@ -227,6 +271,31 @@ void output_loss(const Pass& pass, const Linear& generator, const Var& hidden,
     args.d_bias = pass.tape->gradient_of(generator.bias);
   }
   pass.backend.output_loss(args);
+}
+
+void twin_loss(const Pass& pass, const Linear& generator, const Var& first, const Var& second,
+               TwinLossArgs args) {
+  const Matrix& shape = first.matrix();
+  const int chunks = ceil_div(shape.rows, pass.backend.info().is_gpu ? 2048 : 256);
+  const int chunk_rows = round_up(ceil_div(shape.rows, chunks), kPadMultiple);
+  const Tensor logits = pass.tensor(2 * chunk_rows, pass[generator.weight].rows);
+  const LinearGradients gradients(pass, generator);
+  args.step = pass.step;
+  for (int row = 0; row < shape.rows; row += chunk_rows, args.targets += chunk_rows) {
+    const int count = std::min(chunk_rows, shape.rows - row);
+    args.first = logits.matrix.row_range(0, count);
+    args.second = logits.matrix.row_range(chunk_rows, count);
+    linear_into(pass, generator, first.matrix().row_range(row, count), args.first);
+    linear_into(pass, generator, second.matrix().row_range(row, count), args.second);
+    pass.backend.twin_loss(args);
+    const auto backward = [&](const Matrix& d_logits, const Var& hidden) {
+      gradients.to_parameters(d_logits, hidden.matrix().row_range(row, count));
+      gradients.to_input(d_logits, gradient_in(pass, hidden.gradient, shape).row_range(row, count),
+                         false);
+    };
+    backward(args.first, first);
+    backward(args.second, second);
+  }
 }
 
 }  // namespace onmt

@@ -134,6 +134,11 @@ void LearningOptions::declare(OptionTable& table) {
   table.group("Loss, regularisation and initial weights", OptionClass::kTrajectory);
   table.add("label_smoothing", &label_smoothing, "Share of the target spread over all words.")
       .range(0, 1);
+  table
+      .add("rdrop_alpha", &rdrop_alpha,
+           "R-Drop: run each batch under two dropout masks, at twice the cost, and add this over 4 "
+           "times the two KL divergences between them to the loss. 0 is off.")
+      .range(0, 1000);
   table.add_enum("normalization", &normalization, {"sents", "tokens"},
                  "What an update's summed loss is divided by.");
   table.add("dropout", &dropout, "Dropout of embeddings and sublayer outputs.").range(0, kBelowOne);

@@ -87,10 +87,20 @@ void Stepper::accumulate(const DeviceBatch& batch, const DropoutRates& dropout, 
     Tape tape(job_.model->store(), parameters_.gradient_views());
     const Pass pass{backend_, arena_, parameters_.training_weights(), &tape, dropout, batch.step};
     DeviceCounters* counters = parameters_.counters_on_device();
-    job_.model->loss(pass, batch.source, batch.target,
-                     {.smoothing = static_cast<float>(job_.options.learning.label_smoothing),
-                      .totals = &counters->loss,
-                      .state = &counters->optimizer});
+    Pass second_view = pass;
+    second_view.view = 1;
+    const auto smoothing = static_cast<float>(job_.options.learning.label_smoothing);
+    if (const auto alpha = static_cast<float>(job_.options.learning.rdrop_alpha); alpha > 0) {
+      job_.model->twin_loss(pass, second_view, batch.source, batch.target,
+                            {.smoothing = smoothing,
+                             .alpha = alpha,
+                             .totals = &counters->loss,
+                             .state = &counters->optimizer});
+    } else {
+      job_.model->loss(
+          pass, batch.source, batch.target,
+          {.smoothing = smoothing, .totals = &counters->loss, .state = &counters->optimizer});
+    }
     std::size_t unsent_end = exchange ? parameters_.gradients().size : 0;
     tape.backward([&](std::size_t complete) { unsent_end = send_buckets(complete, unsent_end); });
   });

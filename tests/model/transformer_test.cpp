@@ -4,8 +4,10 @@
 
 #include <cmath>
 #include <numeric>
+#include <valarray>
 
 #include "onmt/backend/cpu.h"
+#include "onmt/backend/meter.h"
 #include "onmt/base/random.h"
 #include "onmt/nn/initialize.h"
 #include "support/reference/reference.h"
@@ -25,7 +27,28 @@ std::vector<Pair> sample_pairs() {
 struct Variant {
   std::string name;
   OptionValues options;
+  float activation_dropout = 0.15F;
+  float rdrop_alpha = 0;
 };
+
+// KL(p | q) + KL(q | p), summed over the rows that count.
+double divergences(const TwinLossArgs& args) {
+  double sum = 0;
+  for (int r = 0; r < args.first.rows; ++r) {
+    if (args.targets[r] < 0) continue;
+    const auto distribution = [&](const Matrix& logits) {
+      const float* row = logits.row<float>(r);
+      std::valarray<double> values(args.classes);
+      std::copy_n(row, args.classes, std::begin(values));
+      values = std::exp(values);
+      return std::valarray<double>(values / values.sum());
+    };
+    const std::valarray<double> p = distribution(args.first);
+    const std::valarray<double> q = distribution(args.second);
+    sum += ((p - q) * std::log(p / q)).sum();
+  }
+  return sum;
+}
 
 // No size is a multiple of 8.
 ModelConfig config_of(const Variant& variant) {
@@ -40,7 +63,8 @@ ModelConfig config_of(const Variant& variant) {
 class Rig {
  public:
   Rig(const Variant& variant, std::unique_ptr<Backend> backend)
-      : backend_(std::move(backend)),
+      : variant_(variant),
+        backend_(std::move(backend)),
         model(config_of(variant)),
         values(pack_tensors(model.store(), initial_tensors(model.store(), {.uniform = 0.4}, 7),
                             model.store().size())),
@@ -55,13 +79,29 @@ class Rig {
     Tape tape(model.store(), views);
     const StepInputs step{.seed = 5, .update = 9};
     const OptimizerState state;
-    const Pass pass{*backend_, arena_, weights_, &tape, {0.1F, 0.2F, 0.15F}, &step};
+    double penalty = 0;
+    MeteredBackend watched(*backend_, [&](const Operation& operation) {
+      if (const auto* twins = std::get_if<TwinLossArgs>(&operation.args)) {
+        penalty += variant_.rdrop_alpha / 4 * divergences(*twins);
+      }
+      operation.run();
+    });
+    const DropoutRates rates = {0.1F, 0.2F, variant_.activation_dropout};
+    const Pass pass{watched, arena_, weights_, &tape, rates, &step};
+    const Pass second{watched, arena_, weights_, &tape, rates, &step, 1};
     LossTotals totals;
     backend_->weights_changed();
-    model.loss(pass, source, target, {.smoothing = 0.1F, .totals = &totals, .state = &state});
+    if (variant_.rdrop_alpha > 0) {
+      model.twin_loss(
+          pass, second, source, target,
+          {.smoothing = 0.1F, .alpha = variant_.rdrop_alpha, .totals = &totals, .state = &state});
+      EXPECT_GT(penalty, 0.01) << "the two views have the same masks";
+    } else {
+      model.loss(pass, source, target, {.smoothing = 0.1F, .totals = &totals, .state = &state});
+    }
     tape.backward();
     EXPECT_TRUE(arena_.empty());
-    return totals.smoothed_loss;
+    return totals.smoothed_loss + penalty;
   }
 
   std::vector<float> teacher_forced_log_probs() {
@@ -124,6 +164,7 @@ class Rig {
     return {source.view(words_.data()), target.view(words_.data())};
   }
 
+  Variant variant_;
   std::unique_ptr<Backend> backend_;
 
  public:
@@ -197,6 +238,8 @@ std::vector<Variant> variants() {
         {"share_decoder_embeddings", on},
         {"add_qkvbias", on},
         {"add_ffnbias", on}}},
+      {"ReluInTheProduct", {{"add_ffnbias", on}}, 0},
+      {"RDrop", {{"share_decoder_embeddings", on}, {"pos_ffn_activation_fn", {"gelu"}}}, 0.15F, 5},
       {"PostNormSwish",
        {{"post_norm", on},
         {"position_encoding", on},

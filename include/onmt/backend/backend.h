@@ -97,6 +97,7 @@ class Backend {
   virtual void attention_backward(const AttentionBackwardArgs& args) = 0;
   virtual void cached_attention(const CachedAttentionArgs& args) = 0;
   virtual void output_loss(const OutputLossArgs& args) = 0;
+  virtual void twin_loss(const TwinLossArgs& args) = 0;
   virtual void update(const UpdateArgs& args) = 0;
   virtual void top_k(const TopKArgs& args) = 0;
   virtual void sample(const SampleArgs& args) = 0;

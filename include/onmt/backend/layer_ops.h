@@ -25,6 +25,8 @@ struct GemmArgs {
   Matrix a_column_sums;
   // `b` stays the same until Backend::weights_changed, so a packed copy of it may be kept.
   bool b_is_weight = false;
+  // c = max(c, 0), after the bias. Only with transpose_b, c of its dtype, and without accumulate.
+  bool relu = false;
 };
 
 // out[r] = dropout(table[ids[r]] * scale + position_table[positions[r]]), or zero if ids[r] < 0.

@@ -30,8 +30,8 @@ struct Operation {
   Work least;
   std::variant<GemmArgs, EmbedArgs, EmbedBackwardArgs, AddNormArgs, AddNormBackwardArgs,
                ActivationArgs, ActivationBackwardArgs, RotaryArgs, PoolArgs, AttentionArgs,
-               AttentionBackwardArgs, CachedAttentionArgs, OutputLossArgs, UpdateArgs, TopKArgs,
-               SampleArgs>
+               AttentionBackwardArgs, CachedAttentionArgs, OutputLossArgs, TwinLossArgs, UpdateArgs,
+               TopKArgs, SampleArgs>
       args;
   std::function<void()> run;  // queues it on the wrapped back end; valid during the visit
 };
@@ -82,6 +82,7 @@ class MeteredBackend : public Backend {
   void attention_backward(const AttentionBackwardArgs& args) override;
   void cached_attention(const CachedAttentionArgs& args) override;
   void output_loss(const OutputLossArgs& args) override;
+  void twin_loss(const TwinLossArgs& args) override;
   void update(const UpdateArgs& args) override;
   void top_k(const TopKArgs& args) override;
   void sample(const SampleArgs& args) override;

@@ -46,6 +46,23 @@ struct OutputLossArgs {
   Matrix d_weight, d_bias;
 };
 
+// R-Drop (Liang et al. 2021): the loss of two runs of one batch, under different dropout masks.
+// With p and q a row's two distributions and the smoothed loss of OutputLossArgs, the row's loss is
+//   (smoothed loss of p + smoothed loss of q) / 2 + alpha / 4 * (KL(p | q) + KL(q | p)).
+// The totals gain the mean of the two runs, without the divergences.
+struct TwinLossArgs {
+  // Logits, bias included. Each is overwritten by its gradient, weighted as in OutputLossArgs,
+  // which is zero in padding columns and in rows that do not count.
+  Matrix first, second;
+  int classes = 0;
+  const std::int32_t* targets = nullptr;
+  float smoothing = 0;
+  float alpha = 0;
+  LossTotals* totals = nullptr;  // added to unless this call's loss is not finite
+  const StepInputs* step = nullptr;
+  const OptimizerState* state = nullptr;
+};
+
 // One optimiser step over flat buffers of equal size.
 //  1. g = gradient / state->loss_scale; state->gradient_norm = |g|.
 //  2. If that is not finite the update is skipped: the two skip counters grow, clean_streak

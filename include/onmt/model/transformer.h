@@ -71,6 +71,9 @@ class Transformer {
   // results go. With a tape, the caller then runs it backward.
   void loss(const Pass& pass, const SeqBatch& source, const SeqBatch& target,
             OutputLossArgs args) const;
+  // The same with R-Drop. The passes have one tape, and differ only in their view.
+  void twin_loss(const Pass& first, const Pass& second, const SeqBatch& source,
+                 const SeqBatch& target, TwinLossArgs args) const;
 
   // Step-by-step decoding. `remember` writes all layers' keys and values of a source batch to
   // `memory`, [source rows, memory_cols()].

@@ -24,6 +24,8 @@ struct Linear {
   Param bias;    // optional
 };
 Var linear(const Pass& pass, const Linear& layer, const Var& in);
+// The ReLU of the same, taken within the product.
+Var linear_relu(const Pass& pass, const Linear& layer, const Var& in);
 // For inference: writes, or adds, the result to memory of the caller's.
 void linear_into(const Pass& pass, const Linear& layer, const Matrix& in, const Matrix& out,
                  bool accumulate = false);
@@ -69,5 +71,9 @@ Var attend(const Pass& pass, const AttentionInputs& inputs, AttentionArgs args);
 // The loss of `hidden` against args.targets. With a tape it also starts the backward pass, so it
 // comes last. `args` comes without its matrices.
 void output_loss(const Pass& pass, const Linear& generator, const Var& hidden, OutputLossArgs args);
+
+// The same for R-Drop, over the results of two views on one tape, which it needs.
+void twin_loss(const Pass& pass, const Linear& generator, const Var& first, const Var& second,
+               TwinLossArgs args);
 
 }  // namespace onmt

@@ -23,6 +23,7 @@ struct Pass {
   Tape* tape = nullptr;
   DropoutRates dropout;
   const StepInputs* step = nullptr;  // device; needed with dropout or a tape
+  std::uint32_t view = 0;  // runs of one batch with different views draw different dropout masks
 
   Matrix operator[](Param param) const { return weights.params[param]; }
   Tensor tensor(int rows, int cols) const { return arena.tensor(rows, cols, backend.info().dtype); }

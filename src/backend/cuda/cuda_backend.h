@@ -61,6 +61,7 @@ class CudaBackend final : public GpuBackend, public BeamOperations {
   void attention_backward(const AttentionBackwardArgs& args) override;
   void cached_attention(const CachedAttentionArgs& args) override;
   void output_loss(const OutputLossArgs& args) override;
+  void twin_loss(const TwinLossArgs& args) override;
   void update(const UpdateArgs& args) override;
   void top_k(const TopKArgs& args) override;
   void sample(const SampleArgs& args) override;

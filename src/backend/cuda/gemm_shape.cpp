@@ -18,6 +18,7 @@ GemmShape to_column_major(const GemmArgs& args) {
                   .transpose_a = args.transpose_b,
                   .transpose_b = args.transpose_a};
   if (args.bias) shape.epilogue = Epilogue::kBias;
+  if (args.relu) shape.epilogue = args.bias ? Epilogue::kBiasRelu : Epilogue::kRelu;
   if (args.a_column_sums) shape.epilogue = Epilogue::kBiasGradientB;
   const bool sizes_agree = shape.m() == (shape.transpose_a ? shape.a.cols : shape.a.rows) &&
                            shape.n() == (shape.transpose_b ? shape.b.rows : shape.b.cols) &&

@@ -18,7 +18,9 @@ struct ColumnMajor {
 
 enum class Epilogue : std::uint8_t {
   kNone,
-  kBias,           // adds one value per row of d
+  kBias,  // adds one value per row of d
+  kRelu,
+  kBiasRelu,
   kBiasGradientB,  // writes the sums of op(b) over k, one per column of d
 };
 

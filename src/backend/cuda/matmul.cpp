@@ -22,6 +22,12 @@ cublasOperation_t operation_of(bool transpose) {
   return transpose ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
+cublasLtEpilogue_t cublas_epilogue(Epilogue epilogue) {
+  if (epilogue == Epilogue::kBias) return CUBLASLT_EPILOGUE_BIAS;
+  if (epilogue == Epilogue::kRelu) return CUBLASLT_EPILOGUE_RELU;
+  return epilogue == Epilogue::kBiasRelu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BGRADB;
+}
+
 }  // namespace
 
 template <typename Value>
@@ -111,8 +117,9 @@ Matmul::Descriptor<cublasLtMatmulDesc_t> Matmul::describe_operation(const GemmSh
   set(operation, CUBLASLT_MATMUL_DESC_TRANSA, operation_of(shape.transpose_a));
   set(operation, CUBLASLT_MATMUL_DESC_TRANSB, operation_of(shape.transpose_b));
   if (shape.epilogue != Epilogue::kNone) {
-    set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
-        shape.epilogue == Epilogue::kBias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_BGRADB);
+    set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, cublas_epilogue(shape.epilogue));
+  }
+  if (shape.epilogue != Epilogue::kNone && shape.epilogue != Epilogue::kRelu) {
     // The heuristic reads the vector's alignment from its address, so show it the worst one.
     set(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
         static_cast<void*>(static_cast<std::byte*>(workspace_) + kOperandAlignment));

@@ -28,6 +28,7 @@ void CudaBackend::launch(void (*kernel)(const Args&, cudaStream_t), const Args& 
 
 template <typename Args>
 void CudaBackend::launch(void (*kernel)(const Args&, void*, cudaStream_t), const Args& args) {
+  stream();  // the size depends on the current card
   void* scratch = reserve(scratch_, kernels::scratch_bytes(args));
   kernel(args, scratch, stream());
   check_launch();
@@ -85,6 +86,10 @@ void CudaBackend::cached_attention(const CachedAttentionArgs& args) {
   launch(kernels::cached_attention, args);
 }
 
+void CudaBackend::twin_loss(const TwinLossArgs& args) {
+  launch(kernels::twin_loss, args);
+}
+
 void CudaBackend::convert(const Span& source, const Span& target) {
   if (source.size == 0) return;
   kernels::convert(source, target, stream());
@@ -114,7 +119,11 @@ void CudaBackend::gemm(const GemmArgs& args) {
   if (fused == nullptr || (plain->on_tensor_cores && !fused->on_tensor_cores)) {
     matmul_.run(*plain, operands);
     count_work(shape, *plain);
-    if (args.bias) add_row(args.c, args.bias);
+    if (args.relu) {
+      activation({.in = args.c, .bias = args.bias, .out = args.c});
+    } else if (args.bias) {
+      add_row(args.c, args.bias);
+    }
     if (args.a_column_sums) launch(kernels::column_sums, {args.a, args.a_column_sums});
     return;
   }

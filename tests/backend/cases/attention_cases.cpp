@@ -173,6 +173,8 @@ CaseList attention_cases() {
       {.name = "stride_512", .heads = {1, 1, kMaxHeadStride}, .lengths = {10, 3}, .size = Size::kMedium, .causal = true},
       {.name = "shaw_long", .heads = {2, 1, 32}, .lengths = {70, 35}, .size = Size::kMedium, .bias = kShaw, .dropout = 0.1F},
       {.name = "alibi_long", .heads = {2, 2, 16}, .lengths = {129}, .size = Size::kMedium, .causal = true, .bias = kAlibi},
+      {.name = "mixed_spans", .heads = {1, 1, 16}, .lengths = {3, 130, 20, 20, 20, 64, 1, 70, 40, 9}, .key_lengths = {70, 5, 40, 17, 33, 64, 1, 200, 9, 40}, .size = Size::kMedium, .dropout = 0.1F, .extra_rows = 136},
+      {.name = "grouped_spans", .heads = {4, 2, 8}, .lengths = {7, 140, 30}, .size = Size::kMedium, .causal = true, .dropout = 0.1F},
       {.name = "length_300", .heads = {2, 2, 64}, .lengths = {300, 1, 131}, .size = Size::kLarge, .dropout = 0.1F},
       {.name = "length_1024", .heads = {1, 1, 16}, .lengths = {1024, 5}, .size = Size::kLarge, .causal = true, .dropout = 0.1F},
   });

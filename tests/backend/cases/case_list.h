@@ -37,6 +37,7 @@ CaseList pool_cases();
 CaseList attention_cases();
 CaseList cached_attention_cases();
 CaseList output_loss_cases();
+CaseList twin_loss_cases();
 CaseList update_cases();
 CaseList top_k_cases();
 CaseList sample_cases();

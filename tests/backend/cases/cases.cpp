@@ -27,6 +27,7 @@ constexpr Family kFamilies[] = {
     {"Attention", attention_cases},
     {"CachedAttention", cached_attention_cases},
     {"OutputLoss", output_loss_cases},
+    {"TwinLoss", twin_loss_cases},
     {"Update", update_cases},
     {"TopK", top_k_cases},
     {"Sample", sample_cases},

@@ -18,6 +18,7 @@ struct GemmSpec {
   bool column_sums = false;
   bool weight = false;
   bool strided = false;
+  bool relu = false;
 };
 
 void run_gemm(Bench& bench, const GemmSpec& spec) {
@@ -29,7 +30,8 @@ void run_gemm(Bench& bench, const GemmSpec& spec) {
   GemmArgs args{.transpose_a = spec.transposed == Transposed::kA,
                 .transpose_b = spec.transposed == Transposed::kB,
                 .accumulate = spec.accumulate,
-                .b_is_weight = spec.weight};
+                .b_is_weight = spec.weight,
+                .relu = spec.relu};
   args.a = bench.input("a", args.transpose_a ? shape(spec.k, spec.m) : shape(spec.m, spec.k));
   args.b = bench.input("b", args.transpose_b ? shape(spec.n, spec.k) : shape(spec.k, spec.n));
   args.c = bench.matrix({"c",
@@ -117,6 +119,8 @@ CaseList gemm_cases() {
       {.name = "forward", .transposed = kB, .m = 13, .n = 30, .k = 21},
       {.name = "forward_bias", .transposed = kB, .m = 24, .n = 50, .k = 30, .bias = true, .weight = true},
       {.name = "forward_strided", .transposed = kB, .m = 16, .n = 40, .k = 24, .bias = true, .weight = true, .strided = true},
+      {.name = "forward_relu", .transposed = kB, .m = 13, .n = 30, .k = 21, .weight = true, .relu = true},
+      {.name = "forward_bias_relu", .transposed = kB, .m = 24, .n = 50, .k = 30, .bias = true, .weight = true, .strided = true, .relu = true},
       {.name = "forward_added", .transposed = kB, .m = 16, .n = 24, .k = 40, .accumulate = true, .bias = true, .weight = true},
       {.name = "forward_fp32", .transposed = kB, .m = 8, .n = 77, .k = 32, .fp32_result = true, .weight = true},
       {.name = "input_gradient", .transposed = kNeither, .m = 21, .n = 30, .k = 50, .weight = true},

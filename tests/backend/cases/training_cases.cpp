@@ -56,6 +56,31 @@ void run_output_loss(Bench& bench, const LossSpec& spec) {
   bench.backend().output_loss(args);
 }
 
+struct TwinSpec {
+  const char* name;
+  int rows, classes;
+  Size size = Size::kSmall;
+  float smoothing = 0.1F;
+  float alpha = 5;
+  bool strided = false;
+};
+
+void run_twin_loss(Bench& bench, const TwinSpec& spec) {
+  bench.use_strided_views(spec.strided);
+  std::vector<std::int32_t> targets(spec.rows);
+  for (int r = 0; r < spec.rows; ++r) targets[r] = r % 7 == 5 ? -1 : bench.below(spec.classes);
+  targets[0] = spec.classes - 1;
+  const auto logits = [&](const char* name) {
+    return bench.matrix({name, {spec.rows, spec.classes}, Role::kUpdated, false, 4});
+  };
+  bench.backend().twin_loss(
+      {logits("first"), logits("second"), spec.classes, bench.array("targets", targets),
+       spec.smoothing, spec.alpha,
+       bench.array("totals", std::vector<LossTotals>{{3, 2, 1, 4}}, "d", Role::kUpdated),
+       bench.array("step", std::vector<StepInputs>{{.loss_weight = 1.0F / 48}}),
+       bench.array("state", std::vector<OptimizerState>{{.loss_scale = 128}})});
+}
+
 struct UpdateSpec {
   const char* name;
   int count;
@@ -120,6 +145,16 @@ CaseList output_loss_cases() {
       {.name = "many_classes", .rows = 8, .cols = 16, .classes = 7737, .size = Size::kMedium},
       {.name = "many_rows", .rows = 600, .cols = 16, .classes = 50, .size = Size::kMedium},
       {.name = "several_chunks", .rows = 1032, .cols = 8, .classes = 4099, .size = Size::kLarge},
+  });
+}
+
+CaseList twin_loss_cases() {
+  return cases_of<TwinSpec>(run_twin_loss, {
+      {.name = "two_classes", .rows = 16, .classes = 2, .smoothing = 0},
+      {.name = "padded", .rows = 24, .classes = 13, .alpha = 0.7F},
+      {.name = "strided", .rows = 8, .classes = 300, .strided = true},
+      {.name = "many_classes", .rows = 8, .classes = 7737, .size = Size::kMedium},
+      {.name = "many_rows", .rows = 600, .classes = 50, .size = Size::kMedium},
   });
 }
 

@@ -41,6 +41,9 @@ void ReferenceBackend::gemm(const GemmArgs& args) {
   Dense c =
       row_products(args.transpose_a ? transposed(a) : a, args.transpose_b ? b : transposed(b));
   add_to_rows(args.bias, c);
+  if (args.relu) {
+    for (double& value : c.values) value = value < 0 ? 0 : value;
+  }
   if (args.accumulate) {
     add_to(c, args.c);
   } else {

@@ -26,6 +26,29 @@ double row_loss(const OutputLossArgs& args, const Dense& logits, int row, LossTo
   return logits(row, target) - normaliser;
 }
 
+void add_share(const LossTotals& sums, double share, LossTotals* totals) {
+  if (totals == nullptr || !std::isfinite(sums.smoothed_loss)) return;
+  totals->smoothed_loss += share * sums.smoothed_loss;
+  totals->loss += share * sums.loss;
+  totals->correct += share * sums.correct;
+  totals->tokens += share * sums.tokens;
+}
+
+// Adds `weight` times the gradient of KL(p | q) + KL(q | p) with respect to p's logits.
+void add_divergence_gradient(const Dense& p, const Dense& q, int row, int classes, double weight,
+                             Dense& gradient) {
+  const double p_normaliser = log_sum_exp(p, row, classes);
+  const double q_normaliser = log_sum_exp(q, row, classes);
+  const auto log_p = [&](int c) { return p(row, c) - p_normaliser; };
+  const auto log_q = [&](int c) { return q(row, c) - q_normaliser; };
+  double divergence = 0;
+  for (int c = 0; c < classes; ++c) divergence += std::exp(log_p(c)) * (log_p(c) - log_q(c));
+  for (int c = 0; c < classes; ++c) {
+    gradient(row, c) +=
+        weight * (std::exp(log_p(c)) * (log_p(c) - log_q(c) - divergence + 1) - std::exp(log_q(c)));
+  }
+}
+
 // Updates the moments and turns `gradient` into Adam's direction.
 void adam_direction(const UpdateArgs& args, Dense& gradient) {
   Dense first = load(as_row(args.first_moment));
@@ -69,17 +92,33 @@ void ReferenceBackend::output_loss(const OutputLossArgs& args) {
     const double log_prob = args.targets[r] < 0 ? 0 : row_loss(args, logits, r, totals, d_logits);
     if (args.log_probs != nullptr) args.log_probs[r] = static_cast<float>(log_prob);
   }
-  if (args.totals != nullptr && std::isfinite(totals.smoothed_loss)) {
-    args.totals->smoothed_loss += totals.smoothed_loss;
-    args.totals->loss += totals.loss;
-    args.totals->correct += totals.correct;
-    args.totals->tokens += totals.tokens;
-  }
+  add_share(totals, 1, args.totals);
   if (args.step == nullptr) return;
   for (double& d : d_logits.values) d *= double{args.step->loss_weight} * args.state->loss_scale;
   store(row_products(d_logits, transposed(weight)), args.d_hidden);
   add_to(row_products(transposed(d_logits), transposed(hidden)), args.d_weight);
   add_to(column_sums(d_logits), args.d_bias);
+}
+
+void ReferenceBackend::twin_loss(const TwinLossArgs& args) {
+  const OutputLossArgs single{
+      .classes = args.classes, .targets = args.targets, .smoothing = args.smoothing};
+  LossTotals totals;
+  const auto write_gradient = [&](const Dense& own, const Dense& other, const Matrix& target) {
+    Dense gradient(own.rows, own.cols);
+    for (int r = 0; r < own.rows; ++r) {
+      if (args.targets[r] < 0) continue;
+      row_loss(single, own, r, totals, gradient);
+      add_divergence_gradient(own, other, r, args.classes, args.alpha / 2, gradient);
+    }
+    for (double& d : gradient.values) d *= 0.5 * args.step->loss_weight * args.state->loss_scale;
+    store(gradient, target);
+  };
+  const Dense first = load(args.first);
+  const Dense second = load(args.second);
+  write_gradient(first, second, args.first);
+  write_gradient(second, first, args.second);
+  add_share(totals, 0.5, args.totals);
 }
 
 void ReferenceBackend::update(const UpdateArgs& args) {

@@ -11,6 +11,7 @@ class SimdBackend final : public Runtime {
   void gemm(const GemmArgs& args) override {
     count_product(args.c, args.transpose_a ? args.a.rows : args.a.cols);
     start(args);
+    if (args.relu) start(ActivationArgs{.in = args.c, .out = args.c});
   }
   void embed(const EmbedArgs& args) override { start(args); }
   void embed_backward(const EmbedBackwardArgs& args) override { start(args); }
@@ -27,6 +28,7 @@ class SimdBackend final : public Runtime {
     count_product(args.weight, products * args.hidden.rows);
     start(args);
   }
+  void twin_loss(const TwinLossArgs& args) override { start(args); }
   void update(const UpdateArgs& args) override {
     start(args);
     weights_changed();

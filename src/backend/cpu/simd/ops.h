@@ -17,6 +17,7 @@ void run(Context& context, const AttentionArgs& args);
 void run(Context& context, const AttentionBackwardArgs& args);
 void run(Context& context, const CachedAttentionArgs& args);
 void run(Context& context, const OutputLossArgs& args);
+void run(Context& context, const TwinLossArgs& args);
 void run(Context& context, const UpdateArgs& args);
 void run(Context& context, const TopKArgs& args);
 void run(Context& context, const SampleArgs& args);

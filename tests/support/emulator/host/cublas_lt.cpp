@@ -103,10 +103,11 @@ Product describe_product(Session& session, cublasLtHandle_t handle, const Matmul
   insist(a.dtype != DType::kBF16 || session->settings.architecture >= 80, "bf16 needs sm_80",
          cudaErrorNotSupported);
   if (spec.epilogue != CUBLASLT_EPILOGUE_DEFAULT) {
-    const bool known = spec.epilogue == CUBLASLT_EPILOGUE_BIAS ||
+    const bool known = (spec.epilogue & ~CUBLASLT_EPILOGUE_RELU_BIAS) == 0 ||
                        (spec.epilogue == CUBLASLT_EPILOGUE_BGRADB && product.transpose_b);
     insist(known && !session->has(Fault::kNoEpilogues), "", cudaErrorNotSupported);
-    insist(spec.vector != nullptr, "an epilogue has no bias pointer");
+    insist(spec.vector != nullptr || spec.epilogue == CUBLASLT_EPILOGUE_RELU,
+           "an epilogue has no bias pointer");
   }
   return product;
 }
@@ -279,11 +280,12 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
     check_operands(product, algorithm, stream.card.memory);
 
     Work work{"a GEMM", {a, b, d}};
-    if (spec.epilogue != CUBLASLT_EPILOGUE_DEFAULT) {
+    product.relu = (spec.epilogue & CUBLASLT_EPILOGUE_RELU) != 0;
+    if (spec.epilogue != CUBLASLT_EPILOGUE_DEFAULT && spec.epilogue != CUBLASLT_EPILOGUE_RELU) {
       insist(alignment_of(spec.vector) >= algorithm.vector_alignment,
              "a bias is less aligned than the one that the heuristic saw");
       work.pointers.push_back(spec.vector);
-      if (spec.epilogue == CUBLASLT_EPILOGUE_BIAS) product.bias = spec.vector;
+      if ((spec.epilogue & CUBLASLT_EPILOGUE_BIAS) != 0) product.bias = spec.vector;
       if (spec.epilogue == CUBLASLT_EPILOGUE_BGRADB) product.b_sums = spec.vector;
     }
     work.run = [product, &counters = stream.card.counters] {

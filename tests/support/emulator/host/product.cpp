@@ -56,6 +56,7 @@ void multiply(const Product& product) {
     if (product.beta != 0) to_floats(column, out.dtype, before.data(), out.rows);
     for (std::size_t i = 0; i < out.rows; ++i) {
       sums[i] = product.alpha * sums[i] + product.beta * before[i] + bias[i];
+      if (product.relu) sums[i] = sums[i] > 0 ? sums[i] : 0;
     }
     from_floats(sums.data(), column, out.dtype, out.rows);
     if (product.b_sums != nullptr) b_sums[j] = std::accumulate(weights, weights + depth, 0.0F);

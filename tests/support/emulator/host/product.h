@@ -30,6 +30,7 @@ struct Product {
   // Optional, of d's type: one value per row of d; the sums of op(b)'s columns, overwritten.
   const void* bias = nullptr;
   void* b_sums = nullptr;
+  bool relu = false;  // after the bias
 };
 
 void multiply(const Product& product);
