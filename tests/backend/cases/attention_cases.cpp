@@ -70,9 +70,14 @@ void run_attention(Bench& bench, const AttentionSpec& spec) {
   bench.backend().attention(args);
   if (spec.inference) return;
 
+  // Fused attention subtracts out . d_out, with `out` rounded. Where a query has one key, the exact
+  // gradient is zero and that rounding is all that is left.
+  const auto score_gradient = [&](const char* name, Shape shape) {
+    return bench.matrix({.name = name, .shape = shape, .role = Role::kOutput, .slack = 2});
+  };
   AttentionBackwardArgs backward{args, bench.input("d_out", queries.live(query_tokens)),
-                                 bench.output("d_q", queries.live(query_tokens)),
-                                 bench.output("d_k", keys.live(key_tokens)),
+                                 score_gradient("d_q", queries.live(query_tokens)),
+                                 score_gradient("d_k", keys.live(key_tokens)),
                                  bench.output("d_v", keys.live(key_tokens))};
   if (spec.bias == Bias::kShaw && !spec.frozen) {
     backward.d_relative_table = bench.parameter_gradient("d_table", spec.heads.table());

@@ -44,6 +44,7 @@ struct Tensor {
   float spread = 1;   // of its random values
   // Optional: the value at (row, column), given the random one.
   std::function<float(int, int, float)> value;
+  float slack = 1;  // multiplies its tolerance in a 16-bit dtype
 };
 
 // The device memory of one case, reached only through upload and download. Its contents depend on

@@ -99,8 +99,9 @@ std::string Bench::check(const Allocation& allocation,
   if (guards != allocation.initial) return "memory outside it was written";
   if (tensor.role == Role::kScratch) return "";
 
-  const double tolerance =
-      std::max(tolerance_of(view.dtype), tolerance_of(fp32_arithmetic_ ? DType::kF32 : dtype()));
+  const double slack = view.dtype == DType::kF32 ? 1 : tensor.slack;
+  const double tolerance = slack * std::max(tolerance_of(view.dtype),
+                                            tolerance_of(fp32_arithmetic_ ? DType::kF32 : dtype()));
   if (view) {
     return compare_matrix(tensor, values_of(view, &actual[first]),
                           values_of(view, &expected[first]), tolerance);

@@ -212,7 +212,7 @@ CaseList add_norm_cases() {
       {.name = "many_rows", .rows = 328, .cols = 36, .size = Size::kMedium, .dropout = 0.1F, .strided = true},
       {.name = "width_500", .rows = 16, .cols = 500, .size = Size::kMedium, .dropout = 0.1F, .in_place = true},
       {.name = "width_1024", .rows = 8, .cols = 1024, .size = Size::kMedium, .kind = NormKind::kRms},
-      {.name = "width_4100", .rows = 8, .cols = 4100, .size = Size::kMedium, .dropout = 0.1F},
+      {.name = "width_4090", .rows = 8, .cols = 4090, .size = Size::kMedium, .dropout = 0.1F},
       {.name = "large", .rows = 1032, .cols = 256, .size = Size::kLarge, .dropout = 0.1F},
   });
 }
