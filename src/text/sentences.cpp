@@ -5,6 +5,7 @@
 #include <unicode/uchar.h>
 #include <unicode/utext.h>
 
+#include <map>
 #include <memory>
 #include <string>
 
@@ -26,9 +27,13 @@ bool ends_in_initial(std::string_view text) {
 std::vector<Sentence> split_sentences(std::string_view line, const char* locale) {
   line = trim(line);
   UErrorCode status = U_ZERO_ERROR;
-  const icu::Locale with_abbreviations((std::string(locale) + "@ss=standard").c_str());
-  const std::unique_ptr<icu::BreakIterator> breaks(
-      icu::BreakIterator::createSentenceInstance(with_abbreviations, status));
+  // Making one takes far longer than splitting a line.
+  thread_local std::map<std::string, std::unique_ptr<icu::BreakIterator>> iterators;
+  std::unique_ptr<icu::BreakIterator>& breaks = iterators[locale];
+  if (!breaks) {
+    const icu::Locale with_abbreviations((std::string(locale) + "@ss=standard").c_str());
+    breaks.reset(icu::BreakIterator::createSentenceInstance(with_abbreviations, status));
+  }
   const icu::LocalUTextPointer text(
       utext_openUTF8(nullptr, line.data(), std::ssize(line), &status));
   require(U_SUCCESS(status) != 0, "ICU's sentence rules are missing");
