@@ -14,8 +14,10 @@ namespace onmt {
 
 static_assert(std::endian::native == std::endian::little);
 
-NpyFile::NpyFile(const std::string& path, int cols) : file_(path), cols_(cols) {
+NpyFile::NpyFile(const std::string& path, int cols) try : file_(path), cols_(cols) {
   file_.write(header());
+} catch (const RunError& error) {
+  throw UserError(fmt::format("-output: {}", error.what()));
 }
 
 // Format 1.0, always 128 bytes, so that it can be rewritten in place.

@@ -4,6 +4,7 @@
 
 #include "onmt/backend/dropout.h"
 #include "onmt/base/error.h"
+#include "onmt/base/log.h"
 
 namespace onmt {
 namespace {
@@ -69,6 +70,17 @@ void SearchOptions::validate() const {
     throw UserError(
         "-ratio and -coverage_penalty belong to beam search; leave them out when sampling");
   }
+  const auto warn_if = [](bool idle, const char* option, const char* needed) {
+    if (idle) log::warning(fmt::format("{} has no effect without {}", option, needed));
+  };
+  const bool covers = coverage_penalty != CoveragePenalty::kNone;
+  warn_if(beta != 0 && !covers, "-beta", "-coverage_penalty");
+  warn_if(beta == 0 && covers, "-coverage_penalty", "-beta");
+  warn_if(stepwise_penalty && !covers, "-stepwise_penalty", "-coverage_penalty");
+  warn_if(!ignore_when_blocking.empty() && block_ngram_repeat == 0, "-ignore_when_blocking",
+          "-block_ngram_repeat");
+  warn_if(random_sampling_temp != 1 && !samples(), "-random_sampling_temp",
+          "-random_sampling_topk or -random_sampling_topp");
 }
 
 void BatchLimit::declare(OptionTable& table) {

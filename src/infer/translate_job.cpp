@@ -182,6 +182,11 @@ void run_translate(InferenceModel model, const JobOptions& job, TranslateOptions
   if (options.tgt_file_prefix && job.tgt.empty() && model.codec.encode_target_prefix("").empty()) {
     throw UserError("-tgt_file_prefix needs -tgt, or the prefix transform with -tgt_prefix");
   }
+  const int layers = model.members.front().config.dec_layers;
+  if (options.report_align && options.alignment_layer >= layers) {
+    throw UserError(fmt::format("-alignment_layer {}: the decoder's layers are 0 to {}",
+                                options.alignment_layer, layers - 1));
+  }
   if (options.search.samples() && options.search.seed < 1) {
     options.search.seed = std::int64_t{std::random_device()()} + 1;
     log::info(fmt::format("Sampling with -seed {}", options.search.seed));

@@ -65,7 +65,15 @@ def test_int8_is_close(vectors):
 
 @pytest.mark.parametrize(
     "options",
-    ["-similarity", "-tgt in", "-tgt in -similarity", "-resume auto", "-src absent", "-shard 4/3"],
+    [
+        "-similarity",
+        "-tgt in",
+        "-tgt in -similarity",
+        "-resume auto",
+        "-src absent",
+        "-shard 4/3",
+        "-output a/b.npy",
+    ],
 )
 def test_bad_requests_leave_the_old_file(embed, options, tmp_path):
     (tmp_path / "in").write_text("A dog.\n")

@@ -70,6 +70,11 @@ def test_scores_match_the_cpu(compare):
     compare("score", "-tgt tgt", "-gpuid 2,3")
 
 
+def test_translation_keeps_within_its_share_of_the_card(compare):
+    trace = compare("translate", "-beam_size 2", "-gpuid 1 -gpu_memory 600M")
+    assert 0 < trace[0]["peak_bytes"] <= 600 << 20
+
+
 def test_embedding_keeps_within_its_share_of_the_card(compare):
     trace = compare("embed", "", "-gpuid 2 -gpu_memory 600M -precision fp16", 0.02)
     assert 0 < trace[1]["peak_bytes"] <= 600 << 20

@@ -211,6 +211,7 @@ def test_memory_does_not_grow_with_the_input(start, tmp_path):
         ("-src in -output kept -resume auto", "another job"),
         ("-src in -resume auto", "-output"),
         ("-src in -output kept -tgt_file_prefix", "-tgt"),
+        ("-src in -output kept -report_align -alignment_layer 2", "0 to 1"),
         ("-src in -output kept -avg_raw_probs", "avg_raw_probs"),
     ],
 )
@@ -220,6 +221,11 @@ def test_bad_requests_are_refused_and_lose_nothing(translate, options, message, 
     assert message in translate(*options.split(), status=2).stderr
     assert (tmp_path / "kept").read_text() == "earlier\nwork\n"
     assert not (tmp_path / "kept.2").exists()
+
+
+@pytest.mark.parametrize("option", ["-beta", "-random_sampling_temp", "-ignore_when_blocking"])
+def test_an_option_that_needs_another_is_not_ignored_in_silence(translate, option):
+    assert f"{option} has no effect without" in translate(option, 0.5).stderr
 
 
 def test_a_full_disk_is_a_failure(translate, sources):
