@@ -39,17 +39,23 @@ Stepper::Stepper(Backend& backend, Communicator& communicator, const Job& job)
       parameters_(backend, *job.model, job.options),
       arena_(backend),
       uploader_(backend),
+      whole_{backend, arena_, parameters_.gradient_views(),
+             &parameters_.counters_on_device()->loss},
+      lanes_(whole_, job.model->store(), parameters_),
       score_totals_(Buffer::on_device(backend, sizeof(LossTotals))) {}
 
 void Stepper::reserve(const BatchSize& limit, std::size_t arena_bytes) {
   const bool on_gpu = backend_.info().is_gpu;
   arena_.reserve(arena_bytes);
+  lanes_.reserve(limit, arena_bytes);
   uploader_.reserve(sizeof(std::int32_t) *
                     (kStepInputWords + SeqPacker::words_for(rows_for(limit.source_tokens, on_gpu)) +
                      SeqPacker::words_for(rows_for(limit.target_tokens, on_gpu))));
 }
 
-Stepper::DeviceBatch Stepper::upload(const StepInputs& inputs, const MicroBatch& batch) {
+Stepper::DeviceBatch Stepper::pack(const StepInputs& inputs, const MicroBatch& batch,
+                                   std::vector<std::int32_t>& words,
+                                   const std::function<const std::int32_t*()>& place) const {
   const SpecialIds& ids = job_.codec.special_ids();
   SeqPacker source;
   SeqPacker target;
@@ -57,12 +63,16 @@ Stepper::DeviceBatch Stepper::upload(const StepInputs& inputs, const MicroBatch&
     source.add(pair.source, pair.number);
     target.add_target(ids.decoder_start, pair.target, ids.target_end, pair.number);
   }
-  words_.assign(kStepInputWords, 0);
-  std::memcpy(words_.data(), &inputs, sizeof inputs);
-  source.write(words_, rows_for(source.tokens(), backend_.info().is_gpu));
-  target.write(words_, rows_for(target.tokens(), backend_.info().is_gpu));
-  const std::int32_t* device = uploader_.upload<std::int32_t>(words_);
+  words.assign(kStepInputWords, 0);
+  std::memcpy(words.data(), &inputs, sizeof inputs);
+  source.write(words, rows_for(source.tokens(), backend_.info().is_gpu));
+  target.write(words, rows_for(target.tokens(), backend_.info().is_gpu));
+  const std::int32_t* device = place();
   return {reinterpret_cast<const StepInputs*>(device), source.view(device), target.view(device)};
+}
+
+Stepper::DeviceBatch Stepper::upload(const StepInputs& inputs, const MicroBatch& batch) {
+  return pack(inputs, batch, words_, [this] { return uploader_.upload<std::int32_t>(words_); });
 }
 
 std::size_t Stepper::send_buckets(std::size_t complete_from, std::size_t unsent_end) {
@@ -79,13 +89,16 @@ std::size_t Stepper::send_buckets(std::size_t complete_from, std::size_t unsent_
   return unsent_end;
 }
 
-void Stepper::accumulate(const DeviceBatch& batch, const DropoutRates& dropout, bool exchange) {
+void Stepper::accumulate(const Lane& lane, const DeviceBatch& batch, const DropoutRates& dropout,
+                         bool exchange) {
+  rows_computed_ += batch.source.layout.rows + batch.target.layout.rows;
   const std::string key =
       fmt::format("train {} {} {} {} {} {}", batch.source.layout.rows, batch.target.layout.rows,
                   dropout.residual, dropout.attention, dropout.activation, exchange);
-  backend_.replay(key, [&] {
-    Tape tape(job_.model->store(), parameters_.gradient_views());
-    const Pass pass{backend_, arena_, parameters_.training_weights(), &tape, dropout, batch.step};
+  lane.backend.replay(key, [&] {
+    Tape tape(job_.model->store(), lane.gradients);
+    const Pass pass{lane.backend, lane.arena, parameters_.training_weights(),
+                    &tape,        dropout,    batch.step};
     DeviceCounters* counters = parameters_.counters_on_device();
     Pass second_view = pass;
     second_view.view = 1;
@@ -94,12 +107,12 @@ void Stepper::accumulate(const DeviceBatch& batch, const DropoutRates& dropout, 
       job_.model->twin_loss(pass, second_view, batch.source, batch.target,
                             {.smoothing = smoothing,
                              .alpha = alpha,
-                             .totals = &counters->loss,
+                             .totals = lane.totals,
                              .state = &counters->optimizer});
     } else {
       job_.model->loss(
           pass, batch.source, batch.target,
-          {.smoothing = smoothing, .totals = &counters->loss, .state = &counters->optimizer});
+          {.smoothing = smoothing, .totals = lane.totals, .state = &counters->optimizer});
     }
     std::size_t unsent_end = exchange ? parameters_.gradients().size : 0;
     tape.backward([&](std::size_t complete) { unsent_end = send_buckets(complete, unsent_end); });
@@ -116,15 +129,20 @@ void Stepper::train(const Update& update, std::int64_t step, std::uint64_t seed,
       .loss_weight = static_cast<float>(1 / loss_divisor(update.total, learning.normalization)),
       .average_weight = static_cast<float>(average_weight_at(learning, step))};
   const bool several_ranks = communicator_.size() > 1;
+  const DropoutRates dropout = dropout_rates_at(learning, step);
+  const bool done_in_lanes = lanes_.run(update, [&](const Lane& lane, const MicroBatch& batch) {
+    // The CPU reads a batch where it was packed.
+    std::vector<std::int32_t> words;
+    accumulate(lane, pack(inputs, batch, words, [&] { return words.data(); }), dropout, false);
+  });
   DeviceBatch on_device;
   for (const MicroBatch& batch : update.micro_batches) {
-    on_device = upload(inputs, batch);
-    accumulate(on_device, dropout_rates_at(learning, step),
-               several_ranks && &batch == &update.micro_batches.back());
-    rows_computed_ += on_device.source.layout.rows + on_device.target.layout.rows;
     tokens_computed_ += static_cast<double>(batch.size.source_tokens + batch.size.target_tokens);
+    if (done_in_lanes) continue;
+    on_device = upload(inputs, batch);
+    accumulate(whole_, on_device, dropout, several_ranks && &batch == &update.micro_batches.back());
   }
-  if (update.micro_batches.empty()) {
+  if (done_in_lanes || update.micro_batches.empty()) {
     on_device = upload(inputs, {});
     send_buckets(0, parameters_.gradients().size);
   }

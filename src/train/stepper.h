@@ -1,12 +1,15 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "onmt/backend/uploader.h"
 #include "onmt/comm/communicator.h"
 #include "onmt/data/update.h"
 #include "train/job.h"
+#include "train/lanes.h"
 #include "train/parameters.h"
 
 namespace onmt {
@@ -36,7 +39,7 @@ class Stepper {
   LossTotals score(const Weights& weights, const std::vector<MicroBatch>& batches);
 
   // Of the rows trained on so far, those that held no token.
-  double filler_share() const { return 1 - tokens_computed_ / rows_computed_; }
+  double filler_share() const { return 1 - tokens_computed_ / static_cast<double>(rows_computed_); }
   // Time that the host has spent exchanging gradients. A GPU does that without the host.
   double exchange_seconds() const { return exchange_seconds_; }
 
@@ -46,8 +49,13 @@ class Stepper {
     SeqBatch source, target;
   };
 
+  // Packs the batch into `words`; `place` says where the device then finds them.
+  DeviceBatch pack(const StepInputs& inputs, const MicroBatch& batch,
+                   std::vector<std::int32_t>& words,
+                   const std::function<const std::int32_t*()>& place) const;
   DeviceBatch upload(const StepInputs& inputs, const MicroBatch& batch);
-  void accumulate(const DeviceBatch& batch, const DropoutRates& dropout, bool exchange);
+  void accumulate(const Lane& lane, const DeviceBatch& batch, const DropoutRates& dropout,
+                  bool exchange);
   // Starts the sums of the buckets that lie within [complete_from, unsent_end), the last first, and
   // returns the new `unsent_end`.
   std::size_t send_buckets(std::size_t complete_from, std::size_t unsent_end);
@@ -58,9 +66,11 @@ class Stepper {
   Parameters parameters_;
   Arena arena_;
   Uploader uploader_;
+  Lane whole_;
+  Lanes lanes_;
   Buffer score_totals_;
   std::vector<std::int32_t> words_;
-  double rows_computed_ = 0;
+  std::atomic<std::int64_t> rows_computed_ = 0;
   double tokens_computed_ = 0;
   double exchange_seconds_ = 0;
 };

@@ -6,26 +6,12 @@
 #include <vector>
 
 #include "backend/cpu/memory.h"
+#include "backend/cpu/range.h"
 #include "backend/cpu/settings.h"
 #include "backend/cpu/thread_pool.h"
 #include "backend/cpu/weight_cache.h"
 
 namespace onmt::cpu {
-
-struct Range {
-  int first = 0;
-  int end = 0;
-
-  int size() const { return end - first; }
-  // One of `parts` nearly equal pieces, which start at multiples of `unit` from `first`.
-  Range part(int index, int parts, int unit = 1) const {
-    const std::ptrdiff_t units = ceil_div(size(), unit);
-    const auto edge = [&](int i) {
-      return std::min(end, first + static_cast<int>(units * i / parts) * unit);
-    };
-    return {edge(index), edge(index + 1)};
-  }
-};
 
 // What the kernels of one back end share.
 class Context {
@@ -34,6 +20,7 @@ class Context {
 
   const Settings& settings() const { return settings_; }
   int threads() const { return pool_.threads(); }
+  const std::shared_ptr<SharedMemory>& memory() const { return memory_; }
   Allocator& allocator() const { return memory_->allocator; }
   WeightCache& weights() const { return memory_->weights; }
   // For what an operation's tasks share; only the calling thread takes from it.

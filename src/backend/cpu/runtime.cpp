@@ -38,6 +38,19 @@ void for_byte_ranges(Context& context, std::size_t bytes, const Body& body) {
 Runtime::Runtime(const Settings& settings, const std::shared_ptr<SharedMemory>& memory)
     : context_(settings, memory), info_{.name = describe(settings)} {}
 
+GemmWork Runtime::gemm_work() const {
+  GemmWork work{.flops = flops_};
+  for (const auto& lane : lanes_) work.flops += lane->gemm_work().flops;
+  return work;
+}
+
+Backend& Runtime::lane(int index) {
+  Settings settings = context_.settings();
+  settings.threads = 1;
+  while (std::ssize(lanes_) <= index) lanes_.push_back(make_backend(settings, context_.memory()));
+  return *lanes_[index];
+}
+
 void Runtime::release(void* memory) noexcept {
   context_.weights().forget(memory, context_.allocator().release(memory));
 }

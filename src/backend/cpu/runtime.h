@@ -15,7 +15,7 @@ class Runtime : public Backend {
 
   const DeviceInfo& info() const override { return info_; }
   MemoryUse memory_use() const override { return context_.allocator().use(); }
-  GemmWork gemm_work() const override { return {.flops = flops_}; }
+  GemmWork gemm_work() const override;
 
   void* allocate(std::size_t bytes) override { return context_.allocator().allocate(bytes); }
   void release(void* memory) noexcept override;
@@ -33,6 +33,10 @@ class Runtime : public Backend {
   void weights_changed() override { context_.weights().clear(); }
 
   void rotary(const RotaryArgs& args) override;
+
+  Context& context() { return context_; }
+  // A back end of one thread that shares this one's memory; see CpuLanes.
+  Backend& lane(int index);
 
  protected:
   // The context, with the shared scratch of the operation before this one given back.
@@ -54,6 +58,7 @@ class Runtime : public Backend {
   DeviceInfo info_;
   double flops_ = 0;
   RotaryTable rotary_;
+  std::vector<std::unique_ptr<Backend>> lanes_;
 };
 
 }  // namespace onmt::cpu

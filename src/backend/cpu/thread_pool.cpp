@@ -1,8 +1,10 @@
 #include "backend/cpu/thread_pool.h"
 
 #include <fmt/core.h>
+#include <strings.h>
 
 #include <chrono>
+#include <cstdlib>
 #include <system_error>
 #include <utility>
 
@@ -53,16 +55,23 @@ class FlushDenormals {
 };
 
 // Long enough to bridge the gap between two operations, and far below a scheduler's time slice.
-constexpr auto kSpinTime = std::chrono::microseconds(200);
+// Clusters that want no spinning say so in OpenMP's variable.
+std::chrono::microseconds spin_time() {
+  const char* policy = std::getenv("OMP_WAIT_POLICY");
+  const bool passive = policy != nullptr && strcasecmp(policy, "passive") == 0;
+  return std::chrono::microseconds(passive ? 0 : 200);
+}
+
+const std::chrono::microseconds kSpinTime = spin_time();
 
 template <typename Predicate>
 int await(const std::atomic<int>& word, Predicate ready) {
-  constexpr int kSpinsPerClockRead = 16;
+  const int spins_per_clock_read = kSpinTime.count() > 0 ? 16 : 1;
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   for (int spins = 1;; ++spins) {
     const int value = word.load(std::memory_order_acquire);
     if (ready(value)) return value;
-    if (spins % kSpinsPerClockRead == 0 && std::chrono::steady_clock::now() > deadline) {
+    if (spins % spins_per_clock_read == 0 && std::chrono::steady_clock::now() >= deadline) {
       word.wait(value);
       spins = -1;
     }
