@@ -16,5 +16,7 @@ foreach(name ${instruction_sets})
   file(CONFIGURE OUTPUT ${unit} CONTENT "#define ONMT_SIMD_TARGET HWY_${name}\n${includes}")
   target_sources(onmt_backend_cpu PRIVATE ${unit})
 endforeach()
+# Joining the loads of neighbouring fields makes them wait for the stores that set those fields.
+target_compile_options(onmt_backend_cpu PRIVATE -fno-tree-slp-vectorize)
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/tools/cpu_benchmark ${PROJECT_BINARY_DIR}/tools/cpu_benchmark)

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
-#include <limits>
+#include <sstream>
 #include <string>
 
 #include "onmt/base/error.h"
@@ -32,28 +32,30 @@ void* map_on_huge_pages(std::size_t bytes) {
   return start;
 }
 
-bool in_read_only_file(std::uintptr_t begin, std::uintptr_t end) {
+}  // namespace
+
+// A line reads: first-last access offset device inode path.
+bool in_read_only_file(const void* begin, const void* end) {
+  const auto address = reinterpret_cast<std::uintptr_t>(begin);
   std::ifstream maps("/proc/self/maps");
-  std::uintptr_t first = 0;
-  std::uintptr_t last = 0;
-  char dash = 0;
-  std::string access;
-  std::string skipped;
-  std::string inode;
-  while (maps >> std::hex >> first >> dash >> last >> access >> skipped >> skipped >> inode) {
-    if (begin < last)
-      return first <= begin && end <= last && access.starts_with("r--") && inode != "0";
-    maps.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+  for (std::string line; std::getline(maps, line);) {
+    char* rest = nullptr;
+    const std::uintptr_t first = std::strtoull(line.c_str(), &rest, 16);
+    const std::uintptr_t last = std::strtoull(rest + 1, &rest, 16);
+    if (address >= last) continue;
+    std::string access;
+    std::string skipped;
+    std::string inode;
+    std::istringstream(rest) >> access >> skipped >> skipped >> inode;
+    return first <= address && reinterpret_cast<std::uintptr_t>(end) <= last &&
+           access.starts_with("r--") && inode != "0";
   }
   return false;
 }
 
-}  // namespace
-
 void drop_mapped_pages(const void* begin, const void* end) {
   const auto address = reinterpret_cast<std::uintptr_t>(begin);
   const auto limit = reinterpret_cast<std::uintptr_t>(end);
-  if (!in_read_only_file(address, limit)) return;
   const std::size_t head = address % sysconf(_SC_PAGESIZE);
   madvise(static_cast<std::byte*>(const_cast<void*>(begin)) - head, limit - address + head,
           MADV_DONTNEED);

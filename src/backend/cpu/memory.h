@@ -25,8 +25,9 @@ class Allocator {
   MemoryUse use_;
 };
 
-// If the range lies in a read-only mapping of a file, takes its pages out of this process's memory.
-// They stay in the system's cache, and come back when they are read.
+bool in_read_only_file(const void* begin, const void* end);
+// Takes the pages of such a range out of this process's memory. They stay in the system's cache,
+// and come back when they are read. Any other memory would lose its contents.
 void drop_mapped_pages(const void* begin, const void* end);
 
 // Uninitialised, 64-byte aligned memory that lasts until `reset` and is then used again.

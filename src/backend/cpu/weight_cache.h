@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/cpu/memory.h"
+#include "backend/cpu/range.h"
 
 namespace onmt::cpu {
 
@@ -16,19 +17,28 @@ class WeightCache {
  public:
   explicit WeightCache(Allocator& allocator) : allocator_(allocator), storage_(allocator) {}
 
-  // Returns the copy, after calling fill(memory) if it is new. A weight that lies in a read-only
-  // mapping of a file then leaves the process's memory, until it is read again.
+  // Returns the copy. If it is new, fill(memory, rows) is first called on runs of the weight's
+  // rows, which start at multiples of 64. Rows that lie in a read-only mapping of a file then leave
+  // the process's memory, until they are read again.
   template <typename Fill>
   float* get(const Matrix& weight, Packing packing, std::size_t words, const Fill& fill) {
     const std::lock_guard lock(mutex_);
-    float* packed = find(weight, packing);
-    if (packed == nullptr) {
-      packed = storage_.take(words);
-      fill(packed);
-      add({weight, packing, packed});
+    if (const Entry* entry = find(weight, packing)) return entry->packed;
+    const Entry entry{weight, packing, storage_.take(words), is_mapped(weight)};
+    const int step = entry.mapped ? rows_per_run(weight) : weight.rows;
+    // Pages that were read before would add to the peak.
+    if (entry.mapped) drop_rows(weight, weight.rows);
+    for (int first = 0; first < weight.rows; first += step) {
+      const int end = std::min(first + step, weight.rows);
+      fill(entry.packed, Range{first, end});
+      if (entry.mapped) drop_rows(weight, end);
     }
-    return packed;
+    entries_.push_back(entry);
+    return entry.packed;
   }
+
+  // The copy of a weight that has left the process's memory, or null.
+  float* copy_of_mapped(const Matrix& weight, Packing packing);
 
   void clear();
   // Forgets the copies of weights that lay in memory which has been released.
@@ -39,10 +49,13 @@ class WeightCache {
     Matrix weight;
     Packing packing;
     float* packed;
+    bool mapped;
   };
 
-  float* find(const Matrix& weight, Packing packing) const;
-  void add(const Entry& entry);
+  const Entry* find(const Matrix& weight, Packing packing) const;
+  bool is_mapped(const Matrix& weight) const;
+  static int rows_per_run(const Matrix& weight);
+  static void drop_rows(const Matrix& weight, int end);
 
   const Allocator& allocator_;
   std::mutex mutex_;

@@ -45,8 +45,13 @@ class AttentionTask {
   // A unit is one key head of one sentence.
   void forward(Range units) {
     for (int unit = units.first; unit < units.end; ++unit) {
+      const QueryBlock next = whole_unit(std::min(unit + 1, units.end - 1));
+      prefetch(query_part(args_.q, next));
+      prefetch(key_part(args_.k, next));
       for_blocks(whole_unit(unit), [&](const QueryBlock& block) HWY_ATTR {
         const Matrix weights = scores(block);
+        if (block.first_position == 0) prefetch(key_part(args_.v, next));
+        prefetch(query_part(args_.out, block));
         draw_mask(block);
         for (int first = 0; first < block.rows.size(); first += kLanes) softmax(block, first);
         const Matrix out = query_part(args_.out, block);
@@ -78,13 +83,17 @@ class AttentionTask {
         const Matrix gradient = products(d_out, args_.v, block, d_scores);
         if (!started) prefetch(key_part(args_.v, next));
         draw_mask(block);
+        prefetch(query_part(args.d_q, block));
         for (int first = 0; first < block.rows.size(); first += kLanes) {
           softmax_backward(block, first, load(shifts + first), gradient);
         }
         const Matrix q = query_part(args_.q, block);
         const Matrix d_q = query_part(args.d_q, block);
+        if (!started) prefetch(key_part(args.d_k, block));
         multiply_small(transposed(gradient), key_part(args_.k, block), d_q, false);
+        if (!started) prefetch(key_part(args.d_v, block));
         multiply_small(as_is(gradient), q, key_part(args.d_k, block), started);
+        if (!started) prefetch(query_part(args.d_out, next));
         multiply_small(as_is(weights), d_out, key_part(args.d_v, block), started);
         relative_.add_values(by_query(gradient, block), d_q);
         relative_.add_gradient(by_query(gradient, block), q, d_table);
@@ -109,7 +118,7 @@ class AttentionTask {
 
   template <typename Body>
   HWY_INLINE void for_blocks(const QueryBlock& whole, const Body& body) const {
-    QueryBlock block = whole;
+    QueryBlock block{whole.head, {}, 0, {whole.key_rows.first, whole.key_rows.end}, whole.key_col};
     for (; block.head < whole.head + group_; ++block.head) {
       for (int first = 0; first < whole.rows.size(); first += kQueryBlock) {
         const int end = std::min(first + kQueryBlock, whole.rows.size());

@@ -58,11 +58,18 @@ class CachedAttentionTask {
   CachedAttentionTask(const CachedAttentionArgs& args, int longest, Scratch& scratch)
       : args_(args),
         scores_(scratch.matrix(args.heads.query_heads, round_up(longest, 16))),
+        totals_(scratch.take(scores_.rows)),
+        key_cols_(scratch.take<int>(scores_.rows)),
         keys_(scratch.take<const float*>(scores_.cols)),
         values_(scratch.take<const float*>(scores_.cols)),
-        relative_(args.position_bias, args.heads.query_heads, scratch) {}
+        relative_(args.position_bias, args.heads.query_heads, scratch) {
+    const int group = args.heads.query_heads / args.heads.key_heads;
+    for (int head = 0; head < scores_.rows; ++head)
+      key_cols_[head] = head / group * args.heads.stride;
+  }
 
-  void attend(int row) {
+  // `next` is the row that follows, or the same one.
+  void attend(int row, int next) {
     const int count = args_.key_counts[row];
     if (args_.weights) zero_rows(args_.weights, {row, row + 1});
     if (count == 0) {
@@ -73,9 +80,9 @@ class CachedAttentionTask {
     const Matrix q = heads_of(args_.q, row);
     const Matrix out = heads_of(args_.out, row);
     const ScoreView scores{scores_.row<float>(0), scores_.stride, 1, q.rows, count, count - 1, 0};
-    score(q, count);
+    score(q, row, next);
     relative_.add_scores(q, scores);
-    for (int head = 0; head < q.rows; ++head) softmax(head, count);
+    softmax(count);
     for (int head = 0; head < q.rows; ++head) mix(head, count, out.row<float>(head));
     relative_.add_values(scores, out);
     if (args_.weights) report_weights(count, args_.weights.row<float>(row));
@@ -87,42 +94,69 @@ class CachedAttentionTask {
     const int stride = args_.heads.stride;
     return {matrix.row<float>(row), DType::kF32, args_.heads.query_heads, stride, stride};
   }
-  int key_col(int head) const { return head / group_ * args_.heads.stride; }
+
+  int slot_of(int row, int key) const {
+    return args_.first_keys != nullptr
+               ? args_.first_keys[row] + key
+               : args_.key_slots[std::ptrdiff_t{row} * args_.slots_per_row + key];
+  }
 
   // The last key is repeated to fill a group.
   void locate_keys(int row, int count) {
     for (int key = 0; key < round_up(count, kKeysAtOnce); ++key) {
-      const int place = std::min(key, count - 1);
-      const int slot = args_.first_keys != nullptr
-                           ? args_.first_keys[row] + place
-                           : args_.key_slots[std::ptrdiff_t{row} * args_.slots_per_row + place];
+      const int slot = slot_of(row, std::min(key, count - 1));
       keys_[key] = args_.k.row<float>(slot);
       values_[key] = args_.v.row<float>(slot);
     }
   }
 
-  void score(const Matrix& q, int count) const {
+  // Keys lie scattered over more memory than the cache holds. Beams share most of theirs.
+  HWY_INLINE void prefetch_keys(int next, Range keys, int located) const {
+    for (int key = keys.first; key < std::min(keys.end, args_.key_counts[next]); ++key) {
+      const int slot = slot_of(next, key);
+      if (key < located && keys_[key] == args_.k.row<float>(slot)) continue;
+      for (int col = 0; col < args_.k.cols; col += kLineFloats) {
+        __builtin_prefetch(args_.k.row<float>(slot) + col, 0, 2);
+        __builtin_prefetch(args_.v.row<float>(slot) + col, 0, 2);
+      }
+    }
+  }
+
+  void score(const Matrix& q, int row, int next) const {
+    const int count = args_.key_counts[row];
     for (int key = 0; key < count; key += kKeysAtOnce) {
+      const int end = key + kKeysAtOnce;
+      prefetch_keys(next, {key, end < count ? end : args_.key_counts[next]}, count);
       for (int head = 0; head < q.rows; ++head) {
-        dot_four(q.row<float>(head), keys_ + key, key_col(head), q.cols,
+        dot_four(q.row<float>(head), keys_ + key, key_cols_[head], q.cols,
                  scores_.row<float>(head) + key);
       }
     }
   }
 
-  void softmax(int head, int count) const {
-    float* row = scores_.row<float>(head);
+  // One pass per stage lets the processor overlap the heads' chains of dependent steps.
+  void softmax(int count) const {
     const float scale = args_.heads.scale;
-    if (const float* slopes = args_.position_bias.alibi_slopes) {
-      add_alibi(slopes[head], scale, count - 1, count, row);
+    const float* slopes = args_.position_bias.alibi_slopes;
+    for (int head = 0; head < scores_.rows; ++head) {
+      float* row = scores_.row<float>(head);
+      if (slopes != nullptr) add_alibi(slopes[head], scale, count - 1, count, row);
+      totals_[head] = row_max(row, count);
     }
-    const Vec share = splat(1 / sum_exponentials(row, count, row_max(row, count), scale, row));
-    for (int key = 0; key < count; key += kLanes) store(load(row + key) * share, row + key);
+    for (int head = 0; head < scores_.rows; ++head) {
+      float* row = scores_.row<float>(head);
+      totals_[head] = 1 / sum_exponentials(row, count, totals_[head], scale, row);
+    }
+    for (int head = 0; head < scores_.rows; ++head) {
+      float* row = scores_.row<float>(head);
+      const Vec share = splat(totals_[head]);
+      for (int key = 0; key < count; key += kLanes) store(load(row + key) * share, row + key);
+    }
   }
 
   void mix(int head, int count, float* out) const {
     const float* weights = scores_.row<float>(head);
-    const int first = key_col(head);
+    const int first = key_cols_[head];
     const int end = first + args_.heads.stride;
     int col = first;
     for (; col + 4 * kLanes <= end; col += 4 * kLanes) {
@@ -145,8 +179,9 @@ class CachedAttentionTask {
   }
 
   const CachedAttentionArgs& args_;
-  int group_ = args_.heads.query_heads / args_.heads.key_heads;
   Matrix scores_;  // a row per head
+  float* totals_;  // per head
+  int* key_cols_;  // per head
   const float** keys_;
   const float** values_;
   RelativePositions relative_;
@@ -176,7 +211,9 @@ void run(Context& context, const CachedAttentionArgs& args) {
   const std::size_t cost = static_cast<std::size_t>(longest) * args.q.cols;
   context.for_ranges(rows, cost, [&](Range part, Scratch& scratch) HWY_ATTR {
     CachedAttentionTask task(args, longest, scratch);
-    for (int row = part.first; row < part.end; ++row) task.attend(row);
+    for (int row = part.first; row < part.end; ++row) {
+      task.attend(row, std::min(row + 1, part.end - 1));
+    }
   });
 }
 

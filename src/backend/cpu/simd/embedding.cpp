@@ -1,18 +1,61 @@
 #include "backend/cpu/simd/dropout.h"
+#include "backend/cpu/simd/int8.h"
 #include "backend/cpu/simd/ops.h"
+#include "backend/cpu/simd/panels.h"
 
 ONMT_SIMD_BEGIN
+namespace {
+
+// Where an embedding's rows are read. A packed copy serves wherever that lets a mapped table stay
+// out of memory. int8 always reads its own, so that no result depends on what has run before.
+class EmbeddingRows {
+ public:
+  EmbeddingRows(Context& context, const Matrix& table) : table_(table) {
+    const Precision precision = context.settings().precision;
+    if (precision == Precision::kInt8) {
+      int8_ = pack_int8(context, table);
+    } else if (precision == Precision::kFp32) {
+      packed_.data = context.weights().copy_of_mapped(table, Packing::kTransposed);
+    }
+  }
+
+  // `room` has two rows.
+  const float* row(int id, const Matrix& room) const {
+    float* out = room.row<float>(0);
+    if (int8_.data != nullptr) {
+      int8_.read_row(id, out, reinterpret_cast<std::int8_t*>(room.row<float>(1)));
+      return out;
+    }
+    if (packed_.data == nullptr) return table_.row<float>(id);
+    for (int first = 0; first < packed_.depth; first += packed_.depth_block) {
+      const float* column = packed_.panel(first, id - id % kTileCols) + id % kTileCols;
+      for (int word = 0; word < packed_.block_depth(first); ++word) {
+        out[first + word] = column[std::ptrdiff_t{word} * kTileCols];
+      }
+    }
+    return out;
+  }
+
+ private:
+  const Matrix& table_;
+  Int8Panels int8_{};
+  Panels packed_{WordKind::kFp32, table_.cols, table_.rows};
+};
+
+}  // namespace
 
 void run(Context& context, const EmbedArgs& args) {
   const int cols = args.out.cols;
+  const EmbeddingRows table(context, args.table);
   context.for_ranges(args.out.rows, cols, [&](Range rows, Scratch& scratch) HWY_ATTR {
+    const Matrix room = scratch.matrix(2, cols);
     RowMask mask(args.dropout, cols, scratch);
     for (int row = rows.first; row < rows.end; ++row) {
       if (args.ids[row] < 0) {
         zero_rows(args.out, {row, row + 1});
         continue;
       }
-      const float* word = args.table.row<float>(args.ids[row]);
+      const float* word = table.row(args.ids[row], room);
       const float* position =
           args.position_table ? args.position_table.row<float>(args.positions[row]) : nullptr;
       mask.draw(row, cols);

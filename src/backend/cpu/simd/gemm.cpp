@@ -1,5 +1,6 @@
 #include "backend/cpu/simd/gemm.h"
 
+#include "backend/cpu/simd/int8.h"
 #include "backend/cpu/simd/ops.h"
 
 // The top level of matrix products: how they are divided among threads.
@@ -13,19 +14,21 @@ WordKind word_kind(const Context& context) {
   return context.settings().precision == Precision::kBf16 ? WordKind::kBf16 : WordKind::kFp32;
 }
 
-void fill_panels(Context& context, const Matrix& b, bool transposed, const Panels& panels) {
+// Packs some rows of `b`.
+void fill_panels(Context& context, const Matrix& b, Range rows, bool transposed,
+                 const Panels& panels) {
   if (transposed) {
-    const std::size_t cost = static_cast<std::size_t>(b.cols) * kTileCols;
-    context.for_ranges(
-        ceil_div(b.rows, kTileCols), cost, [&](Range part, Scratch& scratch) HWY_ATTR {
-          pack_transposed(b, {part.first * kTileCols, std::min(part.end * kTileCols, b.rows)},
-                          panels, scratch);
-        });
-  } else {
-    context.for_ranges(panels.depth, b.cols, [&](Range words, Scratch& /*scratch*/) HWY_ATTR {
-      pack_rows(b, words, panels);
+    for_panels(context, rows, b.cols, [&](Range part, Scratch& scratch) HWY_ATTR {
+      pack_transposed(b, part, panels, scratch);
     });
+    return;
   }
+  const int per_word = values_per_word(panels.kind);
+  const int first = rows.first / per_word;
+  context.for_ranges(rows.size() / per_word, b.cols,
+                     [&](Range part, Scratch& /*scratch*/) HWY_ATTR {
+                       pack_rows(b, {first + part.first, first + part.end}, panels);
+                     });
 }
 
 // The rows of `matrix` from `first` on, as far as there are `count` of them.
@@ -133,14 +136,14 @@ Panels pack(Context& context, const Matrix& b, Packing packing, bool is_weight) 
   Panels panels{kind, (transposed ? b.cols : b.rows) / values_per_word(kind),
                 transposed ? b.rows : b.cols};
   if (packing == Packing::kClassBlocks) panels.depth_block = kClassBlock / values_per_word(kind);
-  const auto fill = [&](float* memory) {
+  const auto fill = [&](float* memory, Range rows) {
     panels.data = memory;
-    fill_panels(context, b, transposed, panels);
+    fill_panels(context, b, rows, transposed, panels);
   };
   if (is_weight) {
     panels.data = context.weights().get(b, packing, panels.words(), fill);
   } else {
-    fill(context.shared().take(panels.words()));
+    fill(context.shared().take(panels.words()), {0, b.rows});
   }
   return panels;
 }

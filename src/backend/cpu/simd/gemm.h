@@ -12,8 +12,14 @@ inline constexpr int kClassBlock = 256;
 // anything else lasts as long as the shared scratch.
 Panels pack(Context& context, const Matrix& b, Packing packing, bool is_weight);
 
-// The product with a transposed weight, with both operands rounded to 8 bits.
-void multiply_int8(Context& context, const GemmArgs& args);
+// Calls body(rows, scratch) on pieces of a weight's `rows` that are whole panels of its transpose.
+template <typename Body>
+void for_panels(Context& context, Range rows, int weight_cols, const Body& body) {
+  const int tasks = context.task_count(ceil_div(rows.size(), kTileCols),
+                                       static_cast<std::size_t>(weight_cols) * kTileCols);
+  context.run(tasks, [&](int task, Scratch& scratch)
+                         HWY_ATTR { body(rows.part(task, tasks, kTileCols), scratch); });
+}
 
 struct ResultShape {
   int rows;

@@ -1,3 +1,5 @@
+#include "backend/cpu/simd/int8.h"
+
 #include "backend/cpu/simd/gemm.h"
 #include "backend/cpu/simd/small.h"
 
@@ -71,19 +73,30 @@ HWY_INLINE IntVec add_products(const WordPair& a, const WordPair& b, IntVec sum)
   return sum + widen_pairs(byte_products(a.first, b.first) + byte_products(a.second, b.second));
 }
 
-// Rounds row * factor + offset to bytes, and returns the sum without the offsets.
-int quantize_row(const float* row, int cols, float factor, int offset, void* out) {
-  const hn::CappedTag<float, kPadMultiple> floats;
-  const hn::RebindToSigned<decltype(floats)> ints;
-  const hn::Rebind<std::int8_t, decltype(floats)> bytes;
+// Rounds row * factor + offset to bytes, as far as whole vectors go, and returns the sum without
+// the offsets.
+template <typename Tag>
+HWY_INLINE int quantize_vectors(Tag floats, const float* row, Range cols, float factor, int offset,
+                                void* out) {
+  constexpr auto kStep = static_cast<int>(hn::MaxLanes(Tag()));
+  const hn::RebindToSigned<Tag> ints;
+  const hn::Rebind<std::int8_t, Tag> bytes;
   auto sum = hn::Zero(ints);
-  for (int col = 0; col < cols; col += static_cast<int>(hn::Lanes(floats))) {
+  for (int col = cols.first; col + kStep <= cols.end; col += kStep) {
     const auto rounded = hn::NearestInt(hn::LoadU(floats, row + col) * hn::Set(floats, factor));
     sum += rounded;
     hn::StoreU(hn::DemoteTo(bytes, rounded) + hn::Set(bytes, static_cast<std::int8_t>(offset)),
                bytes, static_cast<std::int8_t*>(out) + col);
   }
   return hn::GetLane(hn::SumOfLanes(ints, sum));
+}
+
+HWY_INLINE int quantize_row(const float* row, int cols, float factor, int offset, void* out) {
+  const int whole = cols - cols % kLanes;
+  const int sum = quantize_vectors(kFloats, row, {0, whole}, factor, offset, out);
+  if (whole == cols) return sum;
+  return sum + quantize_vectors(hn::CappedTag<float, kPadMultiple>(), row, {whole, cols}, factor,
+                                offset, out);
 }
 
 float factor_for(float largest, float limit) {
@@ -93,28 +106,21 @@ float factor_for(float largest, float limit) {
 // The largest sum of weights of one sign that share a 16-bit lane: of each eight, numbers 0, 1, 4
 // and 5 do, and so do the others.
 float largest_weight_sum(const float* row, int cols) {
-  const hn::Full128<float> four;
-  auto largest = hn::Zero(four);
-  for (int col = 0; col < cols; col += 2 * kBytesPerWord) {
-    const auto first = hn::LoadU(four, row + col);
-    const auto second = hn::LoadU(four, row + col + kBytesPerWord);
-    const auto sizes = hn::Abs(first) + hn::Abs(second);
-    const auto sums = first + second;
-    largest = hn::Max(largest,
-                      sizes + hn::Reverse2(four, sizes) + hn::Abs(sums + hn::Reverse2(four, sums)));
+  Vec largest = zeros();
+  for (int col = 0; col < cols; col += std::max(kLanes, 2 * kBytesPerWord)) {
+    const Vec first = load(row + col, cols - col);
+#if HWY_MAX_BYTES == 16
+    const Vec second = load(row + col + kBytesPerWord);
+#else
+    const Vec second = hn::SwapAdjacentBlocks(first);
+#endif
+    const Vec sizes = hn::Abs(first) + hn::Abs(second);
+    const Vec sums = first + second;
+    largest = hn::Max(largest, sizes + hn::Reverse2(kFloats, sizes) +
+                                   hn::Abs(sums + hn::Reverse2(kFloats, sums)));
   }
-  return hn::GetLane(hn::MaxOfLanes(four, largest)) / 2;
+  return max_of(largest) / 2;
 }
-
-// A panel has a row of kTileCols words for each word of the depth, then a row with the sums'
-// starting values and one with the scales.
-struct Int8Panels {
-  float* data;
-  int depth;  // in words
-
-  std::ptrdiff_t panel_words() const { return std::ptrdiff_t{depth + 2} * kTileCols; }
-  float* panel(int first_col) const { return data + first_col / kTileCols * panel_words(); }
-};
 
 void pack_int8_panel(const Matrix& weight, const Matrix& words, float* panel) {
   float* starts = panel + std::ptrdiff_t{words.cols} * kTileCols;
@@ -136,24 +142,6 @@ void pack_int8_panel(const Matrix& weight, const Matrix& words, float* panel) {
       std::memcpy(panel + word * kTileCols + row, words.row<float>(row) + word, kBytesPerWord);
     }
   }
-}
-
-Int8Panels pack_int8(Context& context, const Matrix& weight) {
-  Int8Panels packed{nullptr, weight.cols / kBytesPerWord};
-  const int panels = ceil_div(weight.rows, kTileCols);
-  const auto pack_part = [&](Range part, Scratch& scratch) HWY_ATTR {
-    const Matrix words = scratch.matrix(kTileCols, packed.depth);
-    for (int col = part.first * kTileCols; col < part.end * kTileCols; col += kTileCols) {
-      pack_int8_panel(weight.row_range(col, std::min(kTileCols, weight.rows - col)), words,
-                      packed.panel(col));
-    }
-  };
-  const auto fill = [&](float* memory) {
-    packed.data = memory;
-    context.for_ranges(panels, packed.panel_words() * kBytesPerWord, pack_part);
-  };
-  packed.data = context.weights().get(weight, Packing::kInt8, panels * packed.panel_words(), fill);
-  return packed;
 }
 
 // Each row holds the words of the depth and then the scale.
@@ -260,6 +248,37 @@ void multiply_int8_block(const Matrix& a, const Int8Panels& b, Range cols, const
 }
 
 }  // namespace
+
+Int8Panels pack_int8(Context& context, const Matrix& weight) {
+  Int8Panels packed{nullptr, weight.cols / kBytesPerWord};
+  const auto fill = [&](float* memory, Range rows) HWY_ATTR {
+    packed.data = memory;
+    for_panels(context, rows, weight.cols, [&](Range part, Scratch& scratch) HWY_ATTR {
+      const Matrix words = scratch.matrix(kTileCols, packed.depth);
+      for (int col = part.first; col < part.end; col += kTileCols) {
+        pack_int8_panel(weight.row_range(col, std::min(kTileCols, part.end - col)), words,
+                        packed.panel(col));
+      }
+    });
+  };
+  const std::size_t words = ceil_div(weight.rows, kTileCols) * packed.panel_words();
+  packed.data = context.weights().get(weight, Packing::kInt8, words, fill);
+  return packed;
+}
+
+void Int8Panels::read_row(int row, float* out, std::int8_t* bytes) const {
+  const float* column = panel(row) + row % kTileCols;
+  for (std::ptrdiff_t word = 0; word < depth; ++word) {
+    std::memcpy(bytes + word * kBytesPerWord, column + word * kTileCols, kBytesPerWord);
+  }
+  const hn::CappedTag<float, kPadMultiple> floats;
+  const hn::RebindToSigned<decltype(floats)> ints;
+  const auto scale = hn::Set(floats, column[std::ptrdiff_t{depth + 1} * kTileCols]);
+  for (int col = 0; col < depth * kBytesPerWord; col += static_cast<int>(hn::Lanes(floats))) {
+    const auto rounded = hn::LoadU(hn::Rebind<std::int8_t, decltype(floats)>(), bytes + col);
+    hn::StoreU(hn::ConvertTo(floats, hn::PromoteTo(ints, rounded)) * scale, floats, out + col);
+  }
+}
 
 void multiply_int8(Context& context, const GemmArgs& args) {
   constexpr int kInt8BlockWords = 4096;  // stays in the L1 cache

@@ -161,27 +161,21 @@ void ColumnStrips::fill_words(const Matrix& a, float* to, float* column_sums) co
   const int cols = a.cols;
   for (int row = 0; row < a.rows; row += kPadMultiple, to += kPadMultiple / kPerWord * kGroupCols) {
     const float* from = a.row<float>(row);
-    const auto copy = [&](int col, float* place, int left) HWY_ATTR {
+    float* place = to;
+    for (int col = 0; col < cols; col += kLanes) {
+      if (col > 0) place += col % kGroupCols != 0 ? kLanes : kGroupWords + kLanes - kGroupCols;
       Vec values[kPadMultiple];
       ONMT_UNROLL for (int i = 0; i < kPadMultiple; ++i) {
-        values[i] = load(from + i * stride + col, left);
+        values[i] = load(from + i * stride + col, cols - col);
       }
-      ONMT_UNROLL for (int i = 0; i < kPadMultiple; i += kPerWord, place += kGroupCols) {
-        store(kPerWord == 1 ? values[i] : join_lanes(values[i], values[i | 1]), place);
+      ONMT_UNROLL for (int i = 0; i < kPadMultiple; i += kPerWord) {
+        store(kPerWord == 1 ? values[i] : join_lanes(values[i], values[i | 1]),
+              place + i / kPerWord * kGroupCols);
       }
-      if (column_sums == nullptr) return;
+      if (column_sums == nullptr) continue;
       add_into(((values[0] + values[1]) + (values[2] + values[3])) +
                    ((values[4] + values[5]) + (values[6] + values[7])),
-               column_sums + col, left);
-    };
-    float* group = to;
-    for (int col = 0, within = 0; col < cols; col += kLanes) {
-      copy(col, group + within, cols - col >= kLanes ? kLanes : kPadMultiple);
-      within += kLanes;
-      if (within == kGroupCols) {
-        within = 0;
-        group += kGroupWords;
-      }
+               column_sums + col, cols - col);
     }
   }
 }

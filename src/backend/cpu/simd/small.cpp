@@ -3,14 +3,13 @@
 ONMT_SIMD_BEGIN
 namespace {
 
-// Some columns of a small product. `a` and `c` start at the first row that is still to do.
+// What all strips of a small product have in common. Nothing here is copied as a whole: a wide load
+// of fields that were just stored one by one waits for every earlier store, and those of a result
+// often miss the cache.
 struct SmallProduct {
-  LeftOperand a;
-  const float* b;
-  std::ptrdiff_t b_stride;
-  float* c;
-  std::ptrdiff_t c_stride;
-  int depth;
+  const LeftOperand& a;
+  const Matrix& b;
+  const Matrix& c;
   bool accumulate;
 };
 
@@ -21,26 +20,30 @@ constexpr int strip_rows(int vectors) {
 
 // With kHalf, the one vector has only kPadMultiple columns.
 template <int kRows, int kVectors, bool kHalf>
-HWY_NOINLINE void small_kernel(const SmallProduct& product) {
+HWY_NOINLINE void small_kernel(const SmallProduct& product, int row, int col) {
   constexpr int kWidth = kHalf ? kPadMultiple : kLanes;
-  const auto [left, first_b, b_stride, c, c_stride, depth, accumulate] = product;
+  const std::ptrdiff_t row_step = product.a.row_step;
+  const std::ptrdiff_t depth_step = product.a.depth_step;
+  const std::ptrdiff_t b_stride = product.b.stride;
+  const std::ptrdiff_t c_stride = product.c.stride;
+  const bool accumulate = product.accumulate;
   Vec sums[kRows][kVectors];
   ONMT_UNROLL for (int i = 0; i < kRows; ++i) {
     ONMT_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = zeros();
   }
-  const float* a = left.data;
-  const float* b = first_b;
-  for (int k = depth; k > 0; --k, a += left.depth_step, b += b_stride) {
+  const float* a = product.a.data + row * row_step;
+  const float* b = product.b.row<float>(0) + col;
+  for (int k = product.b.rows; k > 0; --k, a += depth_step, b += b_stride) {
     Vec right[kVectors];
     ONMT_UNROLL for (int j = 0; j < kVectors; ++j) right[j] = load(b + j * kLanes, kWidth);
     ONMT_UNROLL for (int i = 0; i < kRows; ++i) {
-      const Vec value = splat(a[i * left.row_step]);
+      const Vec value = splat(a[i * row_step]);
       ONMT_UNROLL for (int j = 0; j < kVectors; ++j) {
         sums[i][j] = hn::MulAdd(value, right[j], sums[i][j]);
       }
     }
   }
-  float* out = c;
+  float* out = product.c.row<float>(row) + col;
   ONMT_UNROLL for (int i = 0; i < kRows; ++i, out += c_stride) {
     ONMT_UNROLL for (int j = 0; j < kVectors; ++j) {
       if (accumulate) sums[i][j] += load(out + j * kLanes, kWidth);
@@ -50,30 +53,29 @@ HWY_NOINLINE void small_kernel(const SmallProduct& product) {
 }
 
 template <int kVectors, bool kHalf, int kRows = strip_rows(kVectors)>
-HWY_INLINE void pick_small_kernel(int rows, const SmallProduct& product) {
+HWY_INLINE void pick_small_kernel(const SmallProduct& product, Range rows, int col) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return pick_small_kernel<kVectors, kHalf, kRows - 1>(rows, product);
+    if (rows.size() < kRows)
+      return pick_small_kernel<kVectors, kHalf, kRows - 1>(product, rows, col);
   }
-  small_kernel<kRows, kVectors, kHalf>(product);
+  small_kernel<kRows, kVectors, kHalf>(product, rows.first, col);
 }
 
-// Does as many columns as it can, kVectors vectors at a time, and returns how many are left.
+// Does the columns from `col` on, kVectors vectors at a time, and returns the first that is left.
 template <int kVectors, bool kHalf = false>
-HWY_INLINE int multiply_columns(SmallProduct& product, int rows, int cols) {
+HWY_INLINE int multiply_columns(const SmallProduct& product, int col) {
   constexpr int kCols = kHalf ? kPadMultiple : kVectors * kLanes;
   constexpr int kRows = strip_rows(kVectors);
-  for (; cols >= kCols; cols -= kCols, product.b += kCols, product.c += kCols) {
-    SmallProduct strip = product;
-    for (int left = rows; left > 0;) {
+  for (; col + kCols <= product.c.cols; col += kCols) {
+    for (int row = 0; row < product.c.rows;) {
       // Two last strips of equal height keep more of the multipliers busy than a low one would.
+      const int left = product.c.rows - row;
       const int height = left <= kRows ? left : std::min(kRows, (left + 1) / 2);
-      pick_small_kernel<kVectors, kHalf>(height, strip);
-      strip.a.data += height * strip.a.row_step;
-      strip.c += height * strip.c_stride;
-      left -= height;
+      pick_small_kernel<kVectors, kHalf>(product, {row, row + height}, col);
+      row += height;
     }
   }
-  return cols;
+  return col;
 }
 
 // Four values of every fourth row, as many as the vector holds.
@@ -91,11 +93,11 @@ HWY_INLINE auto load_blocks(Tag tag, const float* const* rows, int col) {
 }  // namespace
 
 void multiply_small(const LeftOperand& a, const Matrix& b, const Matrix& c, bool accumulate) {
-  SmallProduct product{a, b.row<float>(0), b.stride, c.row<float>(0), c.stride, b.rows, accumulate};
-  int cols = multiply_columns<kTileVectors>(product, c.rows, c.cols);
-  if constexpr (kTileVectors > 2) cols = multiply_columns<2>(product, c.rows, cols);
-  cols = multiply_columns<1>(product, c.rows, cols);
-  if constexpr (kLanes > kPadMultiple) multiply_columns<1, true>(product, c.rows, cols);
+  const SmallProduct product{a, b, c, accumulate};
+  int col = multiply_columns<kTileVectors>(product, 0);
+  if constexpr (kTileVectors > 2) col = multiply_columns<2>(product, col);
+  col = multiply_columns<1>(product, col);
+  if constexpr (kLanes > kPadMultiple) multiply_columns<1, true>(product, col);
 }
 
 void transpose(const Matrix& from, float* to, std::ptrdiff_t to_stride) {

@@ -19,8 +19,9 @@ void tile_kernel(const Tile& tile) {
       __builtin_prefetch(tile.c + i * c_stride + col, 1);
     }
   }
-  const LeftOperand left = tile.a;
-  const float* a = left.data;
+  const std::ptrdiff_t row_step = tile.a.row_step;
+  const std::ptrdiff_t depth_step = tile.a.depth_step;
+  const float* a = tile.a.data;
   const char* upcoming = tile.upcoming;
   const std::ptrdiff_t upcoming_step = tile.upcoming_step;
   const float* const end = tile.b + std::ptrdiff_t{tile.depth} * kTileCols;
@@ -29,13 +30,13 @@ void tile_kernel(const Tile& tile) {
     ONMT_UNROLL for (int j = 0; j < kVectors; ++j) right[j] = load(b + j * kLanes);
     __builtin_prefetch(upcoming, 0, 2);
     ONMT_UNROLL for (int i = 0; i < kRows; ++i) {
-      const Vec word = splat(a[i * left.row_step]);
+      const Vec word = splat(a[i * row_step]);
       ONMT_UNROLL for (int j = 0; j < kVectors; ++j) {
         sums[i][j] = kKind == WordKind::kFp32 ? hn::MulAdd(word, right[j], sums[i][j])
                                               : add_bf16_products(word, right[j], sums[i][j]);
       }
     }
-    a += left.depth_step;
+    a += depth_step;
     upcoming += upcoming_step;
   }
   float* c = tile.c;

@@ -24,7 +24,10 @@ HWY_INLINE Vec join_neighbours(Vec first, Vec second) {
 }
 
 HWY_INLINE Vec join_lanes(Vec first, Vec second) {
-  const auto order = hn::Iota(kWords, 0) * hn::Set(kWords, 0x10001) + hn::Set(kWords, kLanes << 16);
+  alignas(64) static constexpr std::uint16_t kOrder[] = {0,  16, 1,  17, 2,  18, 3,  19, 4,  20, 5,
+                                                         21, 6,  22, 7,  23, 8,  24, 9,  25, 10, 26,
+                                                         11, 27, 12, 28, 13, 29, 14, 30, 15, 31};
+  const auto order = hn::Load(hn::ScalableTag<std::uint16_t>(), kOrder);
   const auto halves = hn::BitCast(kWords, join_neighbours(first, second));
   return {_mm512_castsi512_ps(_mm512_permutexvar_epi16(order.raw, halves.raw))};
 }
