@@ -17,6 +17,7 @@ namespace {
 constexpr std::int64_t kPairsWorthSorting = 32768;
 constexpr std::size_t kPairsPerEncodingTask = 256;
 constexpr std::int64_t kPairsToTry = 1000;
+constexpr std::int64_t kAlarmingUnknownPercent = 20;
 
 std::vector<CorpusEncoder> make_encoders(const Corpora& corpora, const TextCodec& codec,
                                          int max_length) {
@@ -63,20 +64,34 @@ WindowSource::WindowSource(const Corpora& corpora, const TextCodec& codec,
       cursor_(starting_cursor(setup.cursor)),
       tallies_(encoders_.size()),
       reported_(encoders_.size()) {
-  refuse_mostly_dropped();
+  try_a_sample(codec.special_ids());
 }
 
-void WindowSource::refuse_mostly_dropped() const {
+void WindowSource::try_a_sample(const SpecialIds& special) const {
   run_numbered_tasks(encoders_.size(), threads_, [&](std::size_t number) {
     const CorpusEncoder& encoder = encoders_[number];
     FateTally tally;
     RawPair text;
     Sided<TokenIds> ids;
+    Sided<std::int64_t> tokens;
+    Sided<std::int64_t> unknown;
     for (const std::int64_t line : sample_numbers(encoder.corpus().pairs(), kPairsToTry)) {
       Random random(0, "trial", line);
       tally.add(encoder.encode(line, &random, text, ids), line);
+      for (const Side side : kSides) {
+        tokens[side] += std::ssize(ids[side]);
+        unknown[side] += std::ranges::count(ids[side], special.unknown[side]);
+      }
     }
     tally.refuse_if_mostly_dropped(encoder.corpus());
+    for (const Side side : kSides) {
+      if (!logs_ || 100 * unknown[side] <= kAlarmingUnknownPercent * tokens[side]) continue;
+      log::warning(
+          fmt::format("corpus '{}': {}% of the {} tokens are not in the vocabulary; check that it "
+                      "was made from such text, with the same -transforms",
+                      encoder.corpus().spec().name, 100 * unknown[side] / tokens[side],
+                      side == Side::kSource ? "source" : "target"));
+    }
   });
 }
 

@@ -32,7 +32,7 @@ std::int64_t window_pairs(const BatchOptions& options);
 // Makes the windows of a run, one after another, each on several threads.
 class WindowSource {
  public:
-  // Throws UserError if most of a sample of some corpus is dropped.
+  // Throws UserError if most of a sample of some corpus is dropped, and warns if much is unknown.
   WindowSource(const Corpora& corpora, const TextCodec& codec, const BatchOptions& options,
                const StreamSetup& setup);
 
@@ -45,7 +45,7 @@ class WindowSource {
     SentencePair pair;
   };
 
-  void refuse_mostly_dropped() const;
+  void try_a_sample(const SpecialIds& special) const;
   Cursor starting_cursor(const std::string& text) const;
   void encode_block(std::span<const Draw> draws, std::span<Encoded> results, TokenIds& ids) const;
   std::vector<SentencePair> encode(Window& window, const std::stop_token& stop);

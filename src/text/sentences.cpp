@@ -22,6 +22,22 @@ bool ends_in_initial(std::string_view text) {
   return word.size() == 2 && word[1] == '.' && u_isupper(static_cast<UChar32>(word[0])) != 0;
 }
 
+// Tokenised text is often in lower case too, and Unicode's rules never break before lower case.
+void append_tokenised_sentences(std::string_view text, std::vector<Sentence>& sentences) {
+  const std::vector<std::string_view> words = split_words(text);
+  const char* start = text.data();
+  for (std::size_t at = 0; at < words.size(); ++at) {
+    if (at + 1 < words.size()) {
+      std::string_view next = words[at + 1];
+      if (words[at] != "." || words[at].data() == start || !is_letter(pop_character(next)))
+        continue;
+    }
+    if (!sentences.empty()) sentences.back().gap = {sentences.back().text.end(), start};
+    sentences.push_back({{start, words[at].end()}, {}});
+    if (at + 1 < words.size()) start = words[at + 1].data();
+  }
+}
+
 }  // namespace
 
 std::vector<Sentence> split_sentences(std::string_view line, const char* locale) {
@@ -44,8 +60,7 @@ std::vector<Sentence> split_sentences(std::string_view line, const char* locale)
   for (auto end = breaks->next(); end != icu::BreakIterator::DONE; end = breaks->next()) {
     const std::string_view sentence = trim(line.substr(start, end - start));
     if (sentence.empty() || (end < std::ssize(line) && ends_in_initial(sentence))) continue;
-    if (!sentences.empty()) sentences.back().gap = {sentences.back().text.end(), sentence.begin()};
-    sentences.push_back({sentence, {}});
+    append_tokenised_sentences(sentence, sentences);
     start = end;
   }
   return sentences;

@@ -172,6 +172,10 @@ void start_from_model(Job& job, const Circumstances& circumstances) {
   if (keeps_optimizer) keep_optimizer_options(job.table, origin);
   job.codec = TextCodec::from_blobs(origin.text).overridden(given_text_options(job.table));
   if (run.update_vocab) update_vocabulary(job);
+  for (const std::string name : {"vocab_size", "vocab_type", "src_vocab", "tgt_vocab"}) {
+    if (run.update_vocab || !job.table.given(name)) continue;
+    log::info("-" + name + " has no effect: the model keeps its vocabulary, unless -update_vocab");
+  }
   reset_state(job);
   job.start.state.inherited_optimizer = keeps_optimizer;
   job.start.state.origins[run.train_from] = fingerprint(origin.weights);

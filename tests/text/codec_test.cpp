@@ -144,12 +144,29 @@ TEST(ImportedCodec, NamesWhatItsFolderLacks) {
   expect_refusal("vocab.txt", "[PAD]\n", "lacks '[UNK]'");
 }
 
-TEST(Sentences, BreakAtStopsButNotAfterAbbreviations) {
+Tokens sentences_and_gaps(std::string_view line) {
   Tokens parts;
-  for (const Sentence& sentence : split_sentences(" Mr. J. Smith paid 3.50.  Why? 好。再见。")) {
+  for (const Sentence& sentence : split_sentences(line)) {
     parts.emplace_back(sentence.text).append("|").append(sentence.gap);
   }
-  EXPECT_THAT(parts, ElementsAre("Mr. J. Smith paid 3.50.|  ", "Why?| ", "好。|", "再见。|"));
+  return parts;
+}
+
+TEST(Sentences, BreakAtStopsButNotAfterAbbreviations) {
+  EXPECT_THAT(sentences_and_gaps(" Mr. J. Smith paid 3.50.  Why? 好。再见。"),
+              ElementsAre("Mr. J. Smith paid 3.50.|  ", "Why?| ", "好。|", "再见。|"));
+  EXPECT_THAT(sentences_and_gaps("a dog runs . it is e.g. brown .  why ? no ."),
+              ElementsAre("a dog runs .| ", "it is e.g. brown .|  ", "why ?| ", "no .|"));
+}
+
+TEST(Sentences, LoseNothingOfTheLine) {
+  Random random(1, "sentences");
+  for (int draw = 0; draw < 300; ++draw) {
+    const std::string line = testing::random_line(random) + " . " + testing::random_line(random);
+    std::string joined;
+    for (const Sentence& part : split_sentences(line)) joined.append(part.text).append(part.gap);
+    ASSERT_EQ(joined, line);
+  }
 }
 
 }  // namespace
