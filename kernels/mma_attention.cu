@@ -23,13 +23,13 @@ ONMT_DEVICE void attend_group(const AttentionArgs& args, const Group& group) {
   TileSums<kType, kChunks> out;
   RunningSoftmax softmax[2];  // the peak is the row's, the mass this lane's share
   const auto attend = [&](const TilePair& pair, int seat) {
-    const SquareDropout kept(args.dropout, pair);
     Square weights = masked_scores(args, pair, row_products(q, shared.k[seat].get()));
     ONMT_UNROLLED(half, 2) {
       const float peak = fmaxf(fmaxf(weights[2 * half], weights[2 * half + 1]),
                                fmaxf(weights[2 * half + 4], weights[2 * half + 5]));
       out.scale_row(half, softmax[half].raise_peak(across_row(peak, Max())));
     }
+    const SquareDropout kept(args.dropout, pair);
     ONMT_EACH_OF_8(e) weights[e] = softmax[Square::half(e)].add(weights[e]) * kept[e];
     out.add_product(factors_of<kType>(weights), shared.v[seat].get());
   };
