@@ -129,15 +129,20 @@ class GroupGradient {
     sync_block();
     const auto own_k = HeadTile::of(args_.k, key_rows, columns(key_head_));
     const auto own_v = HeadTile::of(args_.v, key_rows, columns(key_head_));
+    const auto share_keys = [&] {
+      shared_.keys[0][warp_index()].put(own_k);
+      shared_.keys[1][warp_index()].put(own_v);
+      sync_block();
+    };
+    // Five tiles of a wide head do not fit in the registers at once.
+    if constexpr (kSplit > 1) share_keys();
     const auto out = HeadTile::of(args_.out, rows, columns(meeting.head));
     const auto d_out = HeadTile::of(backward_.d_out, rows, columns(meeting.head));
     const auto q = HeadTile::of(args_.q, rows, columns(meeting.head));
     LogSumExp log_sum_exp;
     log_sum_exp.load_from(args_, rows, meeting.head);
-    shared_.keys[0][warp_index()].put(own_k);
-    shared_.keys[1][warp_index()].put(own_v);
     const float2 deltas = row_products(d_out, out).diagonal();
-    sync_block();
+    if constexpr (kSplit == 1) share_keys();
 
     const auto weigh_pair = [&](const TilePair& pair, int seat) {
       const SquareDropout kept(args_.dropout, pair);
