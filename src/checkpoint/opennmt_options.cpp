@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "checkpoint/weight_names.h"
 
@@ -78,7 +79,7 @@ Value python_value(const Option& option) {
 struct UpstreamTrainingOptions {
   std::string optim = "sgd", decay_method = "none", tensorboard_log_dir = "runs/onmt";
   double learning_rate = 1, learning_rate_decay = 0.5, max_grad_norm = 5, label_smoothing = 0;
-  double adam_beta1 = 0.9, adam_beta2 = 0.999, param_init = 0.1;
+  double adam_beta1 = 0.9, adam_beta2 = 0.999, adam_eps = 1e-8, param_init = 0.1;
   int warmup_steps = 4000, start_decay_steps = 50000, decay_steps = 10000;
   std::vector<double> dropout = {0.3}, attention_dropout = {0.1};
   std::vector<int> dropout_steps = {0};
@@ -96,6 +97,7 @@ struct UpstreamTrainingOptions {
         {"label_smoothing", &label_smoothing},
         {"adam_beta1", &adam_beta1},
         {"adam_beta2", &adam_beta2},
+        {"adam_eps", &adam_eps},
         {"param_init", &param_init},
         {"warmup_steps", &warmup_steps},
         {"start_decay_steps", &start_decay_steps},
@@ -109,6 +111,16 @@ struct UpstreamTrainingOptions {
         {"freeze_word_vecs_enc", &freeze_word_vecs_enc},
         {"freeze_word_vecs_dec", &freeze_word_vecs_dec}};
     for (const auto& [name, field] : fields) table.add(name, field, "");
+  }
+
+  // The same updates, in names that any installation of OpenNMT-py knows. It would take an unknown
+  // schedule for a constant rate.
+  void respell(int hidden_size) {
+    if (optim == "fusedadam") optim = "adam";
+    if (decay_method != "inverse_sqrt") return;
+    decay_method = "noam";
+    warmup_steps = std::max(warmup_steps, 1);
+    learning_rate *= std::sqrt(static_cast<double>(warmup_steps) * hidden_size);
   }
 };
 
@@ -174,6 +186,7 @@ Value namespace_of(const Checkpoint& checkpoint) {
   }
   ModelConfig model = checkpoint.model;
   model.declare(table);
+  training.respell(model.hidden_size);
 
   Value opt = Value::object("argparse.Namespace");
   for (const Option& option : table.options()) opt.set(option.name(), python_value(option));
@@ -185,6 +198,8 @@ Value namespace_of(const Checkpoint& checkpoint) {
   opt.set("decoder_type", "transformer");
   opt.set("model_task", "seq2seq");
   opt.set("model_dtype", "fp32");
+  opt.set("pre_word_vecs_enc", Value());  // read under -update_vocab
+  opt.set("pre_word_vecs_dec", Value());
   opt.set("multiquery", model.num_kv == 1);
   // CTranslate2's own converter refuses the default, scaled-dot-flash, and reads lambda_align.
   opt.set("self_attn_type", "scaled-dot");

@@ -182,7 +182,11 @@ class OpenNmtReader {
 
   bool read_moments(const Value& optimizer, TrainingState& state) {
     const Words names = optimized_names();
-    const std::vector<Value>& ids = optimizer.at("param_groups").item(0).at("params").items();
+    const Value& group = optimizer.at("param_groups").item(0);
+    // No option records it, and 2.x used another value.
+    if (group.has("eps"))
+      checkpoint_.options["adam_eps"] = {fmt::format("{}", group.at("eps").real())};
+    const std::vector<Value>& ids = group.at("params").items();
     if (ids.size() != names.size()) return false;
     std::map<std::int64_t, std::string> name_of;
     for (std::size_t index = 0; index < ids.size(); ++index) {

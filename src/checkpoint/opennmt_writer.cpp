@@ -61,7 +61,7 @@ Value optim_entry(const Checkpoint& checkpoint, const Value& opt, TorchWriter& w
   const Value group =
       Value::dict({{"lr", opt.at("learning_rate")},
                    {"betas", Value::list({opt.at("adam_beta1"), opt.at("adam_beta2")})},
-                   {"eps", 1e-8},
+                   {"eps", opt.at("adam_eps")},
                    {"weight_decay", 0},
                    {"momentum", 0},
                    {"dampening", 0},

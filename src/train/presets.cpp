@@ -177,10 +177,11 @@ OptionValues preset_values(Preset requested, const Circumstances& circumstances)
   }
 }
 
-OptionValues fine_tuning_values(int hidden_size, const Circumstances& circumstances) {
+OptionValues fine_tuning_values(int hidden_size, int given_steps,
+                                const Circumstances& circumstances) {
   const double tokens = estimated_tokens(circumstances);
   const int update = rounded(tokens / 100, 512, 1024, 8192);
-  const int steps = rounded(8 * tokens / update, 100, 200, 50000);
+  const int steps = given_steps > 0 ? given_steps : rounded(8 * tokens / update, 100, 200, 50000);
   const Words interval = word(rounded(steps / 16.0, 25, 25, 1000));
   return merged(common_training(), {{"learning_rate", {fmt::format("{:.2g}", 0.03 / hidden_size)}},
                                     {"warmup_steps", word(std::min(steps / 10, 500))},

@@ -20,8 +20,10 @@ Preset choose_preset(const Circumstances& circumstances);
 // `requested` is not kNone.
 OptionValues preset_values(Preset requested, const Circumstances& circumstances);
 
-// Gentle settings for going on with a trained model on other data.
-OptionValues fine_tuning_values(int hidden_size, const Circumstances& circumstances);
+// Gentle settings for going on with a trained model on other data. The warm-up and the validations
+// fit into `given_steps`, unless that is 0.
+OptionValues fine_tuning_values(int hidden_size, int given_steps,
+                                const Circumstances& circumstances);
 
 // Makes `values` the table's defaults, bending those that the user's own choices would contradict.
 void apply_preset(OptionValues values, OptionTable& table);

@@ -52,9 +52,10 @@ void choose_recipe(Job& job, const Checkpoint& origin, const Circumstances& circ
     inherit_dropout(table, origin);
     return;
   }
-  OptionValues values = run.preset == Preset::kAuto
-                            ? fine_tuning_values(origin.model.hidden_size, circumstances)
-                            : preset_values(run.preset, circumstances);
+  const int given_steps = table.given("train_steps") ? run.train_steps : 0;
+  OptionValues values = run.preset == Preset::kAuto ? fine_tuning_values(origin.model.hidden_size,
+                                                                         given_steps, circumstances)
+                                                    : preset_values(run.preset, circumstances);
   std::erase_if(values, [&](const auto& entry) {
     return table.find(entry.first)->kind() == OptionClass::kModel;
   });
@@ -141,7 +142,12 @@ void keep_optimizer_options(OptionTable& table, const Checkpoint& origin) {
   for (const Option& option : own.options()) {
     const auto saved = origin.options.find(option.name());
     if (saved == origin.options.end()) continue;
-    own.set(option.name(), saved->second);
+    try {
+      own.set(option.name(), saved->second);
+    } catch (const UserError& fault) {
+      throw UserError(fmt::format("cannot keep the optimiser of {}: {}. Give -reset_optim all",
+                                  origin.path, fault.what()));
+    }
     const Words asked = table.find(option.name())->value();
     if (table.given(option.name()) && asked != option.value()) {
       log::warning(fmt::format(
