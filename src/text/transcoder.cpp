@@ -3,6 +3,7 @@
 #include <unicode/utf16.h>
 
 #include <algorithm>
+#include <array>
 
 #include "onmt/base/error.h"
 #include "onmt/text/utf8.h"
@@ -19,7 +20,7 @@ constexpr char kInvalidByte = '\xFF';
 
 bool is_partial_mark(std::string_view head) {
   return std::ranges::any_of(
-      std::initializer_list{kUtf8Mark, kUtf16BigMark, kUtf32LittleMark, kUtf32BigMark},
+      std::array{kUtf8Mark, kUtf16BigMark, kUtf32LittleMark, kUtf32BigMark},
       [&](std::string_view mark) { return head.size() < mark.size() && mark.starts_with(head); });
 }
 

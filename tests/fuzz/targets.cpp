@@ -10,6 +10,7 @@
 #include "cli/config_file.h"
 #include "onmt/text/line_reader.h"
 #include "support/temp_dir.h"
+#include "text/spm_spec.h"
 
 namespace onmt::testing {
 namespace {
@@ -32,12 +33,34 @@ class MemoryFile {
   int descriptor_;
 };
 
+void use(const TextCodec& codec) {
+  codec.decode(codec.encode(Side::kTarget, "a größer Wort"));
+}
+
 void parse_model(std::string_view bytes) {
   const Checkpoint checkpoint =
       load_model("model", MemoryFile(bytes).path(), LoadScope::kEverything);
   fingerprint(checkpoint.weights);  // reads every byte
-  const TextCodec codec = TextCodec::from_blobs(checkpoint.text);
-  codec.decode(codec.encode(Side::kTarget, "a größer Wort"));
+  use(TextCodec::from_blobs(checkpoint.text));
+}
+
+// A SentencePiece model, or else BPE codes.
+void parse_subwords(std::string_view bytes) {
+  if (SpmSpec spec; spec.parse(bytes)) {
+    require(SpmSpec().parse(spec.serialize()), "a SentencePiece model cannot be read back");
+    return;
+  }
+  const MemoryFile file(bytes);
+  use(TextCodec::from_blobs(tiny_checkpoint(1).text)
+          .overridden({{"transforms", {"bpe"}},
+                       {"src_subword_model", {file.path()}},
+                       {"tgt_subword_model", {file.path()}}}));
+}
+
+void parse_tokenizer(std::string_view bytes) {
+  static const TempDir folder;
+  folder.write("tokenizer.json", bytes);
+  use(TextCodec::from_blobs(TextCodec::from_hugging_face(folder.path()).to_blobs()));
 }
 
 void parse_pickle(std::string_view bytes) {
@@ -112,6 +135,22 @@ std::vector<std::string> corpus_seeds() {
           "\x28\xb5\x2f\xfd\x20\x02\x11\0\0a\n"s};
 }
 
+std::vector<std::string> subwords_seeds() {
+  const SpmSpec spec{.pieces = {{"<unk>", 0, SpmSpec::Type::kUnknown}, {"a", -1}, {"▁W", -2}}};
+  return {spec.serialize(), "#version: 0.2\nW o\nr t</w>\nö ß\nWo rt</w>\n", "W o\nt </w>\n"};
+}
+
+std::vector<std::string> tokenizer_seeds() {
+  return {R"({"normalizer": {"type": "BertNormalizer", "lowercase": true}, "model": {
+            "continuing_subword_prefix": "##", "max_input_chars_per_word": 100,
+            "vocab": {"[UNK]": 0, "[PAD]": 1, "[CLS]": 2, "[SEP]": 3, "wo": 4, "##rt": 5}},
+            "added_tokens": [{"id": 6, "content": "a"}]})",
+          R"({"normalizer": {"type": "Precompiled", "precompiled_charsmap": ""},
+            "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "Metaspace"}]},
+            "model": {"unk_id": 3, "vocab": [["<s>", 0], ["<pad>", 0], ["</s>", 0], ["<unk>", 0],
+            ["▁a", -1.5], ["t", -2]]}})"};
+}
+
 std::vector<std::string> vocabulary_seeds() {
   return {"the\t12\n<unk> 3\nrare\t1\n", "a\nb c\n<blank>\n"};
 }
@@ -133,7 +172,9 @@ std::vector<FuzzTarget> fuzz_targets() {
           {"pickle", parse_pickle, pickle_seeds},
           {"config", parse_config, config_seeds},
           {"corpus", parse_corpus, corpus_seeds},
-          {"vocabulary", parse_vocabulary_file, vocabulary_seeds}};
+          {"vocabulary", parse_vocabulary_file, vocabulary_seeds},
+          {"subwords", parse_subwords, subwords_seeds},
+          {"tokenizer", parse_tokenizer, tokenizer_seeds}};
 }
 
 }  // namespace onmt::testing
