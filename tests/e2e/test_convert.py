@@ -1,0 +1,68 @@
+"""Our files in the safetensors package, and our exports in the real CTranslate2."""
+
+import json
+
+import pytest
+
+
+def test_the_safetensors_package_reads_and_edits_our_files(onmt, sample, sample_model, tmp_path):
+    from safetensors import safe_open
+    from safetensors.numpy import load_file, save_file
+
+    onmt("convert", "-model", sample_model, "-output", "small.safetensors")
+    onmt("convert", "-model", sample_model, "-output", "half.safetensors", "-q", "float16")
+    full, small = (
+        load_file(f"{sample_model}_best.safetensors"),
+        load_file(tmp_path / "small.safetensors"),
+    )
+    assert set(small) == {name for name in full if not name.startswith("training/")} != set(full)
+    assert all((small[name] == full[name]).all() for name in small)
+
+    def translate(model: object, status: int = 0) -> str:
+        return onmt("translate", "-model", model, "-src", sample / "test.en", status=status).stdout
+
+    expected = translate(sample_model)
+    assert translate("small.safetensors") == expected == translate("half.safetensors")
+
+    metadata = safe_open(tmp_path / "small.safetensors", "np").metadata()
+    assert json.loads(metadata["model"])["tgt_vocab_size"] == [str(len(small["generator.bias"]))]
+    small["generator.bias"] = small["generator.bias"] + 1
+    save_file(small, tmp_path / "edited", metadata)
+    translate("edited", status=2)
+    save_file(
+        small, tmp_path / "edited", {k: v for k, v in metadata.items() if "checksum" not in k}
+    )
+    assert translate("edited") == expected
+
+
+@pytest.mark.parametrize(
+    ("quantization", "same"),
+    [("none", 99), ("float16", 97), ("int16", 97), ("int8", 95), ("int8_float16", 95)],
+)
+def test_ctranslate2_translates_as_we_do(quantization, same, onmt, sample, sample_model, tmp_path):
+    import ctranslate2
+    from sentencepiece import SentencePieceProcessor
+
+    onmt("convert", "-m", sample_model, "-o", "ct2", "-format", "ctranslate2", "-q", quantization)
+    source, target = (
+        SentencePieceProcessor(str(tmp_path / "ct2" / name))
+        for name in ("source.spm", "target.spm")
+    )
+    lines = (sample / "test.en").read_text(encoding="utf-8").splitlines()
+    translator = ctranslate2.Translator(str(tmp_path / "ct2"), intra_threads=1)
+    # Where it has no int16 products, it computes those in int8.
+    assert translator.compute_type.startswith("int") == quantization.startswith("int")
+    results = translator.translate_batch(source.encode(lines, out_type=str), beam_size=1)
+    ours = onmt("translate", "-model", sample_model, "-src", sample / "test.en", "-beam_size", 1)
+    pairs = zip(ours.stdout.splitlines(), results, strict=True)
+    assert sum(line == target.decode(result.hypotheses[0]) for line, result in pairs) >= same
+
+
+def test_a_refused_conversion_writes_nothing(onmt, sample_model, tmp_path):
+    for options, reason in (
+        (["-format", "huggingface"], "MarianMT"),
+        (["-quantization", "int8"], "-precision int8"),
+    ):
+        result = onmt("convert", "-model", sample_model, "-output", "new/out", *options, status=2)
+        assert reason in result.stderr
+    assert list(tmp_path.iterdir()) == []
