@@ -142,7 +142,7 @@ void run_embed(InferenceModel model, const JobOptions& job, const VectorHead& he
   if (similarity && npy) {
     throw UserError("-similarity writes one cosine per line as text, so -output cannot be a .npy");
   }
-  if (npy && job.resume == Resume::kAuto) {
+  if (npy && job.resume == ResumeOutput::kAuto) {
     throw UserError("-resume auto cannot continue a .npy file; divide a long job with -shard");
   }
   refuse_to_overwrite_input(job);

@@ -37,7 +37,7 @@ void refuse_to_overwrite_input(const JobOptions& job) {
 
 LineOutput::LineOutput(const JobOptions& job, int lines_per_input)
     : name_(job.output), lines_per_input_(lines_per_input), file_(stdout, std::fflush) {
-  const bool resume = job.resume == Resume::kAuto;
+  const bool resume = job.resume == ResumeOutput::kAuto;
   if (name_ == "-") {
     name_ = "stdout";
     if (resume) throw UserError("-resume auto needs a file to continue; name it with -output");

@@ -21,10 +21,11 @@ void SlotPool::collect(std::vector<std::int32_t>& owned, std::span<const Path> p
   for (const Path& path : paths) {
     for (const std::int32_t slot : path.slots) last_seen_[slot] = collections_;
   }
-  const auto unused = std::ranges::partition(
-      owned, [&](std::int32_t slot) { return last_seen_[slot] == collections_; });
-  freed_.insert(freed_.end(), unused.begin(), unused.end());
-  owned.erase(unused.begin(), unused.end());
+  const auto unused = std::partition(owned.begin(), owned.end(), [&](std::int32_t slot) {
+    return last_seen_[slot] == collections_;
+  });
+  freed_.insert(freed_.end(), unused, owned.end());
+  owned.erase(unused, owned.end());
 }
 
 RowPool::Run RowPool::find(int count) const {

@@ -22,7 +22,7 @@ struct InferenceModel {
   TextCodec codec;
 };
 
-enum class Resume : std::uint8_t { kNever, kAuto };
+enum class ResumeOutput : std::uint8_t { kNever, kAuto };
 
 // What the three jobs have in common. Fields are named after their options.
 struct JobOptions {
@@ -30,7 +30,7 @@ struct JobOptions {
   std::string tgt;
   std::string output = "-";
   std::string shard;
-  Resume resume = Resume::kNever;
+  ResumeOutput resume = ResumeOutput::kNever;
   int max_input_length = 0;
   std::string precision;
   BatchLimit batch;
