@@ -61,7 +61,7 @@ std::string DeviceReport::text() const {
   if (!collectives_problem.empty()) {
     text += fmt::format("Only one card at a time can train: {}.\n", collectives_problem);
   }
-  text += explain_numbering(inventory) + ".\n";
+  text += numbering + ".\n";
   for (const std::string& name : tested) text += fmt::format("Self-test passed: {}, GEMM\n", name);
   if (tested_ranks > 1) {
     text += fmt::format("Self-test passed: all-reduce between {} ranks\n", tested_ranks);
@@ -94,6 +94,7 @@ std::string DeviceReport::json() const {
 DeviceReport examine_devices(const DeviceOptions& options) {
   DeviceReport report{list_gpus()};
   GpuInventory& inventory = report.inventory;
+  report.numbering = explain_numbering(inventory);
   if (inventory.problem.empty()) inventory.problem = library_problem(false);
   if (inventory.problem.empty() && inventory.cards.size() > 1) {
     report.collectives_problem = library_problem(true);

@@ -95,13 +95,16 @@ struct Devices::State {
 
   std::unique_ptr<GpuBackend> open_gpu(int index) const {
     const GpuCard& card = cards.at(index);
-    return make_cuda_backend({.device = index,
-                              .label = fmt::format("GPU {}", card.gpuid),
-                              .precision = precision,
-                              .memory_limit = memory.on(card),
-                              .graphs = options.cuda_graphs,
-                              .epilogues = options.gemm_epilogues,
-                              .attention = options.attention_backend});
+    const bool spare_cudnn = options.use == DeviceUse::kInference &&
+                             options.attention_backend == AttentionProvider::kAuto;
+    return make_cuda_backend(
+        {.device = index,
+         .label = fmt::format("GPU {}", card.gpuid),
+         .precision = precision,
+         .memory_limit = memory.on(card),
+         .graphs = options.cuda_graphs,
+         .epilogues = options.gemm_epilogues,
+         .attention = spare_cudnn ? AttentionProvider::kNative : options.attention_backend});
   }
 
   std::unique_ptr<Backend> open_cpu() const {

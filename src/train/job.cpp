@@ -76,6 +76,15 @@ void check_validation(const Job& job) {
   }
 }
 
+void check_attention_backend(const TrainOptions& options) {
+  if (options.devices.attention_backend != AttentionProvider::kCudnn) return;
+  const bool drops = std::ranges::max(options.learning.attention_dropout) > 0;
+  const int positions = options.model.max_relative_positions;
+  if (!drops && (positions == 0 || positions == kRotaryPositions)) return;
+  throw UserError(fmt::format("-attention_backend cudnn is not supported with {}; use auto",
+                              drops ? "-attention_dropout" : "these -max_relative_positions"));
+}
+
 // Earlier scores say nothing about other validation text.
 void restart_validation_if_changed(Job& job) {
   RunState& state = job.start.state;
@@ -129,6 +138,7 @@ void prepare_job(Job& job, const DeviceRequest& devices, JobRole role) {
   take_vocabulary_sizes(job);
   job.options.validate();
   check_validation(job);
+  check_attention_backend(job.options);
   if (run.save_format == SaveFormat::kPytorch) require_pytorch_can_express(job.options.model);
   job.model.emplace(job.options.model, job.options.learning.frozen);
   job.validation = load_validation_sets(job.corpora, job.codec, job.options.data.batch);

@@ -94,12 +94,14 @@ MemoryPlan plan_memory(const Job& job, const DeviceInfo& device, int ranks, std:
       return plan;
     }
     if (tokens <= longest) {
+      // A share of every limit goes to recorded graphs.
+      const std::size_t lacking = (plan.bytes() - available) * 16 / 15 / kMebibyte + 1;
       throw DeviceError(fmt::format(
           "training this model needs at least {} on {} besides the context ({} for weights and "
-          "optimiser), and {} are available. Raise -gpu_memory, free the card, or choose a smaller "
-          "model or -max_train_length",
+          "optimiser), and {} are available. Raise -gpu_memory by {}M, free the card, or choose a "
+          "smaller model or -max_train_length",
           spelled_bytes(plan.bytes()), device.name, spelled_bytes(plan.parameter_bytes),
-          spelled_bytes(available)));
+          spelled_bytes(available), lacking));
     }
     tokens = std::max(tokens * 7 / 8, longest);
   }

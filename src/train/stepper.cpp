@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstring>
 
+#include "onmt/backend/attention_bucket.h"
 #include "train/schedule.h"
 #include "train/stopwatch.h"
 
@@ -92,9 +93,13 @@ std::size_t Stepper::send_buckets(std::size_t complete_from, std::size_t unsent_
 void Stepper::accumulate(const Lane& lane, const DeviceBatch& batch, const DropoutRates& dropout,
                          bool exchange) {
   rows_computed_ += batch.source.layout.rows + batch.target.layout.rows;
-  const std::string key =
-      fmt::format("train {} {} {} {} {} {}", batch.source.layout.rows, batch.target.layout.rows,
-                  dropout.residual, dropout.attention, dropout.activation, exchange);
+  const auto shape_of = [&](const SeqLayout& layout) {
+    const AttentionProvider provider = job_.options.devices.attention_backend;
+    return fmt::format("{} {}", layout.rows, AttentionBucket::of(layout, provider).key());
+  };
+  const std::string key = fmt::format("train {} {} {} {} {} {}", shape_of(batch.source.layout),
+                                      shape_of(batch.target.layout), dropout.residual,
+                                      dropout.attention, dropout.activation, exchange);
   lane.backend.replay(key, [&] {
     Tape tape(job_.model->store(), lane.gradients);
     const Pass pass{lane.backend, lane.arena, parameters_.training_weights(),

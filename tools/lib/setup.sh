@@ -49,9 +49,25 @@ use_python_packages() {
   PATH=$venv/bin:$PATH
 }
 
+# fetch_cudnn_frontend: puts the headers for cuDNN's attention where CMake looks for them. The build
+# works without them, so a failure is only reported.
+fetch_cudnn_frontend() {
+  local requirements=tools/packages/python-cudnn.txt
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/onmt/cudnn-frontend
+  if [[ -n ${ONMT_NO_INSTALL:-} ]] || cmp -s "$requirements" "$folder/installed.txt"; then return; fi
+  if ! command -v nvcc >/dev/null && [[ ! -d /usr/local/cuda ]]; then return; fi
+  if python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --upgrade \
+    --only-binary=:all: --target "$folder" -r "$requirements" >&2; then
+    cp "$requirements" "$folder/installed.txt"
+  else
+    echo "Could not fetch $requirements, so the build goes without cuDNN's attention." >&2
+  fi
+}
+
 # configure_build [CMAKE_OPTION...]
 configure_build() {
   install_debian_packages debian-build
+  fetch_cudnn_frontend
   if (($# > 0)) || [[ ! -f build/build.ninja ]]; then
     cmake -G Ninja -B build --log-level=WARNING "$@" >&2
   fi

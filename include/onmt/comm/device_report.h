@@ -10,6 +10,7 @@ namespace onmt {
 // What `onmt devices` finds.
 struct DeviceReport {
   GpuInventory inventory;
+  std::string numbering;            // how -gpuid counts here
   std::string collectives_problem;  // why several cards cannot train together, if they cannot
   std::vector<std::string> tested;  // the devices that passed the self-test
   int tested_ranks = 0;

@@ -11,7 +11,18 @@ add_subdirectory(${PROJECT_SOURCE_DIR}/kernels ${PROJECT_BINARY_DIR}/kernels)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(onmt_backend_cuda OBJECT ${sources})
 add_library(onmt_cuda_system OBJECT system/platform.cpp)
-foreach(objects onmt_backend_cuda onmt_cuda_system)
+add_library(onmt_no_cudnn OBJECT absent/no_cudnn.cpp)
+set(cudnn onmt_no_cudnn)
+if(ONMT_WITH_CUDNN)
+  set(cudnn onmt_cudnn)
+  add_library(onmt_cudnn OBJECT system/cudnn.cpp)
+  target_include_directories(onmt_cudnn SYSTEM PRIVATE ${ONMT_CUDNN_HEADERS} ${ONMT_CUDNN_FRONTEND})
+  target_compile_definitions(onmt_cudnn PRIVATE NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING
+                             CUDNN_FRONTEND_SKIP_JSON_LIB)
+  # Replayed steps do not pass through it, and the frontend is slow to optimise.
+  target_compile_options(onmt_cudnn PRIVATE -O0)
+endif()
+foreach(objects onmt_backend_cuda onmt_cuda_system onmt_no_cudnn ${cudnn})
   target_include_directories(${objects} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(${objects} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   target_link_libraries(${objects} PUBLIC onmt_backend PRIVATE fmt::fmt)
@@ -20,5 +31,5 @@ target_compile_definitions(onmt_cuda_system PRIVATE
                            ONMT_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
 
 # The static runtime opens the driver on demand, so the program starts on any machine.
-onmt_gpu_target(onmt_gpu_real OBJECTS onmt_backend_cuda onmt_cuda_system
+onmt_gpu_target(onmt_gpu_real OBJECTS onmt_backend_cuda onmt_cuda_system ${cudnn}
                 LINKS onmt_kernels CUDA::cudart_static ${CMAKE_DL_LIBS})

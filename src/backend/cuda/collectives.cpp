@@ -35,8 +35,7 @@ Collectives::Collectives(const GpuGroup& group, bool narrow, DeviceMemory& memor
   ncclUniqueId id{};
   require(group.id.size() == sizeof id.internal, "an NCCL id has the wrong size");
   std::memcpy(id.internal, group.id.data(), sizeof id.internal);
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 0;
+  ncclConfig_t config{.blocking = 0};
   ncclComm_t communicator = nullptr;
   const ncclResult_t status =
       api_.ncclCommInitRankConfig(&communicator, group.size, id, group.rank, &config);

@@ -46,6 +46,8 @@ CudaBackend::CudaBackend(const CudaOptions& options, const cudaDeviceProp& card)
       memory_(options.label, options.memory_limit, arch_of(card)),
       matmul_(memory_, arch_of(card), queue_.stream()),
       recorder_(queue_.stream(), options.graphs ? reserve_graph_nodes(memory_) : 0, work_),
+      attention_(options, {*this, memory_, recorder_, arch_of(card), queue_.stream(),
+                           [this](std::size_t bytes) { return reserve(scratch_, bytes); }}),
       staging_(memory_.allocate_pinned(kStagingBytes)) {}
 
 CudaBackend::~CudaBackend() {
@@ -172,7 +174,11 @@ std::string CudaBackend::new_group_id() {
 
 void CudaBackend::join(const GpuGroup& group) {
   live_stream();
-  collectives_.emplace(group, info_.dtype != DType::kF32 && !group.fp32_exchange, memory_);
+  try {
+    collectives_.emplace(group, info_.dtype != DType::kF32 && !group.fp32_exchange, memory_);
+  } catch (const OutOfMemory& error) {
+    throw DeviceError(error.what());
+  }
   queue_.set_monitor([this](double waited) { collectives().watch(waited); });
 }
 
@@ -206,10 +212,6 @@ std::unique_ptr<GpuBackend> make_cuda_backend(const CudaOptions& options) {
   if (options.precision == Precision::kInt8) {
     throw UserError("-precision int8 runs on the CPU only. On a GPU, use -precision fp16");
   }
-  if (options.attention == AttentionProvider::kCudnn) {
-    throw UserError(
-        "-attention_backend cudnn is not supported by this version. Use auto or native");
-  }
   try {
     cuda::check(cudaSetDevice(options.device), "opening the card");
     cudaDeviceProp card{};
@@ -221,7 +223,6 @@ std::unique_ptr<GpuBackend> make_cuda_backend(const CudaOptions& options) {
                     "devices' shows the load",
                     options.label, failure.what()));
   } catch (const OutOfMemory& error) {
-    if (options.memory_limit != 0) throw UserError(error.what());
     throw DeviceError(error.what());
   }
 }

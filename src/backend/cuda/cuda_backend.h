@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "backend/cuda/attention_choice.h"
 #include "backend/cuda/collectives.h"
 #include "backend/cuda/matmul.h"
 #include "backend/cuda/recorder.h"
@@ -96,6 +97,7 @@ class CudaBackend final : public GpuBackend, public BeamOperations {
   Queue queue_;
   Matmul matmul_;
   Recorder recorder_;
+  AttentionChoice attention_;
   std::optional<Collectives> collectives_;
   void* staging_;  // pinned, for the copies that wait
   Scratch scratch_;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cublasLt.h>
-#include <nccl.h>
 
+#include "backend/cuda/nccl_api.h"
 #include "backend/cuda/nvml_api.h"
 #include "backend/cuda/platform.h"
 

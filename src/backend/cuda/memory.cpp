@@ -39,7 +39,7 @@ DeviceMemory::DeviceMemory(std::string label, std::size_t user_limit, int arch)
                     label_, mebibytes(free), mebibytes(total)));
   }
   available_ = free - kLateContextBytes;
-  set_aside(0);
+  settle_limit();
 }
 
 DeviceMemory::~DeviceMemory() {
@@ -50,6 +50,16 @@ DeviceMemory::~DeviceMemory() {
 void DeviceMemory::set_aside(std::size_t bytes) {
   unseen_ += bytes;
   available_ = minus(available_, bytes);
+  settle_limit();
+}
+
+void DeviceMemory::reclaim(std::size_t bytes) {
+  unseen_ -= bytes;
+  available_ += bytes;
+  settle_limit();
+}
+
+void DeviceMemory::settle_limit() {
   use_.limit = user_limit_ == 0 ? available_ : std::min(available_, minus(user_limit_, unseen_));
   if (use_.allocated > use_.limit) refuse(0);
 }

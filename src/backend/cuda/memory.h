@@ -21,6 +21,8 @@ class DeviceMemory {
   const MemoryUse& use() const { return use_; }
   // Lowers the limit by what a library or the driver allocates for us, unseen.
   void set_aside(std::size_t bytes);
+  // Undoes that for bytes that were only held back.
+  void reclaim(std::size_t bytes);
 
   void* allocate(std::size_t bytes);
   void* allocate_pinned(std::size_t bytes);
@@ -36,6 +38,7 @@ class DeviceMemory {
     bool pinned;
   };
 
+  void settle_limit();
   [[noreturn]] void refuse(std::size_t bytes) const;
 
   std::string label_;

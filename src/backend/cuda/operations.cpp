@@ -50,7 +50,8 @@ void CudaBackend::pool(const PoolArgs& args) {
   launch(kernels::pool, args);
 }
 void CudaBackend::attention(const AttentionArgs& args) {
-  launch(kernels::attention, args);
+  stream();
+  attention_.run({args});
 }
 void CudaBackend::update(const UpdateArgs& args) {
   launch(kernels::update, args);
@@ -79,7 +80,8 @@ void CudaBackend::activation_backward(const ActivationBackwardArgs& args) {
 }
 
 void CudaBackend::attention_backward(const AttentionBackwardArgs& args) {
-  launch(kernels::attention_backward, args);
+  stream();
+  attention_.run(args);
 }
 
 void CudaBackend::cached_attention(const CachedAttentionArgs& args) {

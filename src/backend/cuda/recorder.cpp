@@ -8,6 +8,11 @@
 #include "onmt/base/log.h"
 
 namespace onmt::cuda {
+namespace {
+
+struct NotRecordable : std::exception {};
+
+}  // namespace
 
 void Recorder::replay(const std::string& key, const std::function<void()>& body) {
   if (max_nodes_ == 0 || active_) return body();
@@ -39,6 +44,10 @@ void Recorder::forget() {
   ++generation_;
 }
 
+void Recorder::require_live() const {
+  if (capturing()) throw NotRecordable();
+}
+
 std::shared_ptr<Recorder::Recording> Recorder::record(const std::function<void()>& body) {
   auto recording = std::make_shared<Recording>();
   const double flops = std::exchange(work_.flops, 0);
@@ -53,6 +62,10 @@ std::shared_ptr<Recorder::Recording> Recorder::record(const std::function<void()
     begin_segment();
     body();
     end_segment({});
+  } catch (const NotRecordable&) {
+    finish();
+    abandon_capture();
+    return nullptr;
   } catch (const CudaFailure& failure) {
     finish();
     abandon_capture();

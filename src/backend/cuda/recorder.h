@@ -24,6 +24,9 @@ class Recorder {
   void replay(const std::string& key, const std::function<void()>& body);
   void interlude(const std::function<void()>& action);
   void forget();
+  // For set-up that has to wait for the card. Inside a capture it unwinds the body, which then runs
+  // unrecorded this once.
+  void require_live() const;
 
   bool capturing() const { return capturing_ != nullptr; }
   // Work has been captured that is not yet all queued.

@@ -11,7 +11,8 @@ target_include_directories(onmt_virtual_host PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(onmt_virtual_host PUBLIC onmt_virtual_device fmt::fmt Threads::Threads)
 set_source_files_properties(host/product.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
-onmt_gpu_target(onmt_gpu_virtual OBJECTS onmt_backend_cuda onmt_virtual_host
+# cuDNN has no stand-in, so these are builds without it.
+onmt_gpu_target(onmt_gpu_virtual OBJECTS onmt_backend_cuda onmt_no_cudnn onmt_virtual_host
                 LINKS onmt_kernels_virtual)
-onmt_gpu_target(onmt_gpu_sanitized OBJECTS onmt_backend_cuda onmt_virtual_host
+onmt_gpu_target(onmt_gpu_sanitized OBJECTS onmt_backend_cuda onmt_no_cudnn onmt_virtual_host
                 LINKS onmt_kernels_sanitized)

@@ -9,6 +9,8 @@
 #include <cstdlib>
 #include <vector>
 
+#include "backend/cuda/system/shared_objects.h"
+
 namespace onmt::cuda {
 namespace {
 
@@ -55,13 +57,17 @@ void* open_matching(const std::string& pattern) {
 
 }  // namespace
 
-SymbolFinder open_library(Library library, std::string& problem) {
-  const std::string name = file_name(library);
+void* open_shared_object(const std::string& name, std::string& problem) {
   void* handle = dlopen(name.c_str(), RTLD_LAZY);
   if (handle == nullptr) problem = dlerror();
   for (const std::string& folder : likely_folders()) {
     if (handle == nullptr) handle = open_matching(fmt::format("{}/{}", folder, name));
   }
+  return handle;
+}
+
+SymbolFinder open_library(Library library, std::string& problem) {
+  void* handle = open_shared_object(file_name(library), problem);
   if (handle == nullptr) return {};
   return [handle](const char* symbol) { return dlsym(handle, symbol); };
 }

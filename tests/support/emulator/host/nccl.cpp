@@ -1,9 +1,10 @@
 // The stand-in for NCCL, between the cards of one process.
 #include <fmt/core.h>
-#include <nccl.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "backend/cuda/nccl_api.h"
 #include "onmt/base/dtype.h"
 #include "support/emulator/host/streams.h"
 
