@@ -7,15 +7,18 @@
 namespace onmt {
 namespace {
 
-bool add_real_card(const char* name, const CudaOptions& options) {
-  const auto make = [options]() -> std::unique_ptr<Backend> {
-    const GpuInventory inventory = list_gpus();
-    if (!inventory.problem.empty()) return nullptr;
-    const GpuCard& card = inventory.cards.front();
-    if (options.precision == Precision::kBf16 && !card.has_bf16()) return nullptr;
-    claim_gpus({card}, false);
-    return make_cuda_backend(options);
-  };
+std::unique_ptr<Backend> open_real_card(const CudaOptions& options) {
+  const GpuInventory inventory = list_gpus();
+  if (!inventory.problem.empty()) return nullptr;
+  const GpuCard& card = inventory.cards.front();
+  if (options.precision == Precision::kBf16 && !card.has_bf16()) return nullptr;
+  claim_gpus({card}, false);
+  return make_cuda_backend(options);
+}
+
+bool add_real_card(const char* name, CudaOptions options) {
+  options.attention = AttentionProvider::kNative;
+  const auto make = [options] { return open_real_card(options); };
   // compute-sanitizer is too slow for the large cases.
   const bool quick = std::getenv("ONMT_SMALL_CASES") != nullptr;
   return cases::register_backend({name, make, quick ? cases::Size::kSmall : cases::Size::kLarge});
