@@ -173,6 +173,40 @@ TEST(Int8, IsTheSameWithEveryInstructionSet) {
   }
 }
 
+TEST(Products, ApplyReluToTheWholeSum) {
+  Values a(16, 536, 1);
+  Values weight(88, 536, 2);
+  for (const Precision precision : {Precision::kFp32, Precision::kBf16, Precision::kInt8}) {
+    for (const Settings& settings : variants(precision)) {
+      Values expected = project(settings, a, weight);
+      Values c = expected;
+      for (float& value : expected.data) value = std::max(value, 0.0F);
+      make_backend(settings)->gemm({.a = a.view(),
+                                    .b = weight.view(),
+                                    .c = c.view(),
+                                    .transpose_b = true,
+                                    .b_is_weight = true,
+                                    .relu = true});
+      EXPECT_EQ(c.data, expected.data);
+    }
+  }
+}
+
+TEST(Int8, EmbeddingsAreCloseToTheTable) {
+  Values table(88, 40, 2);
+  const std::vector<std::int32_t> ids = {0, 7, 15, 16, 63, 64, 87, 3};
+  for (const Settings& settings : variants(Precision::kInt8)) {
+    Values out(8, table.cols, 1);
+    make_backend(settings)->embed({.table = table.view(), .ids = ids.data(), .out = out.view()});
+    for (int row = 0; row < out.rows; ++row) {
+      for (int col = 0; col < out.cols; ++col) {
+        // Half a step, where four values of up to 1 share 126 steps.
+        ASSERT_NEAR(out.at(row, col), table.at(ids[row], col), 0.016);
+      }
+    }
+  }
+}
+
 TEST(Products, OfARowDependOnNoOtherRow) {
   const Values weight(88, 520, 2);
   const Values few(8, 520, 1);
@@ -185,20 +219,22 @@ TEST(Products, OfARowDependOnNoOtherRow) {
   }
 }
 
-// The gradients of an output layer with several chunks of rows, and of a layer below it.
+// The gradients of an output layer with several chunks of rows and blocks of classes, and of a
+// layer below it.
 std::vector<float> gradients(Backend& backend) {
-  constexpr int kRows = 808;
-  Values hidden(kRows, 24, 1), weight(208, 24, 2), d_hidden = hidden, d_weight = weight;
-  Values d_bias(1, 208, 3), d_below(24, 24, 4), d_gain(1, 24, 5), gain = d_gain,
-                                                                  statistics(kRows, 2, 6);
+  constexpr int kRows = 616;
+  constexpr int kClasses = 536;
+  Values hidden(kRows, 24, 1), weight(kClasses, 24, 2), d_hidden = hidden, d_weight = weight;
+  Values d_bias(1, kClasses, 3), d_below(24, 24, 4), d_gain(1, 24, 5), gain = d_gain,
+                                                                       statistics(kRows, 2, 6);
   std::vector<std::int32_t> targets(kRows);
-  for (int row = 0; row < kRows; ++row) targets[row] = row % 209 - 1;
+  for (int row = 0; row < kRows; ++row) targets[row] = row % (kClasses + 1) - 1;
   const StepInputs step;
   const OptimizerState state;
   backend.weights_changed();
   backend.output_loss({.hidden = hidden.view(),
                        .weight = weight.view(),
-                       .classes = 208,
+                       .classes = kClasses,
                        .targets = targets.data(),
                        .smoothing = 0.1F,
                        .step = &step,

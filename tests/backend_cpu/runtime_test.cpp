@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <limits>
+#include <numeric>
 #include <stdexcept>
 #include <vector>
 
@@ -144,6 +145,32 @@ TEST(Memory, GivesBackTheMappedPagesOfAPackedWeight) {
   EXPECT_EQ(first_product(*make_cpu_backend(2), weight), 2048);
   EXPECT_FALSE(is_resident(weight + 5000));
   EXPECT_EQ(weight[5000], 2);
+}
+
+TEST(Memory, ReadsAMappedEmbeddingFromItsPackedCopy) {
+  constexpr int kRows = 2120;  // more than one run of rows
+  constexpr int kCols = 520;   // more than one block of the depth
+  std::vector<float> values(std::size_t{kRows} * kCols);
+  std::iota(values.begin(), values.end(), 0.0F);
+  const testing::TempDir folder;
+  const MappedFile file(folder.write(
+      "table", {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)}));
+  const Matrix table{const_cast<char*>(file.bytes().data()), DType::kF32, kRows, kCols, kCols};
+  std::vector<float> rows(std::size_t{8} * kCols);
+  std::vector<float> logits(std::size_t{8} * kRows);
+  const Matrix out{rows.data(), DType::kF32, 8, kCols, kCols};
+  const auto backend = make_cpu_backend(2);
+  backend->gemm({.a = out,
+                 .b = table,
+                 .c = {logits.data(), DType::kF32, 8, kRows, kRows},
+                 .transpose_b = true,
+                 .b_is_weight = true});
+  const std::array<std::int32_t, 8> ids = {0, 63, 64, 1000, 2047, 2048, 2112, 2119};
+  backend->embed({.table = table, .ids = ids.data(), .out = out});
+  EXPECT_FALSE(is_resident(table.row<float>(1000)));
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    ASSERT_EQ(rows[i], values[std::size_t{kCols} * ids[i / kCols] + i % kCols]);
+  }
 }
 
 }  // namespace

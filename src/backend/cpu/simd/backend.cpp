@@ -11,7 +11,6 @@ class SimdBackend final : public Runtime {
   void gemm(const GemmArgs& args) override {
     count_product(args.c, args.transpose_a ? args.a.rows : args.a.cols);
     start(args);
-    if (args.relu) start(ActivationArgs{.in = args.c, .out = args.c});
   }
   void embed(const EmbedArgs& args) override { start(args); }
   void embed_backward(const EmbedBackwardArgs& args) override { start(args); }

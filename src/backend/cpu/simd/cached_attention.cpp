@@ -7,6 +7,19 @@ namespace {
 
 constexpr int kKeysAtOnce = 4;
 
+// Where a key or a value of this row is, and where that of the next row is. They lie scattered over
+// more memory than the cache holds, so each load fetches its counterpart. Fetching in bursts would
+// not do: processors drop what they have no room to track.
+struct Place {
+  const float* current;
+  const float* next;
+
+  HWY_INLINE Vec read(int col, int left) const {
+    __builtin_prefetch(next + col, 0, 2);
+    return load(current + col, left);
+  }
+};
+
 // Adds up the blocks of four lanes.
 template <typename Tag, typename V>
 HWY_INLINE auto fold_blocks(Tag tag, V values) {
@@ -19,13 +32,12 @@ HWY_INLINE auto fold_blocks(Tag tag, V values) {
 }
 
 // The dot products of a query with four keys, which start at column `first` of their rows.
-HWY_INLINE void dot_four(const float* query, const float* const* keys, int first, int cols,
-                         float* out) {
+HWY_INLINE void dot_four(const float* query, const Place* keys, int first, int cols, float* out) {
   Vec sums[kKeysAtOnce] = {zeros(), zeros(), zeros(), zeros()};
   for (int col = 0; col < cols; col += kLanes) {
     const Vec q = load(query + col, cols - col);
     ONMT_UNROLL for (int i = 0; i < kKeysAtOnce; ++i) {
-      sums[i] = hn::MulAdd(q, load(keys[i] + first + col, cols - col), sums[i]);
+      sums[i] = hn::MulAdd(q, keys[i].read(first + col, cols - col), sums[i]);
     }
   }
   const auto merge = [](Vec a, Vec b) HWY_ATTR {
@@ -37,7 +49,7 @@ HWY_INLINE void dot_four(const float* query, const float* const* keys, int first
 
 // The weighted sum of kVectors vectors of each value.
 template <int kVectors>
-HWY_INLINE void mix_values(const float* weights, const float* const* values, int count, Range cols,
+HWY_INLINE void mix_values(const float* weights, const Place* values, int count, Range cols,
                            float* out) {
   Vec sums[kVectors];
   ONMT_UNROLL for (Vec& sum : sums) sum = zeros();
@@ -45,7 +57,7 @@ HWY_INLINE void mix_values(const float* weights, const float* const* values, int
     const Vec weight = splat(weights[key]);
     ONMT_UNROLL for (int j = 0; j < kVectors; ++j) {
       const int col = cols.first + j * kLanes;
-      sums[j] = hn::MulAdd(weight, load(values[key] + col, cols.end - col), sums[j]);
+      sums[j] = hn::MulAdd(weight, values[key].read(col, cols.end - col), sums[j]);
     }
   }
   ONMT_UNROLL for (int j = 0; j < kVectors; ++j) {
@@ -60,16 +72,15 @@ class CachedAttentionTask {
         scores_(scratch.matrix(args.heads.query_heads, round_up(longest, 16))),
         totals_(scratch.take(scores_.rows)),
         key_cols_(scratch.take<int>(scores_.rows)),
-        keys_(scratch.take<const float*>(scores_.cols)),
-        values_(scratch.take<const float*>(scores_.cols)),
+        keys_(scratch.take<Place>(scores_.cols)),
+        values_(scratch.take<Place>(scores_.cols)),
         relative_(args.position_bias, args.heads.query_heads, scratch) {
     const int group = args.heads.query_heads / args.heads.key_heads;
     for (int head = 0; head < scores_.rows; ++head)
       key_cols_[head] = head / group * args.heads.stride;
   }
 
-  // `next` is the row that follows, or the same one.
-  void attend(int row, int next) {
+  void attend(int row) {
     const int count = args_.key_counts[row];
     if (args_.weights) zero_rows(args_.weights, {row, row + 1});
     if (count == 0) {
@@ -80,7 +91,7 @@ class CachedAttentionTask {
     const Matrix q = heads_of(args_.q, row);
     const Matrix out = heads_of(args_.out, row);
     const ScoreView scores{scores_.row<float>(0), scores_.stride, 1, q.rows, count, count - 1, 0};
-    score(q, row, next);
+    score(q, count);
     relative_.add_scores(q, scores);
     softmax(count);
     for (int head = 0; head < q.rows; ++head) mix(head, count, out.row<float>(head));
@@ -103,30 +114,17 @@ class CachedAttentionTask {
 
   // The last key is repeated to fill a group.
   void locate_keys(int row, int count) {
+    const int next = row + 1 < args_.q.rows && args_.key_counts[row + 1] > 0 ? row + 1 : row;
     for (int key = 0; key < round_up(count, kKeysAtOnce); ++key) {
       const int slot = slot_of(row, std::min(key, count - 1));
-      keys_[key] = args_.k.row<float>(slot);
-      values_[key] = args_.v.row<float>(slot);
+      const int next_slot = slot_of(next, std::min(key, args_.key_counts[next] - 1));
+      keys_[key] = {args_.k.row<float>(slot), args_.k.row<float>(next_slot)};
+      values_[key] = {args_.v.row<float>(slot), args_.v.row<float>(next_slot)};
     }
   }
 
-  // Keys lie scattered over more memory than the cache holds. Beams share most of theirs.
-  HWY_INLINE void prefetch_keys(int next, Range keys, int located) const {
-    for (int key = keys.first; key < std::min(keys.end, args_.key_counts[next]); ++key) {
-      const int slot = slot_of(next, key);
-      if (key < located && keys_[key] == args_.k.row<float>(slot)) continue;
-      for (int col = 0; col < args_.k.cols; col += kLineFloats) {
-        __builtin_prefetch(args_.k.row<float>(slot) + col, 0, 2);
-        __builtin_prefetch(args_.v.row<float>(slot) + col, 0, 2);
-      }
-    }
-  }
-
-  void score(const Matrix& q, int row, int next) const {
-    const int count = args_.key_counts[row];
+  void score(const Matrix& q, int count) const {
     for (int key = 0; key < count; key += kKeysAtOnce) {
-      const int end = key + kKeysAtOnce;
-      prefetch_keys(next, {key, end < count ? end : args_.key_counts[next]}, count);
       for (int head = 0; head < q.rows; ++head) {
         dot_four(q.row<float>(head), keys_ + key, key_cols_[head], q.cols,
                  scores_.row<float>(head) + key);
@@ -182,8 +180,8 @@ class CachedAttentionTask {
   Matrix scores_;  // a row per head
   float* totals_;  // per head
   int* key_cols_;  // per head
-  const float** keys_;
-  const float** values_;
+  Place* keys_;
+  Place* values_;
   RelativePositions relative_;
 };
 
@@ -211,9 +209,7 @@ void run(Context& context, const CachedAttentionArgs& args) {
   const std::size_t cost = static_cast<std::size_t>(longest) * args.q.cols;
   context.for_ranges(rows, cost, [&](Range part, Scratch& scratch) HWY_ATTR {
     CachedAttentionTask task(args, longest, scratch);
-    for (int row = part.first; row < part.end; ++row) {
-      task.attend(row, std::min(row + 1, part.end - 1));
-    }
+    for (int row = part.first; row < part.end; ++row) task.attend(row);
   });
 }
 

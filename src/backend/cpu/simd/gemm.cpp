@@ -46,7 +46,7 @@ void multiply_rows(Context& context, const GemmArgs& args) {
     const Matrix a = args.a.row_range(rows.first, rows.size());
     const Destination to{
         args.c.row_range(rows.first, rows.size()).col_range(cols.first, cols.size()),
-        args.accumulate, optional_row(args.bias.col_range(cols.first, 0))};
+        args.accumulate, optional_row(args.bias.col_range(cols.first, 0)), args.relu};
     // The next task has either the same rows and the next panels, or the next rows.
     const Upcoming upcoming = cols.end < b.cols ? panels_from(b.block(0), cols.end, b.cols)
                                                 : rows_from(args.a, rows.end, rows.size());

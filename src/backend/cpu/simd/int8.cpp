@@ -177,6 +177,7 @@ struct Int8Tile {
   int cols;
   bool accumulate;
   const float* bias;
+  bool relu;
   const char* upcoming;  // as in Tile
   std::ptrdiff_t upcoming_step;
 };
@@ -219,6 +220,7 @@ HWY_NOINLINE void int8_kernel(const Int8Tile& tile) {
       Vec value = hn::MulAdd(hn::ConvertTo(kFloats, sums[i][j]),
                              scales * splat(a[i * tile.a_stride]), bias);
       if (tile.accumulate) value += load(c, tile.cols - col);
+      if (tile.relu) value = hn::Max(zeros(), value);
       store(value, c, tile.cols - col);
     }
   }
@@ -232,6 +234,7 @@ void multiply_int8_block(const Matrix& a, const Int8Panels& b, Range cols, const
       .depth = b.depth,
       .c_stride = to.c.stride,
       .accumulate = to.accumulate,
+      .relu = to.relu,
       .upcoming = reinterpret_cast<const char*>(b.panel(round_up(cols.end, kTileCols))),
       .upcoming_step = std::min(64, ceil_div<int>(2 * sizeof(float) * kTileCols, strips))};
   for (int row = 0; row < a.rows; row += kInt8TileRows) {
@@ -288,7 +291,7 @@ void multiply_int8(Context& context, const GemmArgs& args) {
   const ResultShape shape{args.c.rows, args.c.cols, args.a.cols / 2, kInt8TileRows};
   for_result_blocks(context, shape, [&](Range rows, Range cols, Scratch& /*scratch*/) HWY_ATTR {
     const Destination to{args.c.row_range(rows.first, rows.size()), args.accumulate,
-                         optional_row(args.bias)};
+                         optional_row(args.bias), args.relu};
     for (int col = cols.first; col < cols.end; col += step) {
       multiply_int8_block(a.row_range(rows.first, rows.size()), b,
                           {col, std::min(col + step, cols.end)}, to, context.settings().vnni);

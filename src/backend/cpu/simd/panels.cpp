@@ -51,6 +51,7 @@ void multiply_block(const StripAt& strip_at, const Panels& b, Range cols, const 
   Tile tile{.c_stride = to.c.stride,
             .depth = b.depth,
             .accumulate = to.accumulate,
+            .relu = to.relu,
             .upcoming = reinterpret_cast<const char*>(step > 0 ? upcoming.data : b.data),
             .upcoming_step = static_cast<std::ptrdiff_t>(step)};
   for (int row = 0; row < rows; row += kTileRows) {
@@ -144,6 +145,7 @@ void multiply(const Matrix& a_words, const Panels& b, Range cols, const Destinat
       const auto strip_at = [&](int row) {
         return LeftOperand{a_words.row<float>(row) + word, a_words.stride, 1};
       };
+      part.relu = to.relu && word + b.depth_block >= b.depth;
       multiply_block(strip_at, b.block(word), {col, end}, part, next);
       part = {part.c, true};
     }

@@ -46,6 +46,7 @@ struct Destination {
   Matrix c;
   bool accumulate = false;
   const float* bias = nullptr;
+  bool relu = false;
 };
 
 // Memory that is needed next. A product fetches it into the cache behind its arithmetic.

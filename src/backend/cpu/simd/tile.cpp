@@ -47,6 +47,11 @@ void tile_kernel(const Tile& tile) {
       }
     }
   }
+  if (tile.relu) {
+    ONMT_UNROLL for (auto& row : sums) {
+      ONMT_UNROLL for (Vec& sum : row) sum = hn::Max(zeros(), sum);
+    }
+  }
   ONMT_UNROLL for (int j = 0; j < kVectors; ++j) {
     ONMT_UNROLL for (int i = 0; i < kRows; ++i) {
       store(sums[i][j], c + i * c_stride + j * kLanes, width(j));

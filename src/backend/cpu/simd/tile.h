@@ -27,6 +27,7 @@ struct Tile {
   int depth;
   bool accumulate;
   const float* bias = nullptr;
+  bool relu = false;  // applies to what is stored
   // Memory to fetch into the cache meanwhile, and the bytes by which that moves per unit of depth.
   const char* upcoming = nullptr;
   std::ptrdiff_t upcoming_step = 0;
