@@ -69,10 +69,13 @@ std::string read_file(const std::string& path, std::size_t max_bytes) {
   }
 }
 
-AtomicFile::AtomicFile(std::string path)
-    : path_(std::move(path)),
-      temporary_path_(path_ + ".tmp"),
-      descriptor_(open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), temporary_path_(path_ + ".tmp") {
+  // The rename would replace a device or a pipe rather than write to it.
+  struct stat existing {};
+  if (stat(path_.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode)) {
+    throw UserError(fmt::format("cannot write {}: it is not a regular file; name one", path_));
+  }
+  descriptor_ = open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   if (descriptor_ < 0) fail();
 }
 

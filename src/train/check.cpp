@@ -75,9 +75,11 @@ void estimate_memory(const Job& job, const DeviceRequest& request, CheckReport& 
   report.description = describe_job(job, plan);
   if (request.on_gpu) report.description.push_back(describe_padding(job.options.model));
   report.device_bytes = static_cast<std::int64_t>(plan.bytes());
-  // A checkpoint is copied to the host, so that training can go on while it is written.
-  report.host_bytes = report.survey.loader_bytes + report.checkpoint_bytes +
-                      (request.on_gpu ? 0 : report.device_bytes);
+  // A checkpoint is copied to the host, so that training can go on while it is written. Each of its
+  // parts passes through a flat copy, and the CPU also keeps its weights packed for two products.
+  const std::int64_t weight_bytes = report.parameters * std::int64_t{sizeof(float)};
+  report.host_bytes = report.survey.loader_bytes + report.checkpoint_bytes + weight_bytes +
+                      (request.on_gpu ? 0 : report.device_bytes + 2 * weight_bytes);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "onmt/base/files.h"
 
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 
 #include "support/temp_dir.h"
 
@@ -15,6 +16,13 @@ TEST(AtomicFile, KeepsTheOldFileUntilCommitted) {
   EXPECT_FALSE(std::filesystem::exists(path + ".tmp"));
   write_file_atomically(path, "new");
   EXPECT_EQ(MappedFile(path).bytes(), "new");
+}
+
+TEST(AtomicFile, NeverReplacesAPipe) {
+  const testing::TempDir folder;
+  ASSERT_EQ(mkfifo(folder.file("pipe").c_str(), 0600), 0);
+  EXPECT_THROW(write_file_atomically(folder.file("pipe"), "text"), UserError);
+  EXPECT_TRUE(std::filesystem::is_fifo(folder.file("pipe")));
 }
 
 TEST(ReadFile, RefusesMissingAndOversizedFiles) {

@@ -76,6 +76,19 @@ def test_how_an_update_is_cut_up_changes_only_rounding(change, train, tmp_path):
             np.testing.assert_allclose(cut[name], tensor, atol=1e-3, err_msg=name)
 
 
+def test_rdrop_without_dropout_is_plain_training(train, tmp_path):
+    def losses(name: str, options: str) -> list[float]:
+        train(name, f"-train_steps 20 -report_every 1 {options}")
+        return [row["xent"] for row in records(tmp_path, name, "train")]
+
+    plain = losses("plain", "-dropout 0")
+    assert losses("twins", "-dropout 0 -rdrop_alpha 5") == pytest.approx(plain, abs=1e-3)
+    strong = losses("strong", "-dropout 0.3 -rdrop_alpha 50")
+    weak = losses("weak", "-dropout 0.3 -rdrop_alpha 0.001")
+    assert strong[0] == pytest.approx(weak[0])
+    assert strong[-1] > weak[-1] + 0.01
+
+
 def test_the_saved_weights_are_the_moving_average(train, tmp_path):
     train("plain", "-train_steps 4 -save_checkpoint_steps 1 -average_decay 0")
     train("averaged", "-train_steps 4 -average_decay 0.7")
