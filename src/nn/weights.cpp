@@ -48,17 +48,17 @@ std::shared_ptr<const void> usable_in_place(std::span<const TensorSpec> parts,
   const HostTensor& first = tensor_for(parts.front(), tensors);
   const char* expected = first.bytes().data();
   if (reinterpret_cast<std::uintptr_t>(expected) % 16 != 0) return nullptr;
+  const auto owners = std::make_shared<std::vector<std::shared_ptr<const void>>>();
   for (const TensorSpec& part : parts) {
     const HostTensor& tensor = tensor_for(part, tensors);
-    const bool same_owner =
-        !tensor.data.owner_before(first.data) && !first.data.owner_before(tensor.data);
     if (tensor.dtype != DType::kF32 || tensor.elements() != part.padded_elements() ||
-        tensor.bytes().data() != expected || !same_owner) {
+        tensor.bytes().data() != expected) {
       return nullptr;
     }
     expected += tensor.bytes().size();
+    owners->push_back(tensor.data);
   }
-  return first.data;
+  return {owners, first.data.get()};
 }
 
 std::shared_ptr<const void> padded_copy(Backend& backend, const ParamLayout& param,
