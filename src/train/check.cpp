@@ -69,9 +69,11 @@ void estimate_memory(const Job& job, const DeviceRequest& request, CheckReport& 
                           .dtype = precision == Precision::kFp16   ? DType::kF16
                                    : precision == Precision::kBf16 ? DType::kBF16
                                                                    : DType::kF32};
-  const MemoryPlan plan = plan_memory(
-      job, device, request.world_size,
-      request.memory_limit > 0 ? request.memory_limit : std::numeric_limits<std::size_t>::max());
+  // The card is unknown here, so this assumes the smallest context, that of the oldest.
+  const std::size_t context = std::min(request.memory_limit, context_allowance(75));
+  const std::size_t available = request.memory_limit > 0 ? request.memory_limit - context
+                                                         : std::numeric_limits<std::size_t>::max();
+  const MemoryPlan plan = plan_memory(job, device, request.world_size, available);
   report.description = describe_job(job, plan);
   if (request.on_gpu) report.description.push_back(describe_padding(job.options.model));
   report.device_bytes = static_cast<std::int64_t>(plan.bytes());

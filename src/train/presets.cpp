@@ -62,13 +62,14 @@ OptionValues tiny_values() {
                                  {"hidden_size", {"128"}},
                                  {"heads", {"4"}},
                                  {"transformer_ff", {"256"}},
-                                 {"vocab_size", {"8000"}},
+                                 {"vocab_size", {"6000"}},
                                  {"dropout", {"0.1", "0.3"}},
                                  {"dropout_steps", {"0", "1200"}},
-                                 {"learning_rate", {"0.005"}},
-                                 {"warmup_steps", {"500"}},
+                                 {"learning_rate", {"0.006"}},
+                                 {"weight_decay", {"0.05"}},
+                                 {"warmup_steps", {"400"}},
                                  {"tokens_per_update", {"4096"}},
-                                 {"train_steps", {"12000"}},
+                                 {"train_steps", {"15000"}},
                                  {"valid_steps", {"250"}},
                                  {"save_checkpoint_steps", {"250"}}});
 }
@@ -115,7 +116,7 @@ OptionValues fitted_to_corpus(Preset preset, const Circumstances& circumstances)
   const double tokens = estimated_tokens(circumstances);
   const bool tiny = preset == Preset::kTiny;
   OptionValues values = {
-      {"vocab_size", word(rounded(12.5 * std::sqrt(tokens), 1000, 1000, tiny ? 16000 : 32000))}};
+      {"vocab_size", word(rounded(9.5 * std::sqrt(tokens), 1000, 1000, tiny ? 16000 : 32000))}};
   if (!tiny) {
     const double heavy_dropout_below = preset == Preset::kBig ? 500e6 : 20e6;
     values["dropout"] = {tokens < heavy_dropout_below ? "0.3" : "0.1"};
