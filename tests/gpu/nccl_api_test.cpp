@@ -23,6 +23,13 @@ namespace vendor {
 #include <nccl.h>
 const ncclConfig_t kConfig = NCCL_CONFIG_INITIALIZER;
 }  // namespace vendor
+#undef ncclAllReduce
+#undef ncclCommAbort
+#undef ncclCommGetAsyncError
+#undef ncclCommInitAll
+#undef ncclCommInitRankConfig
+#undef ncclGetErrorString
+#undef ncclGetUniqueId
 
 TEST(NcclApi, AgreesWithTheVendorsHeader) {
   EXPECT_EQ(+ncclSuccess, +vendor::ncclSuccess);
