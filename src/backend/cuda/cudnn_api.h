@@ -31,7 +31,7 @@ struct CudnnProblem {
     int length = 0;  // at least that of the longest sentence
     int rows = 0;    // at least those of all sentences together
 
-    auto operator<=>(const Side&) const = default;
+    auto operator<=>(const Side&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
   Pass pass = Pass::kInference;
@@ -43,7 +43,7 @@ struct CudnnProblem {
   bool causal = false;
   std::array<int, kOperands> strides{};  // 0 for a matrix that the pass lacks
 
-  auto operator<=>(const CudnnProblem&) const = default;
+  auto operator<=>(const CudnnProblem&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // Device memory. The arrays are those of kernels::RaggedArgs.

@@ -13,7 +13,7 @@ struct ColumnMajor {
   int cols = 0;
   int leading = 0;
 
-  auto operator<=>(const ColumnMajor&) const = default;
+  auto operator<=>(const ColumnMajor&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 enum class Epilogue : std::uint8_t {
@@ -34,7 +34,7 @@ struct GemmShape {
   int m() const { return d.rows; }
   int n() const { return d.cols; }
   int k() const { return transpose_a ? a.rows : a.cols; }
-  auto operator<=>(const GemmShape&) const = default;
+  auto operator<=>(const GemmShape&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // Read column-major, a row-major matrix is its own transpose. So c = a b is computed as
