@@ -50,11 +50,11 @@ void parse_subwords(std::string_view bytes) {
     require(SpmSpec().parse(spec.serialize()), "a SentencePiece model cannot be read back");
     return;
   }
+  static const TextCodec words = TextCodec::from_blobs(tiny_checkpoint(1).text);
   const MemoryFile file(bytes);
-  use(TextCodec::from_blobs(tiny_checkpoint(1).text)
-          .overridden({{"transforms", {"bpe"}},
-                       {"src_subword_model", {file.path()}},
-                       {"tgt_subword_model", {file.path()}}}));
+  use(words.overridden({{"transforms", {"bpe"}},
+                        {"src_subword_model", {file.path()}},
+                        {"tgt_subword_model", {file.path()}}}));
 }
 
 void parse_tokenizer(std::string_view bytes) {
