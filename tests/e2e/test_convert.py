@@ -35,11 +35,8 @@ def test_the_safetensors_package_reads_and_edits_our_files(onmt, sample, sample_
     assert translate("edited") == expected
 
 
-@pytest.mark.parametrize(
-    ("quantization", "same"),
-    [("none", 99), ("float16", 97), ("int16", 97), ("int8", 95), ("int8_float16", 95)],
-)
-def test_ctranslate2_translates_as_we_do(quantization, same, onmt, sample, sample_model, tmp_path):
+@pytest.mark.parametrize("quantization", ["none", "float16", "int16", "int8", "int8_float16"])
+def test_ctranslate2_translates_as_we_do(quantization, onmt, sample, sample_model, tmp_path):
     import ctranslate2
     from sentencepiece import SentencePieceProcessor
 
@@ -55,7 +52,20 @@ def test_ctranslate2_translates_as_we_do(quantization, same, onmt, sample, sampl
     results = translator.translate_batch(source.encode(lines, out_type=str), beam_size=1)
     ours = onmt("translate", "-model", sample_model, "-src", sample / "test.en", "-beam_size", 1)
     pairs = zip(ours.stdout.splitlines(), results, strict=True)
-    assert sum(line == target.decode(result.hypotheses[0]) for line, result in pairs) >= same
+    assert sum(line == target.decode(result.hypotheses[0]) for line, result in pairs) >= 99
+
+
+def test_our_pt_keeps_its_subwords_and_suits_ctranslate2s_converter(
+    onmt, sample, sample_model, tmp_path
+):
+    from ctranslate2.converters import OpenNMTPyConverter
+
+    onmt("convert", "-model", sample_model, "-output", "m.pt")
+    search = ["-src", sample / "test.en", "-max_length_ratio", 0]
+    ours, copy = (onmt("translate", "-model", m, *search).stdout for m in (sample_model, "m.pt"))
+    assert copy == ours
+    OpenNMTPyConverter(str(tmp_path / "m.pt")).convert(str(tmp_path / "ct2"))
+    assert (tmp_path / "ct2" / "model.bin").exists()
 
 
 def test_a_refused_conversion_writes_nothing(onmt, sample_model, tmp_path):

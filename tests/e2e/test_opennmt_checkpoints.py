@@ -82,6 +82,19 @@ def test_fine_tuning_follows_opennmt(onmt, reference, tmp_path):
     assert numbers(output.stdout.splitlines()) == pytest.approx(expected, abs=0.1)
 
 
+def test_fine_tuning_on_the_virtual_gpu_follows_the_cpu(onmt, vgpu, reference, tmp_path):
+    shutil.copytree(reference, tmp_path, dirs_exist_ok=True)
+    pair = first_lines(reference, 2, tmp_path)
+    recipe = ["train", "-config", "finetune.yaml", "-train_steps", 2, "-batch_size", 2]
+    onmt(*recipe, "-save_model", "cpu", "-threads", 1)
+    vgpu(*recipe, "-save_model", "gpu", "-gpuid", 1)
+    cpu, gpu = (
+        numbers(onmt("score", "-model", name, *pair).stdout.splitlines()) for name in ("cpu", "gpu")
+    )
+    assert gpu == pytest.approx(cpu, abs=0.01)
+    assert cpu[0] > numbers(lines(reference / "gold.txt"))[0] + 1
+
+
 def test_variants_agree_with_the_real_program_in_both_directions(root, programs):
     variants = ["shaw-rms", "interleaved-rotary-geglu-multiquery"]
     command = [sys.executable, root / "tools" / "compare-opennmt", "--variants", *variants]

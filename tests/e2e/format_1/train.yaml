@@ -1,0 +1,19 @@
+# Made m_step_3.safetensors. Each update is the whole corpus, so the order of the data is no matter.
+train_src: train.en
+train_tgt: train.de
+valid_src: train.en
+valid_tgt: train.de
+save_model: m
+preset: tiny
+seed: 1
+src_subword_model: pieces.model
+tgt_subword_model: pieces.model
+layers: 1
+hidden_size: 6
+heads: 2
+transformer_ff: 10
+dropout: 0
+learning_rate: 0.05
+warmup_steps: 2
+batch_size: 8
+train_steps: 3
