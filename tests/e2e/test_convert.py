@@ -64,7 +64,9 @@ def test_our_pt_keeps_its_subwords_and_suits_ctranslate2s_converter(
     search = ["-src", sample / "test.en", "-max_length_ratio", 0]
     ours, copy = (onmt("translate", "-model", m, *search).stdout for m in (sample_model, "m.pt"))
     assert copy == ours
-    OpenNMTPyConverter(str(tmp_path / "m.pt")).convert(str(tmp_path / "ct2"))
+    # Every OpenNMT-py checkpoint needs this, for its argparse.Namespace.
+    converter = OpenNMTPyConverter(str(tmp_path / "m.pt"), unsafe_deserialization=True)
+    converter.convert(str(tmp_path / "ct2"))
     assert (tmp_path / "ct2" / "model.bin").exists()
 
 
