@@ -51,7 +51,13 @@ def test_scores_equal_sacrebleus(onmt, root, sample, tokenize, references, lower
 
 @pytest.mark.parametrize(
     ("hypothesis", "reference"),
-    [("", "a b"), ("a b", ""), ("a b", "a b"), ("a b c d", "e f g h"), ("a x b x c", "a b c d e f")],
+    [
+        ("", "a b"),
+        ("a b", ""),
+        ("a b", "a b"),
+        ("a b c d", "e f g h"),
+        ("a x b x c", "a b c d e f"),
+    ],
 )
 def test_short_and_unmatched_lines_score_as_in_sacrebleu(onmt, hypothesis, reference):
     assert_equal_scores(onmt, [hypothesis], [[reference]])

@@ -25,7 +25,7 @@ Tokens tokens_of(const std::string& bytes, int min_frequency = 0) {
   return {all.begin() + 4, all.end()};
 }
 
-void expect_refusal(const std::string& bytes, const char* message, int min_frequency = 0) {
+void expect_bad_vocabulary(const std::string& bytes, const char* message, int min_frequency = 0) {
   EXPECT_THAT([&] { tokens_of(bytes, min_frequency); },
               ThrowsMessage<UserError>(HasSubstr(message)));
 }
@@ -49,15 +49,15 @@ TEST(VocabularyFile, KeepsItsOrderAndOddTokens) {
 }
 
 TEST(VocabularyFile, RefusesWhatItWouldMisread) {
-  expect_refusal("\n\n", "holds no tokens");
-  expect_refusal("a\t3\nb\nc\t1\n", "line 2 has no count");
-  expect_refusal("a\t3\nb\t2\n", "no token with a count of 4 or more", 4);
-  expect_refusal("a\t3\ncaf\xE9\t2\n", "line 2");
-  expect_refusal("the,30\ndog,20\n", "such as 'the,30'");
-  expect_refusal("     30 the\n     20 dog\n", "such as '30 the'");
-  expect_refusal("</s>: 0\n<unk>: 1\nthe: 2\n", "such as '</s>:'");
-  expect_refusal(R"({"the":0,"dog":1})", "one token per line");
-  expect_refusal("the\rdog\r", "such as 'the<CR>dog'");
+  expect_bad_vocabulary("\n\n", "holds no tokens");
+  expect_bad_vocabulary("a\t3\nb\nc\t1\n", "line 2 has no count");
+  expect_bad_vocabulary("a\t3\nb\t2\n", "no token with a count of 4 or more", 4);
+  expect_bad_vocabulary("a\t3\ncaf\xE9\t2\n", "line 2");
+  expect_bad_vocabulary("the,30\ndog,20\n", "such as 'the,30'");
+  expect_bad_vocabulary("     30 the\n     20 dog\n", "such as '30 the'");
+  expect_bad_vocabulary("</s>: 0\n<unk>: 1\nthe: 2\n", "such as '</s>:'");
+  expect_bad_vocabulary(R"({"the":0,"dog":1})", "one token per line");
+  expect_bad_vocabulary("the\rdog\r", "such as 'the<CR>dog'");
 }
 
 TEST(Vocabulary, HasOpenNmtsIdOrder) {
