@@ -77,7 +77,7 @@ void enqueue_sum(ncclComm& comm, const SumRequest& request, Stream& stream) {
   const std::size_t ranks = group.cards.size();
   const std::uint64_t number = comm.sums++;
   std::shared_ptr<NcclSum>& slot = group.open_sums[number];
-  if (!slot) slot = std::make_shared<NcclSum>(request.dtype, request.count);
+  if (!slot) slot = std::make_shared<NcclSum>(NcclSum{request.dtype, request.count});
   const std::shared_ptr<NcclSum> sum = slot;
   insist(sum->dtype == request.dtype && sum->count == request.count,
          "ranks disagree on an all-reduce's count or type");
