@@ -35,7 +35,6 @@ constexpr ForeignOption kForeignOptions[] = {
      "-valid_samples puts translations into the log and the metrics file"},
     {kNoEffect, kBuildVocab, "default_specials decoder_start_token",
      "special tokens are added by train, and are not in vocabulary files"},
-    {kNoEffect, kBuildVocab, "learn_subwords_size", "it is a detail of -learn_subwords"},
     {kNoEffect, kAll,
      "num_workers num_threads prefetch_factor queue_size pool_factor vocab_sample_queue_size "
      "bucket_size_init bucket_size_increment shard_size max_shard_size preprocess_pthreads "
@@ -114,8 +113,6 @@ constexpr ForeignOption kForeignOptions[] = {
      "attention is always scaled dot-product"},
     {kRefused, kTrain, "relative_positions_buckets=0",
      "-max_relative_positions gives Shaw, rotary or ALiBi positions"},
-    {kRefused, kBuildVocab, "learn_subwords=false",
-     "train learns SentencePiece itself when it is given no vocabulary; see -vocab_size"},
     {kRefused, kTranslate, "avg_raw_probs=false", "an ensemble averages log-probabilities"},
     {kRefused, kTrain, "nparallel=1", "list the cards with -gpuid"},
     {kRefused, kRun,

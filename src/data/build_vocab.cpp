@@ -1,6 +1,6 @@
 #include "onmt/data/build_vocab.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "data/output_folder.h"
@@ -8,6 +8,7 @@
 #include "onmt/base/files.h"
 #include "onmt/base/log.h"
 #include "onmt/data/corpora.h"
+#include "onmt/text/learn.h"
 
 namespace onmt {
 namespace {
@@ -21,7 +22,19 @@ std::span<const Side> sides_with_a_file(const BuildVocabOptions& options) {
   return std::span(kSides).first(options.share_vocab ? 1 : 2);
 }
 
+std::string learned_model_path(const BuildVocabOptions& options) {
+  const SubwordOptions& subwords = options.text.subwords.source;
+  if (subwords.type == SubwordType::kNone) {
+    throw UserError("-learn_subwords needs -src_subword_type bpe or sentencepiece");
+  }
+  if (!subwords.model.empty()) return subwords.model;
+  return options.sample.beside_save_data(
+      subwords.type == SubwordType::kBpe ? "bpe.model" : "sentencepiece.model",
+      "the learned model, or -src_subword_model");
+}
+
 void check_build_options(const BuildVocabOptions& options) {
+  if (options.learn_subwords) refuse_to_replace(learned_model_path(options), options);
   if (options.sample.n_sample == 0) {
     throw UserError("-n_sample must be a positive number of lines, or -1 for all");
   }
@@ -42,6 +55,36 @@ void write_output(const std::string& path, std::string_view bytes) {
   write_file_atomically(path, bytes);
 }
 
+// Learns one model from the words of both sides, and returns the options that apply it.
+TextOptions learn_subwords(const Corpora& corpora, const BuildVocabOptions& options) {
+  TextOptions words_only = options.text;
+  for (const Side side : kSides) {
+    words_only.subwords[side] = {.onmttok_kwargs = options.text.subwords[side].onmttok_kwargs};
+  }
+  const TextRecipe recipe = TextRecipe::load(words_only, options.share_vocab);
+  Words sentences;
+  for (const Corpus& corpus : corpora.training) {
+    // Every so many pairs, if there are more than learning can use.
+    const std::int64_t lines = options.sample.n_sample;
+    const std::int64_t pairs = lines < 0 ? corpus.pairs() : std::min(lines, corpus.pairs());
+    const std::size_t stride = 1 + 2 * pairs * corpora.training.size() / kSentencesToLearnFrom;
+    std::size_t seen = 0;
+    for_each_sample(corpus, recipe, lines, options.seed, [&](const Sided<Tokens>& tokens) {
+      if (seen++ % stride != 0) return;
+      for (const Side side : kSides) {
+        sentences.push_back(fmt::to_string(fmt::join(tokens[side], " ")));
+      }
+    });
+  }
+  TextOptions text = options.text;
+  SubwordOptions& subwords = text.subwords.source;
+  subwords.model = learned_model_path(options);
+  write_output(subwords.model,
+               learn_subword_model(sentences, subwords.type, options.learn_subwords_size));
+  log::info("Wrote the subword model to " + subwords.model);
+  return text;
+}
+
 }  // namespace
 
 void BuildVocabOptions::declare(OptionTable& table) {
@@ -52,6 +95,11 @@ void BuildVocabOptions::declare(OptionTable& table) {
   table.add("share_vocab", &share_vocab, "Count both sides into -src_vocab");
   table.add("overwrite", &overwrite, "Replace files that exist");
   table.add("seed", &seed, "Seed of subword sampling and noise");
+  table.add(
+      "learn_subwords", &learn_subwords,
+      "First learn onmt_tokenize's -src_subword_model, of -src_subword_type, from both sides");
+  table.add("learn_subwords_size", &learn_subwords_size, "Its BPE merges or SentencePiece pieces")
+      .range(1, 1 << 20);
   sample.declare(table);
   table.add("dump_samples", &dump_samples, "Also write the transformed lines, under sample/");
   text.declare(table);
@@ -60,7 +108,9 @@ void BuildVocabOptions::declare(OptionTable& table) {
 void build_vocab(const BuildVocabOptions& options) {
   check_build_options(options);
   const Corpora corpora = open_corpora(options.corpus, "");
-  const TextRecipe recipe = TextRecipe::load(options.text, options.share_vocab);
+  const TextRecipe recipe =
+      TextRecipe::load(options.learn_subwords ? learn_subwords(corpora, options) : options.text,
+                       options.share_vocab);
 
   Sided<TokenCounter> counters;
   for (const Corpus& corpus : corpora.training) {

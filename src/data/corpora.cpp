@@ -56,6 +56,10 @@ class CorpusPart {
     pair.target = sides.target;
   }
 
+  void prefetch(std::int64_t index) const {
+    for (const auto& file : files_) file->prefetch(index);
+  }
+
  private:
   // Editors leave blank lines at the end of one file. They cannot hide a missing line, unless the
   // other file ends in a blank line too.
@@ -193,6 +197,11 @@ std::size_t Corpus::part_of(std::int64_t index) const {
 void Corpus::read(std::int64_t index, RawPair& pair) const {
   const std::size_t part = part_of(index);
   parts_[part]->read(index - starts_[part], pair);
+}
+
+void Corpus::prefetch(std::int64_t index) const {
+  const std::size_t part = part_of(index);
+  parts_[part]->prefetch(index - starts_[part]);
 }
 
 std::string Corpus::locate(std::int64_t index, Side side) const {

@@ -1,5 +1,6 @@
 #include "data/indexed_file.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -180,6 +181,13 @@ std::int64_t IndexedFile::cache_bytes() const {
 void IndexedFile::fail_changed() const {
   throw RunError(
       fmt::format("{} changed while it was being read; restore it or start a new run", path_));
+}
+
+void IndexedFile::prefetch(std::int64_t index) const {
+  if (offsets_.back() < kBytesWorthAnIndex) return;  // it was read whole when it was opened
+  const std::int64_t block = index / kLinesPerOffset;
+  posix_fadvise(text_.get(), offsets_[block], offsets_[block + 1] - offsets_[block],
+                POSIX_FADV_WILLNEED);
 }
 
 Sided<std::string_view> IndexedFile::read(std::int64_t index, std::string& buffer) const {

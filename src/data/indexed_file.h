@@ -44,6 +44,8 @@ class IndexedFile {
 
   // Line `index` (from 0). The views point into `buffer`.
   Sided<std::string_view> read(std::int64_t index, std::string& buffer) const;
+  // Asks the disk for that line without waiting, so that many requests are under way at once.
+  void prefetch(std::int64_t index) const;
 
  private:
   // A saved index is this, the offsets, the blank lines, and a hash of them all.

@@ -20,10 +20,13 @@ TokenCache::TokenCache(std::span<const CorpusEncoder> encoders, std::int64_t max
   capacity_ = words - places;
 }
 
+bool TokenCache::contains(const Draw& draw) const {
+  return !places_[draw.corpus].empty() && places_[draw.corpus][draw.number] != 0;
+}
+
 std::optional<Fate> TokenCache::find(const Draw& draw, Sided<TokenIds>& ids) const {
-  const std::vector<std::uint32_t>& places = places_[draw.corpus];
-  if (places.empty() || places[draw.number] == 0) return std::nullopt;
-  const auto record = records_.begin() + (places[draw.number] - 1);
+  if (!contains(draw)) return std::nullopt;
+  const auto record = records_.begin() + (places_[draw.corpus][draw.number] - 1);
   const auto source = record + kRecordHeader;
   const auto target = source + record[1];
   ids.source.assign(source, target);

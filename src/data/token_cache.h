@@ -19,6 +19,7 @@ class TokenCache {
   // Corpora whose transforms are random, or which are far too big for it, are not cached.
   TokenCache(std::span<const CorpusEncoder> encoders, std::int64_t max_bytes);
 
+  bool contains(const Draw& draw) const;
   // If the pair is known, overwrites `ids`.
   std::optional<Fate> find(const Draw& draw, Sided<TokenIds>& ids) const;
   // Does nothing once the cache is full.

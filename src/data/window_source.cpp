@@ -57,7 +57,6 @@ WindowSource::WindowSource(const Corpora& corpora, const TextCodec& codec,
       seed_(setup.seed),
       threads_(loader_thread_count(options.loader_threads, setup.local_ranks)),
       logs_(setup.first_local_rank == 0),
-
       encoders_(make_encoders(corpora, codec, options.max_train_length)),
       mix_(corpora.training, options.single_pass, setup.seed),
       cache_(encoders_, std::int64_t{options.token_cache_mb} << 20),
@@ -111,6 +110,10 @@ void WindowSource::encode_block(std::span<const Draw> draws, std::span<Encoded> 
   RawPair text;
   Sided<TokenIds> pair;
   std::vector<Sided<std::size_t>> lengths(draws.size());
+  for (const Draw& draw : draws) {
+    const Corpus& corpus = encoders_[draw.corpus].corpus();
+    if (!cache_.contains(draw)) corpus.prefetch(corpus.filled_index(draw.number));
+  }
   for (std::size_t i = 0; i < draws.size(); ++i) {
     const Draw& draw = draws[i];
     std::optional<Fate> fate = cache_.find(draw, pair);

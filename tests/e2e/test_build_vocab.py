@@ -4,6 +4,7 @@ import importlib.util
 import json
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -68,3 +69,23 @@ def test_a_file_is_replaced_only_on_request(sample, onmt, tmp_path):
     assert (tmp_path / "vocab").read_text() == "mine"
     onmt(*command, "-share_vocab", "-overwrite")
     assert "\t" in (tmp_path / "vocab").read_text("utf-8")
+
+
+@pytest.mark.parametrize("kind", ["bpe", "sentencepiece"])
+def test_a_learned_model_is_one_that_pyonmttok_applies_alike(kind, sample, onmt, tmp_path):
+    pyonmttok = pytest.importorskip("pyonmttok")
+    settings = {"mode": "aggressive", "joiner_annotate": True}
+    command = ["build-vocab", "-train_src", sample / "valid.en", "-train_tgt", sample / "valid.de"]
+    command += ["-src_onmttok_kwargs", settings, "-tgt_onmttok_kwargs", settings]
+    command += "-transforms onmt_tokenize -share_vocab -src_vocab vocab -save_data out/x".split()
+    command += ["-learn_subwords", "-learn_subwords_size", 60 if kind == "bpe" else 360]
+    assert "-src_subword_type" in onmt(*command, status=2).stderr
+    onmt(*command, "-src_subword_type", kind, "-tgt_subword_type", kind)
+
+    model = {"bpe_model_path" if kind == "bpe" else "sp_model_path": f"{tmp_path}/out/{kind}.model"}
+    tokenizer = pyonmttok.Tokenizer(**settings, **model)
+    text = "".join((sample / f"valid.{language}").read_text("utf-8") for language in ("en", "de"))
+    expected = Counter(token for line in text.splitlines() for token in tokenizer(line))
+    rows = (line.split("\t") for line in (tmp_path / "vocab").read_text("utf-8").splitlines())
+    assert {token: int(count) for token, count in rows} == expected
+    assert len(text.split()) * 1.3 < expected.total() < len(text) * 0.7

@@ -52,7 +52,7 @@ def test_rollbacks_lower_the_rate_until_training_goes_on(onmt):
 
 def test_fp16_overflows_are_skipped_and_counted_without_a_rollback(vgpu):
     options = "-gpuid 1 -model_dtype fp16 -batch_size 1 -batch_size_multiple 1 -accum_count 1"
-    run = SmallRun(vgpu, "run", f"{options} -normalization sents -train_steps 10 -valid_steps 0")
+    run = SmallRun(vgpu, "run", f"{options} -param_init 2 -train_steps 10 -valid_steps 0")
     log = run.train()
     last = run.metrics()[-1]
     assert 0 < last["skipped_updates"] < 10 and "Rolling back" not in log

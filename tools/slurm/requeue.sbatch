@@ -28,11 +28,12 @@ if ((${SLURM_RESTART_COUNT:-0} > 0)); then set -- "$@" -resume auto; fi
 
 status=0
 srun onmt train -gpuid "$gpuid" -save_interval 15m "$@" || status=$?
-((status == paused)) || exit "$status"
+((status != 0)) || exit 0
 
-# If the job is no longer running, it was cancelled, or Slurm is requeueing it already.
-state=$(squeue --noheader --jobs "$SLURM_JOB_ID" --format %T) || state=RUNNING
-[[ $state == RUNNING ]] || exit "$status"
+# Go on after a pause, or if the time limit came first. A job that has stopped running for another
+# reason was cancelled, or Slurm is requeueing it already.
+state=$(squeue --noheader --jobs "$SLURM_JOB_ID" --format '%T %r') || state=RUNNING
+[[ ($status == "$paused" && $state == RUNNING*) || $state == *TimeLimit ]] || exit "$status"
 if ((${SLURM_RESTART_COUNT:-0} >= ${ONMT_MAX_REQUEUES:-100})); then
   echo "Not requeued again, after ${SLURM_RESTART_COUNT:-0} restarts; see ONMT_MAX_REQUEUES" >&2
   exit "$status"

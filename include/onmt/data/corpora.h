@@ -66,6 +66,8 @@ class Corpus {
 
   // `index` counts from 0. Throws RunError if a file has changed since it was opened.
   void read(std::int64_t index, RawPair& pair) const;
+  // Says that `index` will be read soon.
+  void prefetch(std::int64_t index) const;
   // "train.en line 12", for messages.
   std::string locate(std::int64_t index, Side side = Side::kSource) const;
 
