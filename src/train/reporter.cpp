@@ -50,7 +50,7 @@ Reporter::Reporter(const Job& job, std::int64_t step, std::int64_t validated_ste
     : options_(job.options.run),
       metrics_(job.files.metrics_path(), step, validated_step),
       on_terminal_(isatty(STDERR_FILENO) == 1),
-      first_step_(job.start.training.step) {
+      first_step_(step >= 0 ? step : job.start.training.step) {
   if (options_.tensorboard) {
     const std::string& prefix = options_.save_model;
     events_.emplace(options_.tensorboard_log_dir + "/" + prefix.substr(prefix.rfind('/') + 1),

@@ -17,6 +17,8 @@ SAMPLE = ROOT / "data"
 
 # Tests run side by side, and spinning threads would starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# No time limit: a test that imitates a Slurm job must not make `train` ask a real squeue.
+os.environ["SLURM_JOB_END_TIME"] = "0"
 
 
 class Program:

@@ -56,7 +56,7 @@ def texts(sample: Path, tmp_path: Path) -> dict[str, str]:
     words = sorted(set((texts["src"] + texts["tgt"]).split()))
     texts["vocab"] = "".join(f"{word}\t{len(words) - n}\n" for n, word in enumerate(words))
     texts["config"] = (
-        "# Größe\nsrc_vocab: vocab\nshare_vocab: true\nsrc_words_min_frequency: 3\ndata:\n"
+        "# Größe 😀\nsrc_vocab: vocab\nshare_vocab: true\nsrc_words_min_frequency: 3\ndata:\n"
         "  corpus_1:\n    path_src: src\n    path_tgt: tgt\n"
     )
     for name, text in texts.items():

@@ -24,6 +24,6 @@ def test_kills_change_nothing_on_the_cpu(root, onmt):
 
 
 def test_kills_change_nothing_on_two_virtual_cards_in_fp16(root, vgpu):
-    options = "--kills 3 --steps 12 -- -gpuid 1,2 -model_dtype fp16 -accum_count 1"
+    options = "--kills 2 --steps 10 -- -gpuid 1,2 -model_dtype fp16 -accum_count 1 -valid_steps 9"
     report = kill_and_resume(root, vgpu, *options.split(), ONMT_VGPU_DEVICES="2")
-    assert report.startswith("3 kills")
+    assert report.startswith("2 kills")

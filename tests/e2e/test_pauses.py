@@ -87,7 +87,7 @@ def test_another_jobs_end_time_is_ignored(onmt):
 def test_slurms_end_time_from_squeue(answer, status, onmt, tmp_path):
     (tmp_path / "squeue").write_text(f"#!/bin/sh\n{answer}\n")
     (tmp_path / "squeue").chmod(0o755)
-    env = {"SLURM_JOB_ID": 7, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    env = {"SLURM_JOB_ID": 7, "SLURM_JOB_END_TIME": "", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
     SmallRun(onmt).train("-train_steps 3", env=env, status=status)
 
 

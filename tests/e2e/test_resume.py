@@ -58,6 +58,30 @@ def test_a_drawn_seed_is_kept(onmt):
     run.assert_equals(unbroken)
 
 
+def test_an_opennmt_recipe_with_noise_and_schedules_continues_exactly(onmt, tmp_path):
+    run, unbroken = SmallRun(onmt), SmallRun(onmt, "unbroken")
+    data = {
+        "a": {"path_src": "train.en", "path_tgt": "train.de", "weight": 3},
+        "b": {"path_src": "valid.en", "path_tgt": "valid.de", "transforms": ["tokendrop"]},
+        "valid": {"path_src": "valid.en", "path_tgt": "valid.de"},
+    }
+    (tmp_path / "config").write_text(
+        f"data: {data}\nsrc_vocab: vocab.en\ntgt_vocab: vocab.de\ntransforms: [switchout]\n"
+        "encoder_type: transformer\nlayers: 1\nhidden_size: 16\nheads: 2\ntransformer_ff: 16\n"
+        "optim: adam\nlearning_rate: 1\ndecay_method: noam\nseed: 2\nthreads: 1\n"
+        "batch_type: tokens\nbatch_size: 100\naccum_count: [1, 3]\naccum_steps: [0, 6]\n"
+        "dropout: [0.1, 0.3]\ndropout_steps: [0, 9]\nbucket_size: 50\n"
+        "valid_steps: 4\nreport_every: 4\ntrain_steps: 12\n"
+    )
+    onmt("build-vocab", "-config", "config")
+    for each in (run, unbroken):
+        each.arguments = ["train", "-config", "config", "-save_model", each.prefix]
+    for steps in (4, 8, 12):
+        run.train(f"-train_steps {steps}")
+    unbroken.train()
+    run.assert_equals(unbroken)
+
+
 def test_patience_is_kept(onmt):
     # With no rate, every validation after the first is a stalled one.
     run = SmallRun(onmt, "run", f"{WHOLE} -learning_rate 0 -average_decay 0 -early_stopping 3")
@@ -87,6 +111,12 @@ def test_other_text_or_another_vocabulary_is_refused(run, tmp_path):
     source = tmp_path / "train.en"
     source.write_bytes(source.read_bytes().replace(b"e", b"a", 1))
     assert "other text" in run.refusal()
+
+
+def test_train_from_its_own_last_checkpoint_goes_on_with_new_text(run):
+    options = "-train_from run/m_last.safetensors -train_src valid.en -train_tgt valid.de"
+    assert "new text is read afresh" in run.train(options)
+    assert "after step 30" in run.train(f"{options} -train_steps 32")
 
 
 def test_a_changed_recipe_is_reported_and_used(run):
