@@ -25,6 +25,9 @@ enum class Fate : std::uint8_t {
 };
 inline constexpr int kFates = 8;
 
+// More unknown tokens than this suggest that the vocabulary does not belong to the text.
+inline constexpr std::int64_t kAlarmingUnknownPercent = 20;
+
 // Of one side's text without the white space around it. The sides' hashes are unrelated.
 std::uint64_t line_hash(const RawPair& text, Side side);
 

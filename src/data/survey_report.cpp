@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "data/corpus_encoder.h"
 #include "onmt/data/survey.h"
 
 namespace onmt {
@@ -62,6 +63,8 @@ std::string Survey::text() const {
       text +=
           fmt::format("  {}: {} tokens, {:.3f}% unknown, longest sentence {}\n", side_name(side),
                       corpus.tokens[side], 100 * unknown_rate(corpus, side), corpus.longest[side]);
+      if (100 * unknown_rate(corpus, side) <= kAlarmingUnknownPercent) continue;
+      text += "    that is many; check that the vocabulary was made with the same -transforms\n";
     }
   }
   text += fmt::format("Loader: about {:.0f} MB of memory, and {:.0f} MB of disk for its cache\n",

@@ -17,7 +17,6 @@ namespace {
 constexpr std::int64_t kPairsWorthSorting = 32768;
 constexpr std::size_t kPairsPerEncodingTask = 256;
 constexpr std::int64_t kPairsToTry = 1000;
-constexpr std::int64_t kAlarmingUnknownPercent = 20;
 
 std::vector<CorpusEncoder> make_encoders(const Corpora& corpora, const TextCodec& codec,
                                          int max_length) {
