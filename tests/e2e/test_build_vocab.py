@@ -77,7 +77,8 @@ def test_a_learned_model_is_one_that_pyonmttok_applies_alike(kind, sample, onmt,
     settings = {"mode": "aggressive", "joiner_annotate": True}
     command = ["build-vocab", "-train_src", sample / "valid.en", "-train_tgt", sample / "valid.de"]
     command += ["-src_onmttok_kwargs", settings, "-tgt_onmttok_kwargs", settings]
-    command += ["-transforms", "onmt_tokenize", "-share_vocab", "-src_vocab", "vocab", "-save_data", "out/x"]
+    command += ["-transforms", "onmt_tokenize", "-share_vocab"]
+    command += ["-src_vocab", "vocab", "-save_data", "out/x"]
     command += ["-learn_subwords", "-learn_subwords_size", 60 if kind == "bpe" else 360]
     assert "-src_subword_type" in onmt(*command, status=2).stderr
     onmt(*command, "-src_subword_type", kind, "-tgt_subword_type", kind)

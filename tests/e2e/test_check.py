@@ -28,8 +28,8 @@ def test_planted_faults_are_counted_and_located(run, tmp_path):
     (tmp_path / "train").write_text("\n".join(rows))
     (tmp_path / "valid").write_text("a 7\tb b\na a\tb b b\n")
     (tmp_path / "vocab").write_text("a\t1\nb\t1\n")
-    run.arguments = ["train", "-train_tsv", "train", "-valid_tsv", "valid", "-src_vocab", "vocab", "-threads", "1"]
-    run.arguments += ["-layers", "1", "-max_train_length", "20", "-save_model", "run/m", "-max_epochs", "1"]
+    files = "-train_tsv train -valid_tsv valid -src_vocab vocab -save_model run/m"
+    run.arguments = f"train {files} -threads 1 -layers 1 -max_train_length 20 -max_epochs 1".split()
 
     training, validation = check(run)["data"]["corpora"]
     assert findings(training, "damage") == {"NUL": (1, "train line 25")}

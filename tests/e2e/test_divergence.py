@@ -1,4 +1,4 @@
-"""Bad updates are skipped, a run of them rolls back, and weights that are not finite stay unsaved."""
+"""Bad updates are skipped, a run of them rolls back, and only finite weights are saved."""
 
 import re
 
