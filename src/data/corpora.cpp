@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <functional>
 #include <system_error>
 
 #include "data/cache_folder.h"
@@ -253,8 +254,9 @@ Corpora open_corpora(const CorpusOptions& options, const std::string& cache_fold
   std::vector<CorpusSpec> specs = corpus_specs(options);
   for (const CorpusSpec& spec : specs) check_files_exist(spec);
   // The small validation sets first, so that their faults show at once.
-  std::ranges::stable_partition(specs, &CorpusSpec::is_validation);
-  std::ranges::stable_partition(specs, [](const CorpusSpec& spec) { return spec.name == "valid"; });
+  std::ranges::stable_sort(specs, std::greater(), [](const CorpusSpec& spec) {
+    return std::pair(spec.is_validation(), spec.name == "valid");
+  });
 
   CacheFolder cache(cache_folder);
   Corpora corpora;

@@ -15,7 +15,7 @@ struct Draw {
   std::int64_t pass = 0;    // how often its corpus has been gone through before
   std::int64_t number = 0;  // among the corpus's filled pairs
 
-  auto operator<=>(const Draw&) const = default;
+  auto operator<=>(const Draw&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // Which pairs each epoch holds. Corpora contribute in proportion to their weights, and an epoch

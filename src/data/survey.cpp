@@ -223,7 +223,8 @@ Survey survey_corpora(const Corpora& corpora, const TextCodec& codec, const Batc
   for (std::size_t i = 0; i < corpora.validation.size(); ++i) {
     overlap.report(corpora.validation[i], survey.corpora[i].repeats);
   }
-  std::ranges::rotate(survey.corpora, survey.corpora.begin() + std::ssize(corpora.validation));
+  std::rotate(survey.corpora.begin(), survey.corpora.begin() + std::ssize(corpora.validation),
+              survey.corpora.end());
   survey.loader_bytes = loader_bytes(survey, options);
   return survey;
 }
