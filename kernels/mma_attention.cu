@@ -30,7 +30,11 @@ ONMT_DEVICE void attend_group(const AttentionArgs& args, const Group& group) {
       out.scale_row(half, softmax[half].raise_peak(across_row(peak, Max())));
     }
     const SquareDropout kept(args.dropout, pair);
-    ONMT_EACH_OF_8(e) weights[e] = softmax[Square::half(e)].add(weights[e]) * kept[e];
+    // Survivors are scaled at the end, so that the largest weight is 1 and is not rounded.
+    ONMT_EACH_OF_8(e) {
+      const float weight = softmax[Square::half(e)].add(weights[e]);
+      weights[e] = kept.keeps(e) ? weight : 0.0F;
+    }
     out.add_product(factors_of<kType>(weights), shared.v[seat].get());
   };
 #pragma unroll 1
@@ -47,7 +51,7 @@ ONMT_DEVICE void attend_group(const AttentionArgs& args, const Group& group) {
   LogSumExp log_sum_exp;
   ONMT_UNROLLED(half, 2) {
     softmax[half].mass = across_row(softmax[half].mass, Sum());
-    out.scale_row(half, fast_reciprocal(softmax[half].mass));
+    out.scale_row(half, survivor_scale(args.dropout) * fast_reciprocal(softmax[half].mass));
     log_sum_exp.value[half] = softmax[half].log2_total() * kLn2;
   }
   out.store_to(args.out, rows, columns);

@@ -167,9 +167,10 @@ class SquareDropout {
     mask_ = across_row(survivors(dropout, row, group) << quarter * 8, Sum()) >> quarter * 2;
   }
 
-  ONMT_DEVICE float operator[](int element) const {
-    return (mask_ >> (element / 2 * 8 + element % 2) & 1) != 0 ? scale_ : 0.0F;
+  ONMT_DEVICE bool keeps(int element) const {
+    return (mask_ >> (element / 2 * 8 + element % 2) & 1) != 0;
   }
+  ONMT_DEVICE float operator[](int element) const { return keeps(element) ? scale_ : 0.0F; }
 
  private:
   std::uint32_t mask_ = ~0U;
