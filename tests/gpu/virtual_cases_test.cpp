@@ -1,6 +1,9 @@
 // The case list on virtual cards: both Tensor Core generations, both thread orders, every dtype.
+#include <gtest/gtest.h>
+
 #include "backend/cases/cases.h"
 #include "gpu/virtual_card.h"
+#include "onmt/base/error.h"
 
 namespace onmt {
 namespace {
@@ -8,21 +11,33 @@ namespace {
 using emulator::Fault;
 using emulator::ThreadOrder;
 
-bool add_card(const char* name, const emulator::Settings& settings, const CudaOptions& options) {
+bool add_card(const char* name, const emulator::Settings& settings, const CudaOptions& options,
+              cases::Size largest = cases::Size::kMedium) {
   return cases::register_backend(
-      {name, [=] { return open_virtual_card(settings, options); }, cases::Size::kMedium});
+      {name, [=] { return open_virtual_card(settings, options); }, largest});
 }
 
-// The T4 also takes the paths behind the usual ones: no epilogues, and logits in many chunks.
-const bool kTuring =
+constexpr auto kReverse = ThreadOrder::kReverse;
+
+const bool kCards[] = {
+    add_card("Sm75Fp16", {.architecture = 75}, {.precision = Precision::kFp16},
+             cases::Size::kLarge),
+    // The paths behind the usual ones: no epilogues, and logits in many chunks.
     add_card("Sm75Fp16Reverse",
-             {.architecture = 75, .order = ThreadOrder::kReverse, .faults = {Fault::kNoEpilogues}},
-             {.precision = Precision::kFp16, .logit_chunk_bytes = 2048});
-const bool kHopper = add_card("Sm90Fp16", {.architecture = 90}, {.precision = Precision::kFp16});
-const bool kHopperBf16 =
-    add_card("Sm90Bf16Reverse", {.architecture = 90, .order = ThreadOrder::kReverse},
-             {.precision = Precision::kBf16});
-const bool kSingle = add_card("Sm75Fp32", {.architecture = 75}, {.precision = Precision::kFp32});
+             {.architecture = 75, .order = kReverse, .faults = {Fault::kNoEpilogues}},
+             {.precision = Precision::kFp16, .logit_chunk_bytes = 2048}),
+    add_card("Sm90Fp16", {.architecture = 90}, {.precision = Precision::kFp16}),
+    add_card("Sm90Fp16Reverse", {.architecture = 90, .order = kReverse},
+             {.precision = Precision::kFp16}, cases::Size::kLarge),
+    add_card("Sm80Bf16", {.architecture = 80}, {.precision = Precision::kBf16}),
+    add_card("Sm75Fp32", {.architecture = 75}, {.precision = Precision::kFp32}),
+    add_card("Sm80Fp32Reverse", {.architecture = 80, .order = kReverse},
+             {.precision = Precision::kFp32}),
+};
+
+TEST(Kernels, RefuseRowsThatAreTooWideToNormalise) {
+  EXPECT_THROW(open_virtual_card({})->add_norm({.out = {.rows = 8, .cols = 4104}}), UserError);
+}
 
 }  // namespace
 }  // namespace onmt

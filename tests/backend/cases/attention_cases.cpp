@@ -70,10 +70,11 @@ void run_attention(Bench& bench, const AttentionSpec& spec) {
   bench.backend().attention(args);
   if (spec.inference) return;
 
-  // Fused attention subtracts out . d_out, with `out` rounded. Where a query has one key, the exact
-  // gradient is zero and that rounding is all that is left.
+  // Fused attention subtracts out . d_out, with `out` rounded. Where many queries have a single
+  // key, its exact gradient is zero and the sum of those roundings is all that is left.
+  const float slack = cross && std::ranges::min(key_lengths) == 1 ? 8 : 2;
   const auto score_gradient = [&](const char* name, Shape shape) {
-    return bench.matrix({.name = name, .shape = shape, .role = Role::kOutput, .slack = 2});
+    return bench.matrix({.name = name, .shape = shape, .role = Role::kOutput, .slack = slack});
   };
   AttentionBackwardArgs backward{args, bench.input("d_out", queries.live(query_tokens)),
                                  score_gradient("d_q", queries.live(query_tokens)),
@@ -83,6 +84,25 @@ void run_attention(Bench& bench, const AttentionSpec& spec) {
     backward.d_relative_table = bench.parameter_gradient("d_table", spec.heads.table());
   }
   bench.backend().attention_backward(backward);
+}
+
+// Lengths at and around the edges of tiles, in any order.
+void run_random_attention(Bench& bench) {
+  const auto lengths = [&bench](int count) {
+    std::vector<int> drawn(count);
+    for (int& length : drawn) {
+      length = std::max(1, 16 * bench.below(bench.below(4) == 0 ? 10 : 4) + bench.below(5) - 2);
+    }
+    return drawn;
+  };
+  const int sentences = 1 + bench.below(9);
+  const int kind = bench.below(3);
+  run_attention(bench, {.heads = {2, 1 + bench.below(2), 8 + 8 * bench.below(2)},
+                        .lengths = lengths(sentences),
+                        .key_lengths = lengths(kind == 0 ? sentences : 0),
+                        .causal = kind == 1,
+                        .dropout = bench.below(2) == 0 ? 0 : 0.2F,
+                        .extra_rows = 8 * bench.below(12)});
 }
 
 struct CachedSpec {
@@ -155,7 +175,7 @@ void run_cached_attention(Bench& bench, const CachedSpec& spec) {
 // clang-format off
 CaseList attention_cases() {
   using enum Bias;
-  return cases_of<AttentionSpec>(run_attention, {
+  CaseList list = cases_of<AttentionSpec>(run_attention, {
       {.name = "single_tokens", .heads = {1, 1, 8}, .lengths = {1, 1, 1, 1, 1, 1, 1, 1}},
       {.name = "padded_heads", .heads = {3, 3, 10}, .lengths = {5, 1, 11}},
       {.name = "causal_dropout", .heads = {2, 2, 16}, .lengths = {9, 17, 2}, .causal = true, .dropout = 0.25F, .strided = true},
@@ -183,6 +203,8 @@ CaseList attention_cases() {
       {.name = "length_300", .heads = {2, 2, 64}, .lengths = {300, 1, 131}, .size = Size::kLarge, .dropout = 0.1F},
       {.name = "length_1024", .heads = {1, 1, 16}, .lengths = {1024, 5}, .size = Size::kLarge, .causal = true, .dropout = 0.1F},
   });
+  for (int i = 0; i < 8; ++i) list.push_back({"random_" + std::to_string(i), Size::kMedium, run_random_attention});
+  return list;
 }
 
 CaseList cached_attention_cases() {
