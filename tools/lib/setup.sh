@@ -49,19 +49,29 @@ use_python_packages() {
   PATH=$venv/bin:$PATH
 }
 
+# unpack_python_packages LIST FOLDER: puts tools/packages/LIST.txt there, without dependencies.
+unpack_python_packages() {
+  local requirements=tools/packages/$1.txt
+  cmp -s "$requirements" "$2/installed.txt" && return
+  python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --upgrade \
+    --only-binary=:all: --target "$2" -r "$requirements" >&2 &&
+    cp "$requirements" "$2/installed.txt"
+}
+
 # fetch_cudnn_frontend: puts the headers for cuDNN's attention where CMake looks for them. The build
 # works without them, so a failure is only reported.
 fetch_cudnn_frontend() {
-  local requirements=tools/packages/python-cudnn.txt
-  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/onmt/cudnn-frontend
-  if [[ -n ${ONMT_NO_INSTALL:-} ]] || cmp -s "$requirements" "$folder/installed.txt"; then return; fi
+  if [[ -n ${ONMT_NO_INSTALL:-} ]]; then return; fi
   if ! command -v nvcc >/dev/null && [[ ! -d /usr/local/cuda ]]; then return; fi
-  if python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --upgrade \
-    --only-binary=:all: --target "$folder" -r "$requirements" >&2; then
-    cp "$requirements" "$folder/installed.txt"
-  else
-    echo "Could not fetch $requirements, so the build goes without cuDNN's attention." >&2
-  fi
+  unpack_python_packages python-cudnn "${XDG_CACHE_HOME:-$HOME/.cache}/onmt/cudnn-frontend" ||
+    echo "Could not fetch tools/packages/python-cudnn.txt, so the build goes without cuDNN." >&2
+}
+
+# use_nvidia_tools: exports ONMT_NVIDIA_TOOLS, a folder that holds tools/packages/python-nvidia.txt.
+use_nvidia_tools() {
+  if [[ -n ${ONMT_NVIDIA_TOOLS:-} ]]; then return; fi
+  export ONMT_NVIDIA_TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/onmt/python-nvidia
+  unpack_python_packages python-nvidia "$ONMT_NVIDIA_TOOLS"
 }
 
 # configure_build [CMAKE_OPTION...]
