@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "onmt/backend/attention_bucket.h"
@@ -26,12 +25,6 @@ double loss_divisor(const BatchSize& total, Normalization normalization) {
 }
 
 }  // namespace
-
-int rows_for(std::int64_t tokens, bool on_gpu) {
-  const auto count = static_cast<unsigned>(tokens);
-  const unsigned multiple = on_gpu ? std::max(std::bit_floor(count) / 32, 32U) : kPadMultiple;
-  return static_cast<int>(round_up(count, multiple));
-}
 
 Stepper::Stepper(Backend& backend, Communicator& communicator, const Job& job)
     : backend_(backend),

@@ -11,12 +11,9 @@
 #include "train/job.h"
 #include "train/lanes.h"
 #include "train/parameters.h"
+#include "train/rows.h"
 
 namespace onmt {
-
-// The rows that hold `tokens`. A GPU rounds more coarsely, by about 1.5% on average, so that a few
-// recorded graphs serve all batches.
-int rows_for(std::int64_t tokens, bool on_gpu);
 
 // Runs one replica's share of updates and of scoring. The host does not wait for the device here,
 // beyond staying at most one update ahead of it.

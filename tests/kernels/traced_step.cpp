@@ -10,7 +10,7 @@
 #include "onmt/backend/planning.h"
 #include "onmt/base/random.h"
 #include "onmt/model/transformer.h"
-#include "train/stepper.h"
+#include "train/rows.h"
 
 namespace onmt::budget {
 namespace {
