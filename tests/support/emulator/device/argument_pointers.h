@@ -43,6 +43,7 @@ template <typename T>
 void collect_pointers(const T& argument, std::vector<const void*>& pointers) {
   // Padding is unspecified, but shares its word with a field that is zero.
   const T marked = with_pointers_marked<T>();
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): the argument may itself be a pointer
   for (std::size_t at = 0; at + sizeof(void*) <= sizeof(T); at += sizeof(void*)) {
     std::uintptr_t mark = 0;
     const void* pointer = nullptr;
