@@ -64,9 +64,13 @@ std::string option_synopsis(const Option& option) {
   return option.is_flag() ? synopsis : synopsis + " " + value_placeholder(option);
 }
 
+std::string meaning_of(const Option& option) {
+  return option.help().ends_with('.') ? option.help() : option.help() + ".";
+}
+
 std::string described(const Option& option) {
   const std::string initial = default_text(option);
-  return initial.empty() ? option.help() : option.help() + " [" + initial + "]";
+  return meaning_of(option) + (initial.empty() ? "" : " [" + initial + "]");
 }
 
 std::string syntax_rules() {

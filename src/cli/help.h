@@ -25,7 +25,9 @@ std::vector<OptionGroup> option_groups(const OptionTable& table);
 std::string option_synopsis(const Option& option);
 // Empty where the default is off, empty text or an empty list.
 std::string default_text(const Option& option);
-// The option's help, with its default.
+// The option's help, ending in a full stop.
+std::string meaning_of(const Option& option);
+// The same, with its default.
 std::string described(const Option& option);
 std::string syntax_rules();
 std::string exit_statuses();

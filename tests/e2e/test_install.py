@@ -38,14 +38,34 @@ def test_cmake_install(programs, tmp_path):
     check_installation(tmp_path)
 
 
-def test_the_tarball_needs_only_the_c_library(packages, tmp_path):
+@pytest.fixture
+def unpacked(packages, tmp_path):
     (tarball,) = packages.glob("*.tar.gz")
     output_of("tar", "-xf", tarball, "-C", tmp_path, "--strip-components=1")
-    libraries = dict(re.findall(r"(lib\w+)\S* => (\S+)", output_of("ldd", tmp_path / "bin/onmt")))
-    outside = {name for name, path in libraries.items() if not path.startswith(str(tmp_path))}
-    assert "libfmt" in libraries
-    assert outside <= {"libc", "libm", "libdl", "librt", "libpthread"}
-    check_installation(tmp_path)
+    return tmp_path
+
+
+def system_libraries_used(prefix):
+    """Those that bin/onmt starts, by the loader's own account."""
+    command = [prefix / "bin/onmt-train", "-help"]
+    run = subprocess.run(command, env={"LD_DEBUG": "libs"}, capture_output=True, text=True)
+    assert run.stdout.startswith("Usage: onmt train")
+    started = re.findall(r"calling init: (\S+)", run.stderr.rsplit("find library=libfmt")[-1])
+    assert any("libfmt" in path for path in started)
+    return {path.split("/")[-1].split(".")[0] for path in started if str(prefix) not in path}
+
+
+def test_the_tarball_uses_only_the_systems_c_library(unpacked):
+    used = {name for name in system_libraries_used(unpacked) if not name.startswith("ld-linux")}
+    assert {"libc"} <= used <= {"libc", "libm", "libdl", "librt", "libpthread"}
+    assert (unpacked / "share/doc/onmt/licences/libc6").exists()
+    check_installation(unpacked)
+
+
+def test_the_tarball_runs_where_the_systems_c_library_cannot_start_it(unpacked):
+    output_of("patchelf", "--set-interpreter", "/absent", unpacked / "libexec/onmt/onmt")
+    assert system_libraries_used(unpacked) == set()
+    check_installation(unpacked)
 
 
 def test_the_debian_package(packages, tmp_path):

@@ -24,7 +24,7 @@ std::string option_rows(const OptionGroup& group) {
   std::string rows = "| Option | Default | Meaning |\n|---|---|---|\n";
   for (const Option* option : group.options) {
     rows += fmt::format("| {} | {} | {} |\n", code_cell(option_synopsis(*option)),
-                        code_cell(default_text(*option)), prose_cell(option->help()));
+                        code_cell(default_text(*option)), prose_cell(meaning_of(*option)));
   }
   return rows;
 }
