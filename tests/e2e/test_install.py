@@ -23,9 +23,9 @@ def check_installation(prefix):
     assert not (prefix / "bin/onmt-vgpu").exists()
 
     data = prefix / "share/onmt/data"
-    train = f"""onmt-train -train_src {data}/valid.en -train_tgt {data}/valid.de -save_model run/ende
+    train = f"""onmt-train -train_src {data}/valid.en -train_tgt {data}/valid.de
         -valid_src {data}/test.en -valid_tgt {data}/test.de -train_steps 1 -threads 1 -layers 1
-        -batch_size 8 -batch_type sents -log_level ERROR"""
+        -batch_size 8 -batch_type sents -save_model run/ende -log_level ERROR"""
     translate = f"""onmt-translate -model run/ende -src {data}/test.en -output test.de
         -beam_size 1 -max_length 3 -threads 1 -log_level ERROR"""
     for command in [train, translate]:
