@@ -1,5 +1,6 @@
 // Times the CPU back end's matrix products beside oneDNN's, on one core and on the shapes of
 // training and decoding. Prints a Markdown table of GFLOP/s, each the best of several rounds.
+// Usage: gemm_benchmark [ceiling]; with the word, only the shapes that define the GEMM ceiling.
 
 #include <fmt/core.h>
 #include <omp.h>
@@ -9,6 +10,8 @@
 #include <cstdio>
 #include <dnnl.hpp>
 #include <functional>
+#include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -26,9 +29,10 @@ struct Shape {
   int m, n, k;
 };
 
+constexpr std::size_t kCeilingShapes = 3;  // the first of the list
 constexpr Shape kShapes[] = {
     {Pass::kForward, 3328, 128, 128},         {Pass::kForward, 3328, 7744, 128},
-    {Pass::kForward, 3328, 512, 512},         {Pass::kForward, 3328, 2048, 512},
+    {Pass::kForward, 3328, 2048, 512},        {Pass::kForward, 3328, 512, 512},
     {Pass::kInputGradient, 3328, 128, 256},   {Pass::kInputGradient, 3328, 512, 2048},
     {Pass::kWeightGradient, 128, 128, 3328},  {Pass::kWeightGradient, 384, 128, 3328},
     {Pass::kWeightGradient, 512, 512, 3328},  {Pass::kWeightGradient, 2048, 512, 3328},
@@ -103,7 +107,8 @@ std::vector<double> best_rates(const std::vector<Product>& products, const Shape
   const int repeats = static_cast<int>(kFlopsPerTiming / flops) + 1;
   std::vector<double> rates(products.size());
   for (int round = 0; round < kRounds; ++round) {
-    for (std::size_t i = 0; i < products.size() && products[i]; ++i) {
+    for (std::size_t i = 0; i < products.size(); ++i) {
+      if (!products[i]) continue;
       const auto start = std::chrono::steady_clock::now();
       for (int repeat = 0; repeat < repeats; ++repeat) products[i]();
       const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
@@ -113,24 +118,29 @@ std::vector<double> best_rates(const std::vector<Product>& products, const Shape
   return rates;
 }
 
-void print_table() {
+void print_table(std::span<const Shape> shapes) {
   const auto fp32 = make_cpu_backend(1);
   const auto int8 = make_cpu_backend(1, Precision::kInt8);
+  const auto bf16 = cpu_has_bf16() ? make_cpu_backend(1, Precision::kBf16) : nullptr;
   omp_set_num_threads(1);
   fmt::print(
-      "| Product | M x N x K | onmt | oneDNN sgemm | oneDNN matmul | onmt int8 | oneDNN int8 |\n"
-      "|---|---|---|---|---|---|---|\n");
-  for (const Shape& shape : kShapes) {
+      "| Product | M x N x K | onmt | oneDNN sgemm | oneDNN matmul | onmt bf16 | onmt int8 "
+      "| oneDNN int8 |\n|---|---|---|---|---|---|---|---|\n");
+  for (const Shape& shape : shapes) {
     const Operands operands(*fp32, shape);
     const GemmArgs& args = operands.args;
     std::vector<Product> products{[&] { fp32->gemm(args); }, onednn_sgemm(args, shape)};
-    if (!args.transpose_a) products.push_back(onednn_matmul(args, shape, false));
+    products.resize(6);
+    if (!args.transpose_a) products[2] = onednn_matmul(args, shape, false);
+    if (bf16) {
+      bf16->weights_changed();
+      products[3] = [&] { bf16->gemm(args); };
+    }
     if (args.transpose_b) {
       int8->weights_changed();
-      products.emplace_back([&] { int8->gemm(args); });
-      products.push_back(onednn_matmul(args, shape, true));
+      products[4] = [&] { int8->gemm(args); };
+      products[5] = onednn_matmul(args, shape, true);
     }
-    products.resize(5);
     const char* name = args.transpose_a ? "weight gradient" : "input gradient";
     fmt::print("| {} | {} x {} x {} |", args.transpose_b ? "forward" : name, shape.m, shape.n,
                shape.k);
@@ -144,7 +154,12 @@ void print_table() {
 }  // namespace
 }  // namespace onmt
 
-int main() try { onmt::print_table(); } catch (const std::exception& error) {
+int main(int count, char** words) try {
+  const bool ceiling = count == 2 && std::string(words[1]) == "ceiling";
+  if (count > 1 && !ceiling) throw std::invalid_argument("Usage: gemm_benchmark [ceiling]");
+  const std::span<const onmt::Shape> shapes = onmt::kShapes;
+  onmt::print_table(ceiling ? shapes.first(onmt::kCeilingShapes) : shapes);
+} catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
 }
