@@ -65,14 +65,31 @@ std::vector<std::string> Team::all_gather(int rank, const std::string& value,
       send_to_all({"give", encode(local_values_)});
     }
   }
+  await_round(lock, gathers_done_, round, monitor);
+  return gathered_;
+}
+
+void Team::meet_local_ranks(const WaitMonitor& monitor) {
+  std::unique_lock lock(mutex_);
+  if (failure_) throw Error(failure_->error);
+  const std::uint64_t round = meetings_done_;
+  if (++meeting_arrivals_ == roster_.mine().ranks()) {
+    meeting_arrivals_ = 0;
+    ++meetings_done_;
+    changed_.notify_all();
+  }
+  await_round(lock, meetings_done_, round, monitor);
+}
+
+void Team::await_round(std::unique_lock<std::mutex>& lock, const std::uint64_t& rounds_done,
+                       std::uint64_t round, const WaitMonitor& monitor) {
   const auto start = Clock::now();
-  while (!changed_.wait_for(lock, kTick, [&] { return gathers_done_ > round || failure_; })) {
+  while (!changed_.wait_for(lock, kTick, [&] { return rounds_done > round || failure_; })) {
     lock.unlock();
     monitor(seconds_since(start));
     lock.lock();
   }
-  if (gathers_done_ == round) throw Error(failure_->error);
-  return gathered_;
+  if (rounds_done == round) throw Error(failure_->error);
 }
 
 void Team::add_contribution(int member, Message values) {

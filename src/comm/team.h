@@ -33,6 +33,8 @@ class Team {
   // `monitor` is called now and then with the seconds waited, and ends the wait by throwing.
   std::vector<std::string> all_gather(int rank, const std::string& value,
                                       const WaitMonitor& monitor);
+  // Returns once every rank of this process has called it.
+  void meet_local_ranks(const WaitMonitor& monitor);
   void report_sums(int rank, std::uint32_t reached);
   // While any process has more begun than ended, waiting does not count against the deadline.
   void begin_busy();
@@ -53,6 +55,8 @@ class Team {
     Clock::time_point time;
   };
 
+  void await_round(std::unique_lock<std::mutex>& lock, const std::uint64_t& rounds_done,
+                   std::uint64_t round, const WaitMonitor& monitor);
   void serve();
   void keep_time();
   void read_link(std::size_t link);
@@ -77,6 +81,8 @@ class Team {
   std::size_t member_arrivals_ = 0;
   Message gathered_;
   std::uint64_t gathers_done_ = 0;
+  int meeting_arrivals_ = 0;
+  std::uint64_t meetings_done_ = 0;
 
   // Per rank: gradient sums reached in the high half, gathers entered in the low one.
   std::vector<std::int64_t> progress_;

@@ -17,16 +17,29 @@ class NcclCommunicator final : public TeamCommunicator {
   NcclCommunicator(const NcclCommunicator&) = delete;
   NcclCommunicator& operator=(const NcclCommunicator&) = delete;
 
+  // Freeing memory, or loading a kernel on its first launch, can wait for the cards while it holds
+  // up the process's other threads. Were a sum by then running on some cards and not yet queued on
+  // the rest, it would never end. So between the meetings no thread does anything but queue it.
   void start_sum(const Span& gradients) override {
-    team().check();
+    const WaitMonitor monitor = [this](double waited) { watch(waited); };
+    ++sums_asked_;
+    team().meet_local_ranks(monitor);
+    ++sums_started_;
     backend_.start_sum(gradients);
+    team().meet_local_ranks(monitor);
   }
   void finish_sums() override { backend_.finish_sums(); }
 
  private:
-  std::uint32_t sums_reached() override { return backend_.sums_reached(); }
+  // A rank that is held up only by a meeting is ahead of one that has not come to it.
+  std::uint32_t sums_reached() override {
+    const std::uint32_t on_card = backend_.sums_reached();
+    return on_card == sums_started_ ? sums_asked_ : on_card;
+  }
 
   GpuBackend& backend_;
+  std::uint32_t sums_asked_ = 0;
+  std::uint32_t sums_started_ = 0;
 };
 
 }  // namespace
