@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -52,7 +53,10 @@ def system_libraries_used(prefix):
     assert run.stdout.startswith("Usage: onmt train")
     started = re.findall(r"calling init: (\S+)", run.stderr.rsplit("find library=libfmt")[-1])
     assert any("libfmt" in path for path in started)
-    return {path.split("/")[-1].split(".")[0] for path in started if str(prefix) not in path}
+    used = {path.split("/")[-1].split(".")[0] for path in started if str(prefix) not in path}
+    if Path("/dev/infiniband").is_dir():
+        used -= {"libibverbs", "libnl-3", "libnl-route-3"}
+    return used
 
 
 def test_the_tarball_uses_only_the_systems_c_library(unpacked):
