@@ -2,7 +2,25 @@
 
 #include <fmt/core.h>
 
+#include "onmt/checkpoint/export.h"
+
 namespace onmt {
+namespace {
+
+// Such a name is a slip, which would leave a mislabelled file or replace a model.
+void refuse_misleading_output(const std::string& output) {
+  for (const char* ending : {".gz", ".zst", ".xz", ".bz2"}) {
+    if (!output.ends_with(ending)) continue;
+    throw UserError(fmt::format(
+        "-output {}: results are not compressed; leave -output out and pipe them to a compressor",
+        output));
+  }
+  if (output.ends_with(".safetensors") || output.ends_with(".pt")) {
+    throw UserError(fmt::format("-output {} is named like a model; choose another name", output));
+  }
+}
+
+}  // namespace
 
 void InferenceSetup::declare(OptionTable& table, const std::string& tgt_help) {
   table.group("Model");
@@ -17,9 +35,13 @@ void InferenceSetup::declare(OptionTable& table, const std::string& tgt_help) {
 
 std::vector<Checkpoint> InferenceSetup::load() const {
   if (models.empty()) throw UserError("-model is missing: name a checkpoint or a run's prefix");
+  refuse_misleading_output(job.output);
   describe_request(job.devices);
   std::vector<Checkpoint> checkpoints;
-  for (const std::string& name : models) checkpoints.push_back(load_model("model", name));
+  for (const std::string& name : models) {
+    checkpoints.push_back(load_model("model", name));
+    require_separate_output(checkpoints.back().path, job.output);
+  }
   return checkpoints;
 }
 

@@ -202,6 +202,8 @@ def test_memory_does_not_grow_with_the_input(start, tmp_path):
     [
         ("-src absent -output kept", "absent"),
         ("-src kept -output kept", "also an input"),
+        ("-src in -output out.de.gz", "not compressed"),
+        ("-src in -output m_last.safetensors", "named like a model"),
         ("-src in -tgt kept -output kept.2", "must be parallel"),
         ("-src in -output kept -shard 0/2", "K from 1 to N"),
         ("-src in -output kept -shard 3", "K from 1 to N"),
@@ -221,6 +223,16 @@ def test_bad_requests_are_refused_and_lose_nothing(translate, options, message, 
     assert message in translate(*options.split(), status=2).stderr
     assert (tmp_path / "kept").read_text() == "earlier\nwork\n"
     assert not (tmp_path / "kept.2").exists()
+
+
+@pytest.mark.parametrize("command", ["translate", "score -tgt in", "embed"])
+def test_the_output_never_replaces_the_model(onmt, sample_model, command, tmp_path):
+    model = Path(f"{sample_model}_last.safetensors").read_bytes()
+    (tmp_path / "model").write_bytes(model)
+    (tmp_path / "in").write_text("A dog.\n")
+    options = ["-model", "model", "-src", "in", "-output", "./model"]
+    assert "would replace the model" in onmt(*command.split(), *options, status=2).stderr
+    assert (tmp_path / "model").read_bytes() == model
 
 
 @pytest.mark.parametrize("option", ["-beta", "-random_sampling_temp", "-ignore_when_blocking"])
