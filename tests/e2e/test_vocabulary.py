@@ -17,3 +17,11 @@ def test_fine_tuning_says_that_it_keeps_the_vocabulary(onmt, sample, sample_mode
     corpus = ["-train_src", sample / "valid.en", "-train_tgt", sample / "valid.de"]
     options = ["-train_from", sample_model, "-save_model", "m", "-vocab_size", 32000]
     assert "-vocab_size has no effect" in onmt("train", *corpus, *ONE_STEP, *options).stderr
+
+
+def test_a_length_limit_without_its_transform_is_warned_of(onmt, sample):
+    corpus = ["-train_src", sample / "valid.en", "-train_tgt", sample / "valid.de"]
+    train = ["train", *corpus, *SMALL, *ONE_STEP, "-src_seq_length", 100]
+    warning = "no effect unless -transforms lists filtertoolong"
+    assert warning in onmt(*train, "-save_model", "a").stderr
+    assert warning not in onmt(*train, "-save_model", "b", "-transforms", "filtertoolong").stderr
