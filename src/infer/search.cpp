@@ -193,7 +193,9 @@ void Search::finish(const Path& path, TokenId last_id, double score) {
 
 // Asked only on steps at which some candidates finish and some do not.
 bool Search::is_settled(const Candidate& best) const {
-  if (options_.samples() || std::ssize(finished_) < options_.n_best) return false;
+  const double wanted =
+      std::max<double>(options_.n_best, options_.beam_patience * options_.beam_size);
+  if (options_.samples() || static_cast<double>(finished_.size()) < wanted) return false;
   if (options_.ratio <= 0) return best.id == rules_.codec.special_ids().target_end;
   const double score =
       best.score - (options_.stepwise_penalty ? 0 : coverage_penalty(live_[best.parent]));

@@ -28,6 +28,11 @@ void SearchOptions::declare(OptionTable& table) {
             "Let the coverage penalty steer the search, not only the final ranking");
   table.add("ratio", &ratio,
             "If positive, search until no beam of this many times the source's length could win");
+  table
+      .add("beam_patience", &beam_patience,
+           "Search until this many times -beam_size hypotheses have ended, so that the length "
+           "penalty has some to choose from; 0 asks only for -n_best")
+      .range(0, 16);
   table.add("min_length", &min_length, "Fewest output tokens").range(0, kMaxPositions);
   table.add("max_length", &max_length, "Most output tokens per sentence").range(1, kMaxPositions);
   table

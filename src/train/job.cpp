@@ -23,6 +23,7 @@ void start_fresh(Job& job, const Circumstances& circumstances) {
   if (table.given("encoder_type")) table.set_default("preset", {"none"});
   const Preset preset = options.run.preset;
   if (preset != Preset::kNone) apply_preset(preset_values(preset, circumstances), table);
+  job.decoding_defaults = decoding_values(preset, circumstances);
   if (preset == Preset::kAuto) {
     constexpr const char* kNames[] = {"auto", "tiny", "base", "big"};
     log::info(fmt::format("Preset auto chose {}, fitted to {} pairs on {} {}",

@@ -178,6 +178,13 @@ OptionValues preset_values(Preset requested, const Circumstances& circumstances)
   }
 }
 
+// A small model ends its sentences too early, and the usual search lets it.
+OptionValues decoding_values(Preset requested, const Circumstances& circumstances) {
+  const Preset preset = requested == Preset::kAuto ? choose_preset(circumstances) : requested;
+  if (preset != Preset::kTiny) return {};
+  return {{"beam_patience", {"1"}}, {"alpha", {"1.5"}}};
+}
+
 OptionValues fine_tuning_values(int hidden_size, int given_steps,
                                 const Circumstances& circumstances) {
   const double tokens = estimated_tokens(circumstances);

@@ -20,6 +20,9 @@ Preset choose_preset(const Circumstances& circumstances);
 // `requested` is not kNone.
 OptionValues preset_values(Preset requested, const Circumstances& circumstances);
 
+// The options of `translate` that a model trained with this preset carries as its defaults.
+OptionValues decoding_values(Preset requested, const Circumstances& circumstances);
+
 // Gentle settings for going on with a trained model on other data. The warm-up and the validations
 // fit into `given_steps`, unless that is 0.
 OptionValues fine_tuning_values(int hidden_size, int given_steps,

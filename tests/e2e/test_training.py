@@ -102,6 +102,17 @@ def test_the_saved_weights_are_the_moving_average(train, tmp_path):
     np.testing.assert_allclose(saved, expected, atol=1e-6)
 
 
+def test_a_tiny_model_carries_its_search_options(train, onmt, sample):
+    train("m", "-train_steps 100 -dropout 0 -learning_rate 0.03")
+
+    def lines(options: str) -> list[str]:
+        arguments = ["-model", "m", "-src", sample / "valid.en", "-threads", 1, *options.split()]
+        return onmt("translate", *arguments).stdout.splitlines()
+
+    assert lines("") == lines("-beam_patience 0 -alpha 1.5 -n_best 5")[::5]
+    assert lines("") != lines("-beam_patience 0 -alpha 1")
+
+
 def test_an_overfitting_run_stops_and_keeps_its_best(train, onmt, sample, tmp_path):
     options = "-dropout 0 -label_smoothing 0 -learning_rate 0.02 -valid_steps 20 -early_stopping 2"
     log = train("m", f"{options} -save_checkpoint_steps 20 -keep_checkpoint 1", pairs="test")

@@ -17,6 +17,7 @@ struct SearchOptions {
   int beam_size = 5;
   int n_best = 1;
   double ratio = 0;
+  double beam_patience = 0;
   LengthPenalty length_penalty = LengthPenalty::kAverage;
   double alpha = 1;
   CoveragePenalty coverage_penalty = CoveragePenalty::kNone;
