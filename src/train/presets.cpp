@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::int64_t kPairsForBase = 200'000;
 constexpr std::int64_t kPairsForBig = 10'000'000;
+constexpr double kFewTokens = 200e3;
 // No sentence count is this large in practice, and no token count smaller.
 constexpr int kSmallestTokenBatch = 512;
 
@@ -127,7 +128,7 @@ OptionValues fitted_to_corpus(Preset preset, const Circumstances& circumstances)
     values["tokens_per_update"] = {"8192"};
     values["train_steps"] = {"50000"};
     values["valid_steps"] = values["save_checkpoint_steps"] = {"1000"};
-  } else if (tokens < 200e3) {
+  } else if (tokens < kFewTokens) {
     const int update = rounded(tokens / 50, 512, 1024, 4096);
     const double updates_per_epoch = tokens / update;
     values["tokens_per_update"] = word(update);
@@ -178,11 +179,12 @@ OptionValues preset_values(Preset requested, const Circumstances& circumstances)
   }
 }
 
-// A small model ends its sentences too early, and the usual search lets it.
+// A small model ends its sentences too early, and the usual search lets it. With very little text,
+// a longer search only adds repetitions.
 OptionValues decoding_values(Preset requested, const Circumstances& circumstances) {
   const Preset preset = requested == Preset::kAuto ? choose_preset(circumstances) : requested;
-  if (preset != Preset::kTiny) return {};
-  return {{"beam_patience", {"1"}}, {"alpha", {"1.5"}}};
+  if (preset != Preset::kTiny || estimated_tokens(circumstances) < kFewTokens) return {};
+  return {{"beam_patience", {"1"}}, {"alpha", {"1.25"}}};
 }
 
 OptionValues fine_tuning_values(int hidden_size, int given_steps,

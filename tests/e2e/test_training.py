@@ -102,14 +102,16 @@ def test_the_saved_weights_are_the_moving_average(train, tmp_path):
     np.testing.assert_allclose(saved, expected, atol=1e-6)
 
 
-def test_a_tiny_model_carries_its_search_options(train, onmt, sample):
-    train("m", "-train_steps 100 -dropout 0 -learning_rate 0.03")
+def test_a_tiny_model_carries_its_search_options(train, onmt, sample, tmp_path):
+    for language in ("en", "de"):
+        (tmp_path / language).write_bytes((sample / f"train.{language}").read_bytes() * 8)
+    train("m", "-train_steps 100 -dropout 0 -learning_rate 0.03 -train_src en -train_tgt de")
 
     def lines(options: str) -> list[str]:
         arguments = ["-model", "m", "-src", sample / "valid.en", "-threads", 1, *options.split()]
         return onmt("translate", *arguments).stdout.splitlines()
 
-    assert lines("") == lines("-beam_patience 0 -alpha 1.5 -n_best 5")[::5]
+    assert lines("") == lines("-beam_patience 0 -alpha 1.25 -n_best 5")[::5]
     assert lines("") != lines("-beam_patience 0 -alpha 1")
 
 
