@@ -34,7 +34,11 @@ void SearchOptions::declare(OptionTable& table) {
            "penalty has some to choose from; 0 asks only for -n_best")
       .range(0, 16);
   table.add("min_length", &min_length, "Fewest output tokens").range(0, kMaxPositions);
-  table.add("max_length", &max_length, "Most output tokens per sentence").range(1, kMaxPositions);
+  table
+      .add("max_length", &max_length,
+           "Most output tokens per sentence. The default is 1024 where that of -max_length_ratio "
+           "is 3")
+      .range(1, kMaxPositions);
   table
       .add("max_length_ratio", &max_length_ratio,
            "Also stop after this many times the source's tokens, plus 5; 0 turns that off. The "

@@ -76,7 +76,7 @@ def test_the_man_page_renders_without_warnings(onmt):
     [
         ("onmt tra", ["train", "translate"]),
         ("onmt train -warmup", ["-warmup_steps"]),
-        ("/opt/bin/onmt-translate --beam", ["--beam_size"]),
+        ("/opt/bin/onmt-translate --beam", ["--beam_patience", "--beam_size"]),
         ("onmt_train -model_dtype fp", ["fp16", "fp32"]),
         ("onmt_average_models -mod", ["-models"]),
         ("onmt_build_vocab -config da", []),

@@ -67,6 +67,7 @@ def start(once, sample) -> Path:
     def make(folder: Path) -> None:
         recipe = {"preset": "tiny", "warmup_steps": 12, "train_steps": FIRST_STEPS, **SHAPE}
         recipe |= {"average_decay": 0}  # a .pt has no room for both the weights and their average
+        recipe |= {"weight_decay": 0}  # which OpenNMT-py lacks
         # A key bias has no gradient, so Adam would magnify its rounding errors.
         recipe |= {"add_qkvbias=false": True, "share_decoder_embeddings=false": True}
         train(Program("onmt", folder), write_corpus(sample, folder, 0) | recipe, "m")
