@@ -33,6 +33,19 @@ Settings with_config(const Settings& typed) {
   return all;
 }
 
+void refuse_two_gpu_numberings(const OptionTable& table) {
+  const auto given = [&](const char* name) {
+    return table.find(name) != nullptr && table.given(name);
+  };
+  for (const char* name : {"gpu_ranks", "world_size", "gpu"}) {
+    if (!given("gpuid") || !given(name)) continue;
+    throw UserError(fmt::format(
+        "-gpuid (counted from 1) cannot be combined with -{}, which belongs to OpenNMT-py's "
+        "numbering (counted from 0). Keep one of them",
+        name));
+  }
+}
+
 ExitStatus run_command(const std::string& name, const Invocation& invocation,
                        const Words& arguments) {
   DeclaredCommand command(name);
@@ -43,6 +56,7 @@ ExitStatus run_command(const std::string& name, const Invocation& invocation,
   const CommonOptions& common = command.common();
   if (common.help) return print_text(command_help(command));
   if (common.version) return print_text(version_text());
+  refuse_two_gpu_numberings(command.table());
   log::set_level(common.log_level);
   if (!common.log_file.empty()) log::copy_to_file(common.log_file);
   for (const std::string& note : notes) log::info(note);

@@ -82,14 +82,7 @@ const GpuCard& find_card(const std::string& word, const CardChoice& choice,
 
 CardChoice read_card_choice(const DeviceOptions& options) {
   const bool has_ranks = options.world_size != 1 || !options.gpu_ranks.empty();
-  if (!options.gpuid.empty()) {
-    if (has_ranks || options.gpu >= 0) {
-      throw UserError(fmt::format(
-          "-gpuid (counted from 1) cannot be combined with {} (counted from 0). Keep one of them",
-          has_ranks ? "-world_size and -gpu_ranks" : "-gpu"));
-    }
-    return read_gpuid(options.gpuid);
-  }
+  if (!options.gpuid.empty()) return read_gpuid(options.gpuid);
   if (options.gpu >= 0) {
     return {fmt::format("-gpu {}", options.gpu), false, {std::to_string(options.gpu + 1)}};
   }

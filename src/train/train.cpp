@@ -113,7 +113,9 @@ class ReplicaJob {
     log::info(describe_padding(job_.options.model));
     std::vector<int> ranks(link_.size());
     std::iota(ranks.begin(), ranks.end(), 0);
-    log::info(fmt::format("Starting training on GPU: [{}]", fmt::join(ranks, ", ")));
+    // OpenNMT-py's line lists ranks, which a user of -gpuid would take for the wrong cards.
+    const char* note = job_.options.devices.gpuid.empty() ? "" : " (ranks; the cards are above)";
+    log::info(fmt::format("Starting training on GPU: [{}]{}", fmt::join(ranks, ", "), note));
   }
 
   // Returns false after a rollback.
