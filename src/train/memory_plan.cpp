@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "onmt/backend/planning.h"
 #include "onmt/data/update_stream.h"
@@ -58,7 +59,9 @@ MemoryPlan measure_plan(const Job& job, const DeviceInfo& device, int ranks,
                                  std::span(ids).first(length(limit.target_tokens, i) - 1)});
   }
   update.total = update.micro_batches[0].size;
-  stepper.train(update, 1, 0, 0);
+  // The last update needs the most, since R-Drop may have begun by then.
+  const int last_step = job.options.run.train_steps;
+  stepper.train(update, last_step > 0 ? last_step : std::numeric_limits<int>::max(), 0, 0);
 
   // Other shapes fragment the arena differently.
   plan.activation_bytes = stepper.arena().high_water() + stepper.arena().high_water() / 16;

@@ -139,6 +139,8 @@ void LearningOptions::declare(OptionTable& table) {
            "R-Drop: run each batch under two dropout masks, at twice the cost, and add this over 4 "
            "times the two KL divergences between them to the loss. 0 is off.")
       .range(0, 1000);
+  table.add("rdrop_start_step", &rdrop_start_step, "The update after which R-Drop applies.")
+      .range(0);
   table.add_enum("normalization", &normalization, {"sents", "tokens"},
                  "What an update's summed loss is divided by.");
   table.add("dropout", &dropout, "Dropout of embeddings and sublayer outputs.").range(0, kBelowOne);

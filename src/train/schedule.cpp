@@ -42,6 +42,10 @@ DropoutRates dropout_rates_at(const LearningOptions& options, std::int64_t step)
                                                                 : options.activation_dropout)};
 }
 
+float rdrop_alpha_at(const LearningOptions& options, std::int64_t step) {
+  return step > options.rdrop_start_step ? static_cast<float>(options.rdrop_alpha) : 0;
+}
+
 double average_weight_at(const LearningOptions& options, std::int64_t step) {
   if (options.average_decay == 0 || (step - 1) % options.average_every != 0) return 0;
   if (step == 1) return 1;

@@ -13,6 +13,9 @@ double learning_rate_at(const OptimizerOptions& options, int hidden_size, std::i
 
 DropoutRates dropout_rates_at(const LearningOptions& options, std::int64_t step);
 
+// 0 where R-Drop is off.
+float rdrop_alpha_at(const LearningOptions& options, std::int64_t step);
+
 // The share of the new weights in the moving average.
 double average_weight_at(const LearningOptions& options, std::int64_t step);
 

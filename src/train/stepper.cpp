@@ -83,16 +83,18 @@ std::size_t Stepper::send_buckets(std::size_t complete_from, std::size_t unsent_
   return unsent_end;
 }
 
-void Stepper::accumulate(const Lane& lane, const DeviceBatch& batch, const DropoutRates& dropout,
+void Stepper::accumulate(const Lane& lane, const DeviceBatch& batch, std::int64_t step,
                          bool exchange) {
+  const DropoutRates dropout = dropout_rates_at(job_.options.learning, step);
+  const float alpha = rdrop_alpha_at(job_.options.learning, step);
   rows_computed_ += batch.source.layout.rows + batch.target.layout.rows;
   const auto shape_of = [&](const SeqLayout& layout) {
     const AttentionProvider provider = job_.options.devices.attention_backend;
     return fmt::format("{} {}", layout.rows, AttentionBucket::of(layout, provider).key());
   };
-  const std::string key = fmt::format("train {} {} {} {} {} {}", shape_of(batch.source.layout),
+  const std::string key = fmt::format("train {} {} {} {} {} {} {}", shape_of(batch.source.layout),
                                       shape_of(batch.target.layout), dropout.residual,
-                                      dropout.attention, dropout.activation, exchange);
+                                      dropout.attention, dropout.activation, alpha, exchange);
   lane.backend.replay(key, [&] {
     Tape tape(job_.model->store(), lane.gradients);
     const Pass pass{lane.backend, lane.arena, parameters_.training_weights(),
@@ -101,7 +103,7 @@ void Stepper::accumulate(const Lane& lane, const DeviceBatch& batch, const Dropo
     Pass second_view = pass;
     second_view.view = 1;
     const auto smoothing = static_cast<float>(job_.options.learning.label_smoothing);
-    if (const auto alpha = static_cast<float>(job_.options.learning.rdrop_alpha); alpha > 0) {
+    if (alpha > 0) {
       job_.model->twin_loss(pass, second_view, batch.source, batch.target,
                             {.smoothing = smoothing,
                              .alpha = alpha,
@@ -127,18 +129,17 @@ void Stepper::train(const Update& update, std::int64_t step, std::uint64_t seed,
       .loss_weight = static_cast<float>(1 / loss_divisor(update.total, learning.normalization)),
       .average_weight = static_cast<float>(average_weight_at(learning, step))};
   const bool several_ranks = communicator_.size() > 1;
-  const DropoutRates dropout = dropout_rates_at(learning, step);
   const bool done_in_lanes = lanes_.run(update, [&](const Lane& lane, const MicroBatch& batch) {
     // The CPU reads a batch where it was packed.
     std::vector<std::int32_t> words;
-    accumulate(lane, pack(inputs, batch, words, [&] { return words.data(); }), dropout, false);
+    accumulate(lane, pack(inputs, batch, words, [&] { return words.data(); }), step, false);
   });
   DeviceBatch on_device;
   for (const MicroBatch& batch : update.micro_batches) {
     tokens_computed_ += static_cast<double>(batch.size.source_tokens + batch.size.target_tokens);
     if (done_in_lanes) continue;
     on_device = upload(inputs, batch);
-    accumulate(whole_, on_device, dropout, several_ranks && &batch == &update.micro_batches.back());
+    accumulate(whole_, on_device, step, several_ranks && &batch == &update.micro_batches.back());
   }
   if (done_in_lanes || update.micro_batches.empty()) {
     on_device = upload(inputs, {});

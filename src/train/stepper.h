@@ -51,8 +51,7 @@ class Stepper {
                    std::vector<std::int32_t>& words,
                    const std::function<const std::int32_t*()>& place) const;
   DeviceBatch upload(const StepInputs& inputs, const MicroBatch& batch);
-  void accumulate(const Lane& lane, const DeviceBatch& batch, const DropoutRates& dropout,
-                  bool exchange);
+  void accumulate(const Lane& lane, const DeviceBatch& batch, std::int64_t step, bool exchange);
   // Starts the sums of the buckets that lie within [complete_from, unsent_end), the last first, and
   // returns the new `unsent_end`.
   std::size_t send_buckets(std::size_t complete_from, std::size_t unsent_end);

@@ -85,6 +85,10 @@ def test_rdrop_without_dropout_is_plain_training(train, tmp_path):
     assert losses("twins", "-dropout 0 -rdrop_alpha 5") == pytest.approx(plain, abs=1e-3)
     strong = losses("strong", "-dropout 0.3 -rdrop_alpha 50")
     weak = losses("weak", "-dropout 0.3 -rdrop_alpha 0.001")
+    late = losses("late", "-dropout 0.3 -rdrop_alpha 50 -rdrop_start_step 10")
+    never = losses("never", "-dropout 0.3")
+    assert late[:10] == never[:10]
+    assert late[10] != never[10]
     assert strong[0] == pytest.approx(weak[0])
     assert strong[-1] > weak[-1] + 0.01
 

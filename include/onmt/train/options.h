@@ -39,6 +39,7 @@ struct OptimizerOptions {
 struct LearningOptions {
   double label_smoothing = 0;
   double rdrop_alpha = 0;
+  int rdrop_start_step = 0;
   Normalization normalization = Normalization::kSentences;
   std::vector<double> dropout = {0.3};
   std::vector<double> attention_dropout = {0.1};
