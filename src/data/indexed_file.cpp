@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <cstring>
 #include <optional>
 #include <span>
@@ -17,6 +16,7 @@
 #include "onmt/base/files.h"
 #include "onmt/base/log.h"
 #include "onmt/base/random.h"
+#include "onmt/base/stopwatch.h"
 #include "onmt/text/line_reader.h"
 #include "onmt/text/utf8.h"
 
@@ -93,12 +93,11 @@ IndexedFile::IndexedFile(std::string path, LineLayout layout, CacheFolder& cache
   const Descriptor lock = cache.lock(entry);
   if (load_index(cache, entry)) return;
   if (is_big) log::info(fmt::format("{} {}", is_plain ? "Indexing" : "Unpacking", path_));
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   scan(reader, cache, entry + ".txt");
   save_index(cache, entry);
-  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   if (is_big) {
-    log::info(fmt::format("Indexed {} lines of {} in {:.2f} s", lines(), path_, took.count()));
+    log::info(fmt::format("Indexed {} lines of {} in {:.2f} s", lines(), path_, watch.seconds()));
   }
 }
 

@@ -1,12 +1,12 @@
 #include "onmt/data/update_stream.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "data/batching.h"
 #include "data/window_queue.h"
 #include "data/window_source.h"
 #include "onmt/base/error.h"
+#include "onmt/base/stopwatch.h"
 
 namespace onmt {
 namespace {
@@ -19,10 +19,9 @@ class BatchReader {
   // The next batch; empty at the end of the data.
   std::span<const SentencePair> peek(Update& update) {
     if (!window_ || batch_ == window_->batches.size()) {
-      const auto start = std::chrono::steady_clock::now();
+      const Stopwatch watch;
       std::shared_ptr<const Window> next = queue_->next(number_);
-      update.seconds_waited +=
-          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      update.seconds_waited += watch.seconds();
       if (!next) return {};
       window_ = std::move(next);
       batch_ = window_->first_batch;

@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <chrono>
 #include <cmath>
 #include <random>
 
@@ -9,6 +8,7 @@
 #include "infer/rendering.h"
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
+#include "onmt/base/stopwatch.h"
 
 namespace onmt {
 namespace {
@@ -60,7 +60,7 @@ class TranslationJob {
         output_(job, options.search.n_best) {}
 
   void run() {
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch watch;
     stream_parts(blocks_, output_.plan(pool_), [this](const Part& part) {
       return [this, report = translate(part), skipped = part.already_written] {
         for (const std::string& entry : report.log_entries) log::info(entry);
@@ -72,8 +72,7 @@ class TranslationJob {
     log_mean_score("PRED", totals_.score, totals_.sentences);
     if (scores_gold_) log_mean_score("GOLD", totals_.gold_score, totals_.sentences);
     if (!options_.report_time) return;
-    const double seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    const double seconds = watch.seconds();
     const auto sentences = static_cast<double>(std::max<std::uint64_t>(totals_.sentences, 1));
     log::info(fmt::format("Total translation time (s): {:.1f}", seconds));
     log::info(fmt::format("Average translation time (ms): {:.1f}", 1000 * seconds / sentences));

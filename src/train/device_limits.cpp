@@ -5,7 +5,7 @@
 
 #include "onmt/backend/buffer.h"
 #include "onmt/base/random.h"
-#include "train/stopwatch.h"
+#include "onmt/base/stopwatch.h"
 
 namespace onmt {
 namespace {

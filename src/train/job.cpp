@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "onmt/base/log.h"
+#include "onmt/base/stopwatch.h"
 #include "onmt/data/new_codec.h"
 #include "onmt/nn/initialize.h"
 #include "train/continuation.h"
 #include "train/presets.h"
-#include "train/stopwatch.h"
 
 namespace onmt {
 namespace {

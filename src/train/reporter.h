@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "onmt/base/event_file.h"
+#include "onmt/base/stopwatch.h"
 #include "train/metrics_file.h"
-#include "train/stopwatch.h"
 
 namespace onmt {
 

@@ -9,7 +9,7 @@
 #include <cstdio>
 
 #include "onmt/base/log.h"
-#include "train/stopwatch.h"
+#include "onmt/base/stopwatch.h"
 
 namespace onmt {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "onmt/backend/attention_bucket.h"
+#include "onmt/base/stopwatch.h"
 #include "train/schedule.h"
-#include "train/stopwatch.h"
 
 namespace onmt {
 namespace {

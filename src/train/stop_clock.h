@@ -3,8 +3,8 @@
 #include <limits>
 #include <string>
 
+#include "onmt/base/stopwatch.h"
 #include "onmt/train/options.h"
-#include "train/stopwatch.h"
 
 namespace onmt {
 

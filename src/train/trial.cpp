@@ -1,7 +1,7 @@
 #include "train/trial.h"
 
+#include "onmt/base/stopwatch.h"
 #include "train/schedule.h"
-#include "train/stopwatch.h"
 
 namespace onmt {
 namespace {

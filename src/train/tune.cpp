@@ -13,8 +13,8 @@
 #include "onmt/backend/cpu.h"
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
+#include "onmt/base/stopwatch.h"
 #include "train/continuation.h"
-#include "train/stopwatch.h"
 #include "train/trial.h"
 
 namespace onmt {

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <limits>
 
+#include "onmt/base/stopwatch.h"
 #include "onmt/infer/engine.h"
 #include "onmt/text/metrics.h"
-#include "train/stopwatch.h"
 
 namespace onmt {
 namespace {

@@ -3,19 +3,21 @@
 #include <chrono>
 #include <thread>
 
+#include "onmt/base/stopwatch.h"
+
 namespace onmt::cuda {
 
 void poll_until(const std::function<bool()>& done, const WaitMonitor& monitor) {
   // Sleeping takes longer than many waits last, so the first two milliseconds spin.
   constexpr double kSpinSeconds = 0.002;
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   while (!done()) {
-    const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
-    if (waited.count() < kSpinSeconds) {
+    const double waited = watch.seconds();
+    if (waited < kSpinSeconds) {
       std::this_thread::yield();
     } else {
-      monitor(waited.count());
-      std::this_thread::sleep_for(std::chrono::microseconds(waited.count() < 1 ? 50 : 2000));
+      monitor(waited);
+      std::this_thread::sleep_for(std::chrono::microseconds(waited < 1 ? 50 : 2000));
     }
   }
 }
