@@ -9,8 +9,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-# Hot loops ask for more themselves; elsewhere a higher level only lengthens the build.
-set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+set(ONMT_OPTIMIZATION -O2 CACHE STRING "-O0 compiles faster, and still optimises the hot modules")
+set(CMAKE_CXX_FLAGS_RELEASE "${ONMT_OPTIMIZATION} -DNDEBUG")
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 

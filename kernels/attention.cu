@@ -14,7 +14,7 @@ namespace {
 constexpr int kRelativeSlabs = 256;
 constexpr int kLeastHeadsPerRelativeSlab = 32;
 
-// `keys` is 0 for a filler row.
+// `keys` is 0 for a padding row.
 ONMT_DEVICE Query query_of(const AttentionArgs& args, const WarpJob& job, RowRange& keys) {
   const int sentence = args.queries.sentence[job.row];
   if (sentence < 0) return {job.row, job.head, 0, 0};

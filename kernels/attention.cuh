@@ -1,3 +1,4 @@
+// What the attention kernels share.
 #pragma once
 
 #include "kernels/threads.cuh"

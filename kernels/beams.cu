@@ -23,7 +23,7 @@ ONMT_DEVICE int rank_of(int offer, int count, const Offers& offers) {
   return rank;
 }
 
-// The whole block writes `row` as the continuation by `offer`, or as filler if that is -1.
+// The whole block writes `row` as the continuation by `offer`, or as padding if that is -1.
 ONMT_DEVICE void write_row(const AdvanceBeamsArgs& args, int row, int offer, const Offers& offers) {
   const bool live = offer >= 0 && args.fresh_slots[row] >= 0;
   const int parent = live ? offer / args.choices : 0;

@@ -1,3 +1,4 @@
+// Sums the columns of a matrix in a fixed order.
 #include "kernels/column_sums.cuh"
 #include "kernels/launchers.h"
 

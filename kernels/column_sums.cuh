@@ -1,3 +1,4 @@
+// Partial sums of columns, for the kernels that also give a bias's gradient.
 #pragma once
 
 #include <algorithm>

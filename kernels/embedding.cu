@@ -1,3 +1,4 @@
+// Embedding lookup and its gradient.
 #include "kernels/launchers.h"
 #include "kernels/threads.cuh"
 

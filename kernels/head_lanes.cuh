@@ -1,3 +1,4 @@
+// Spreads one attention head's columns over the lanes of a warp.
 #pragma once
 
 #include "kernels/attention.cuh"

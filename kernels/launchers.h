@@ -1,3 +1,4 @@
+// The host functions that launch the kernels.
 #pragma once
 
 #include <cuda_runtime_api.h>

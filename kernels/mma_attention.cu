@@ -1,14 +1,14 @@
 // Attention on Tensor Cores, with the online softmax of FlashAttention-2 (Dao 2023). See
-// mma_seats.cuh for the thread mapping.
-#include "kernels/mma_seats.cuh"
+// mma_slots.cuh for the thread mapping.
+#include "kernels/mma_slots.cuh"
 
 namespace onmt::kernels {
 namespace {
 
 template <DType kType, int kChunks>
 struct ForwardShared {
-  Stash<Tile<kType, kChunks>> k[kSeats];
-  Stash<TransposedTile<kChunks>> v[kSeats];
+  Stash<Tile<kType, kChunks>> k[kTileSlots];
+  Stash<TransposedTile<kChunks>> v[kTileSlots];
 };
 
 template <DType kType, int kChunks>
@@ -22,8 +22,8 @@ ONMT_DEVICE void attend_group(const AttentionArgs& args, const Group& group) {
   const auto q = HeadTile::of(args.q, rows, columns);
   TileSums<kType, kChunks> out;
   RunningSoftmax softmax[2];  // the peak is the row's, the mass this lane's share
-  const auto attend = [&](const TilePair& pair, int seat) {
-    Square weights = masked_scores(args, pair, row_products(q, shared.k[seat].get()));
+  const auto attend = [&](const TilePair& pair, int slot) {
+    Square weights = masked_scores(args, pair, row_products(q, shared.k[slot].get()));
     ONMT_UNROLLED(half, 2) {
       const float peak = fmaxf(fmaxf(weights[2 * half], weights[2 * half + 1]),
                                fmaxf(weights[2 * half + 4], weights[2 * half + 5]));
@@ -35,7 +35,7 @@ ONMT_DEVICE void attend_group(const AttentionArgs& args, const Group& group) {
       const float weight = softmax[Square::half(e)].add(weights[e]);
       weights[e] = kept.keeps(e) ? weight : 0.0F;
     }
-    out.add_product(factors_of<kType>(weights), shared.v[seat].get());
+    out.add_product(factors_of<kType>(weights), shared.v[slot].get());
   };
 #pragma unroll 1
   for (int span = 0; span < group.visible_key_spans(args.causal); ++span) {
@@ -62,10 +62,10 @@ template <DType kType, int kChunks>
 ONMT_KERNEL(kAttentionThreads, kChunks <= 2 ? 4 : 2)
 mma_attention_kernel(AttentionArgs args) {
   for_each_group(args, [&](const Group& group) { attend_group<kType, kChunks>(args, group); });
-  const RowRange filler = own_filler(args.queries);
-  if (filler.count <= 0) return;
-  TileSums<kType, kChunks>().store_to(args.out, filler, {block_x(), args.heads.stride});
-  LogSumExp().store_to(args, filler, block_x());
+  const RowRange padding = own_padding(args.queries);
+  if (padding.count <= 0) return;
+  TileSums<kType, kChunks>().store_to(args.out, padding, {block_x(), args.heads.stride});
+  LogSumExp().store_to(args, padding, block_x());
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The backward pass of attention on Tensor Cores, in one launch. See mma_seats.cuh for the thread
+// The backward pass of attention on Tensor Cores, in one launch. See mma_slots.cuh for the thread
 // mapping.
 //
 // When a span of queries meets a span of keys, each warp recomputes the weights of its query tile
@@ -8,7 +8,7 @@
 // spans in turn for each.
 #include <algorithm>
 
-#include "kernels/mma_seats.cuh"
+#include "kernels/mma_slots.cuh"
 
 namespace onmt::kernels {
 namespace {
@@ -24,7 +24,7 @@ struct PairGradients {
 };
 
 // A span of queries of one head, and a span of keys.
-struct Meeting {
+struct SpanPair {
   int head;
   int query_span;
   int key_span;
@@ -39,11 +39,11 @@ class GroupGradient {
   using Sums = TileSums<kType, kSummed>;
 
   struct Shared {
-    Stash<PairGradients<kType>> pairs[kSeats][kSeats];  // by query and key seat, transposed
+    Stash<PairGradients<kType>> pairs[kTileSlots][kTileSlots];  // by query and key slot, transposed
     // The queries take the keys' place.
     union {
-      Stash<HeadTile> keys[2][kSeats];                    // k and v
-      Stash<TransposedTile<kSummed>> queries[2][kSeats];  // q and d_out
+      Stash<HeadTile> keys[2][kTileSlots];                    // k and v
+      Stash<TransposedTile<kSummed>> queries[2][kTileSlots];  // q and d_out
     };
   };
 
@@ -54,16 +54,17 @@ class GroupGradient {
         sharing_(heads_per_key_head(args_.heads)),
         key_head_(own_head() / sharing_) {}
 
-  // The group's own span of keys comes last, so that its meeting also serves `sum_keys`.
+  // The group's own span of keys comes last, so that its span pair also serves `sum_keys`.
   ONMT_DEVICE void sum_queries(const Group& group) const {
     const int spans = group.visible_key_spans(args_.causal);
     Sums d_q;
 #pragma unroll 1
     for (int turn = 1; turn <= spans; ++turn) {
-      const Meeting meeting = {own_head(), group.span, wrapped(group.span + turn, spans)};
-      weigh(group, meeting, turn == spans, [&](const Factors<kType>& d_scores, const HeadTile& k) {
-        d_q.add_product(d_scores, TransposedTile<kSummed>::of(k));
-      });
+      const SpanPair span_pair = {own_head(), group.span, wrapped(group.span + turn, spans)};
+      weigh(group, span_pair, turn == spans,
+            [&](const Factors<kType>& d_scores, const HeadTile& k) {
+              d_q.add_product(d_scores, TransposedTile<kSummed>::of(k));
+            });
     }
     d_q.store_to(backward_.d_q, group.query.tile(group.span), columns(own_head()),
                  args_.heads.scale);
@@ -80,11 +81,12 @@ class GroupGradient {
       for (int head = own_head(); head < own_head() + sharing_; ++head) {
 #pragma unroll 1
         for (int turn = 0; turn < group.query_spans; ++turn) {
-          const Meeting meeting = {head, wrapped(group.span + turn, group.query_spans), span};
-          if (args_.causal && meeting.query_span < span) continue;
+          const SpanPair span_pair = {head, wrapped(group.span + turn, group.query_spans), span};
+          if (args_.causal && span_pair.query_span < span) continue;
           const bool weighed = span == group.span && head == own_head() && turn == 0;
-          if (!weighed) weigh(group, meeting, true, [](const Factors<kType>&, const HeadTile&) {});
-          add_to_keys(group.key, meeting, d_k, d_v);
+          if (!weighed)
+            weigh(group, span_pair, true, [](const Factors<kType>&, const HeadTile&) {});
+          add_to_keys(group.key, span_pair, d_k, d_v);
         }
       }
       d_k.store_to(backward_.d_k, group.key.tile(span), columns(key_head_), args_.heads.scale);
@@ -92,10 +94,10 @@ class GroupGradient {
     }
   }
 
-  ONMT_DEVICE void clear_filler() const {
-    const RowRange queries = own_filler(args_.queries);
+  ONMT_DEVICE void clear_padding() const {
+    const RowRange queries = own_padding(args_.queries);
     if (queries.count > 0) Sums().store_to(backward_.d_q, queries, columns(own_head()));
-    const RowRange keys = own_filler(args_.keys);
+    const RowRange keys = own_padding(args_.keys);
     if (keys.count <= 0 || !owns_keys()) return;
     Sums().store_to(backward_.d_k, keys, columns(key_head_));
     Sums().store_to(backward_.d_v, keys, columns(key_head_));
@@ -122,10 +124,10 @@ class GroupGradient {
   // Calls visit(d_scores, k) for each key tile that the warp's query tile sees. `for_keys` leaves
   // what `add_to_keys` needs. Rows past the sentence are zero, and so add nothing.
   template <typename Visit>
-  ONMT_DEVICE void weigh(const Group& group, const Meeting& meeting, bool for_keys,
+  ONMT_DEVICE void weigh(const Group& group, const SpanPair& span_pair, bool for_keys,
                          Visit visit) const {
-    const RowRange rows = group.query.tile(meeting.query_span);
-    const RowRange key_rows = group.key.tile(meeting.key_span);
+    const RowRange rows = group.query.tile(span_pair.query_span);
+    const RowRange key_rows = group.key.tile(span_pair.key_span);
     sync_block();
     const auto own_k = HeadTile::of(args_.k, key_rows, columns(key_head_));
     const auto own_v = HeadTile::of(args_.v, key_rows, columns(key_head_));
@@ -136,18 +138,18 @@ class GroupGradient {
     };
     // Five tiles of a wide head do not fit in the registers at once.
     if constexpr (kSplit > 1) share_keys();
-    const auto out = HeadTile::of(args_.out, rows, columns(meeting.head));
-    const auto d_out = HeadTile::of(backward_.d_out, rows, columns(meeting.head));
-    const auto q = HeadTile::of(args_.q, rows, columns(meeting.head));
+    const auto out = HeadTile::of(args_.out, rows, columns(span_pair.head));
+    const auto d_out = HeadTile::of(backward_.d_out, rows, columns(span_pair.head));
+    const auto q = HeadTile::of(args_.q, rows, columns(span_pair.head));
     LogSumExp log_sum_exp;
-    log_sum_exp.load_from(args_, rows, meeting.head);
+    log_sum_exp.load_from(args_, rows, span_pair.head);
     const float2 deltas = row_products(d_out, out).diagonal();
     if constexpr (kSplit == 1) share_keys();
 
-    const auto weigh_pair = [&](const TilePair& pair, int seat) {
+    const auto weigh_pair = [&](const TilePair& pair, int slot) {
       const SquareDropout kept(args_.dropout, pair);
-      Square d_scores = row_products(d_out, shared_.keys[1][seat].get());
-      const HeadTile k = shared_.keys[0][seat].get();
+      Square d_scores = row_products(d_out, shared_.keys[1][slot].get());
+      const HeadTile k = shared_.keys[0][slot].get();
       Square weights = masked_scores(args_, pair, row_products(q, k));
       ONMT_EACH_OF_8(e) {
         const int half = Square::half(e);
@@ -158,10 +160,10 @@ class GroupGradient {
       const Factors<kType> rounded = factors_of<kType>(d_scores);
       visit(rounded, k);
       if (!for_keys) return;
-      shared_.pairs[warp_index()][seat].put(
+      shared_.pairs[warp_index()][slot].put(
           {factors_of<kType>(weights).transposed(), rounded.transposed()});
     };
-    for_each_key_tile(args_, group.query, meeting.head, meeting.query_span, meeting.key_span,
+    for_each_key_tile(args_, group.query, span_pair.head, span_pair.query_span, span_pair.key_span,
                       weigh_pair);
     if (!for_keys) return;
     sync_block();
@@ -169,19 +171,19 @@ class GroupGradient {
     shared_.queries[1][warp_index()].put(TransposedTile<kSummed>::of(d_out));
   }
 
-  ONMT_DEVICE void add_to_keys(const Seat& keys, const Meeting& meeting, Sums& d_k,
+  ONMT_DEVICE void add_to_keys(const TileSlot& keys, const SpanPair& span_pair, Sums& d_k,
                                Sums& d_v) const {
     sync_block();
 #pragma unroll 1
-    for (int tile = 0; tile < kSeats; ++tile) {
-      const TilePair pair = {keys.other, keys.own, meeting.head,
-                             meeting.query_span * kSpanRows + tile * kTileRows,
-                             keys.position(meeting.key_span)};
+    for (int tile = 0; tile < kTileSlots; ++tile) {
+      const TilePair pair = {keys.other, keys.own, span_pair.head,
+                             span_pair.query_span * kSpanRows + tile * kTileRows,
+                             keys.position(span_pair.key_span)};
       if (!pair.has_weights(args_.causal)) continue;
-      const int seat = keys.first_partner + tile;
-      const PairGradients<kType> gradients = shared_.pairs[seat][warp_index()].get();
-      d_k.add_product(gradients.d_scores, shared_.queries[0][seat].get());
-      d_v.add_product(gradients.weights, shared_.queries[1][seat].get());
+      const int slot = keys.first_partner + tile;
+      const PairGradients<kType> gradients = shared_.pairs[slot][warp_index()].get();
+      d_k.add_product(gradients.d_scores, shared_.queries[0][slot].get());
+      d_v.add_product(gradients.weights, shared_.queries[1][slot].get());
     }
   }
 
@@ -200,7 +202,7 @@ mma_attention_backward_kernel(AttentionBackwardArgs backward) {
     gradient.sum_queries(group);
     gradient.sum_keys(group);
   });
-  gradient.clear_filler();
+  gradient.clear_padding();
 }
 
 template <DType kType, int kChunks>

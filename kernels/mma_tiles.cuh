@@ -1,3 +1,4 @@
+// Tiles of 16-bit values in the layouts that Tensor Core instructions take.
 #pragma once
 
 #include "kernels/attention.cuh"

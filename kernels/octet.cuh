@@ -1,3 +1,4 @@
+// Loads, stores and computes with eight neighbouring values at a time.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// The CUDA intrinsics that the kernels use, each with a twin on the virtual GPU.
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -1,3 +1,4 @@
+// Prepares the offsets and lengths that cuDNN's attention reads.
 #include "kernels/ragged.h"
 #include "kernels/threads.cuh"
 
@@ -23,7 +24,7 @@ ONMT_KERNEL(kFlatThreads, 4) describe_ragged_kernel(RaggedArgs args) {
 }
 
 // One thread per octet.
-ONMT_KERNEL(kFlatThreads, 4) zero_filler_rows_kernel(Matrix values, SeqLayout layout) {
+ONMT_KERNEL(kFlatThreads, 4) zero_padding_rows_kernel(Matrix values, SeqLayout layout) {
   const auto [row, col] = own_octet(values.cols);
   if (row < values.rows && layout.sentence[row] < 0) write(values, row, col, Octet());
 }
@@ -35,8 +36,8 @@ void describe_ragged(const RaggedArgs& args, cudaStream_t stream) {
          {dim3(ceil_div(args.sentences + 1, kFlatThreads)), kFlatThreads}, stream, args);
 }
 
-void zero_filler_rows(const Matrix& values, const SeqLayout& layout, cudaStream_t stream) {
-  launch("zero_filler_rows", zero_filler_rows_kernel, thread_per_octet(values.rows, values.cols),
+void zero_padding_rows(const Matrix& values, const SeqLayout& layout, cudaStream_t stream) {
+  launch("zero_filler_rows", zero_padding_rows_kernel, thread_per_octet(values.rows, values.cols),
          stream, values, layout);
 }
 

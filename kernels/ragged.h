@@ -1,3 +1,4 @@
+// Arguments of the kernels that serve cuDNN's attention.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -25,6 +26,6 @@ struct RaggedArgs {
 };
 void describe_ragged(const RaggedArgs& args, cudaStream_t stream);
 
-void zero_filler_rows(const Matrix& values, const SeqLayout& layout, cudaStream_t stream);
+void zero_padding_rows(const Matrix& values, const SeqLayout& layout, cudaStream_t stream);
 
 }  // namespace onmt::kernels

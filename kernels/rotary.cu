@@ -1,3 +1,4 @@
+// Rotary position embeddings.
 #include "kernels/launchers.h"
 #include "kernels/threads.cuh"
 

@@ -1,3 +1,4 @@
+// Thread indices, launch shapes and reductions.
 #pragma once
 
 #include "kernels/octet.cuh"

@@ -1,2 +1,2 @@
-onmt_library(backend USES base)
+onmt_library(backend USES base EXCLUDE "^(cpu|cuda)/")
 onmt_add_subfolders()

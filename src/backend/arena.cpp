@@ -1,3 +1,4 @@
+// First-fit device memory for activations.
 #include "onmt/backend/arena.h"
 
 #include <algorithm>

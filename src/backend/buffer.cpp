@@ -1,3 +1,4 @@
+// Owners of device and pinned host memory.
 #include "onmt/backend/buffer.h"
 
 #include <vector>

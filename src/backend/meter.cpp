@@ -1,3 +1,4 @@
+// Counts the least work that each operation needs, for benchmarks.
 #include "onmt/backend/meter.h"
 
 #include <fmt/core.h>

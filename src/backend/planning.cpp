@@ -1,3 +1,4 @@
+// A back end that only counts memory and work.
 #include "onmt/backend/planning.h"
 
 #include <algorithm>

@@ -1,2 +1,3 @@
 find_package(spdlog REQUIRED)
-onmt_library(base OPTIMIZE LINKS spdlog::spdlog Threads::Threads)
+find_package(nlohmann_json REQUIRED)
+onmt_library(base HOT LINKS nlohmann_json::nlohmann_json spdlog::spdlog Threads::Threads)

@@ -1,3 +1,4 @@
+// Floating-point storage types, and conversions between them.
 #include "onmt/base/dtype.h"
 
 #include <bit>

@@ -1,3 +1,4 @@
+// Writes TensorBoard event files.
 #include "onmt/base/event_file.h"
 
 #include <fmt/core.h>

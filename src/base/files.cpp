@@ -1,3 +1,4 @@
+// Reads, maps and atomically writes whole files.
 #include "onmt/base/files.h"
 
 #include <fcntl.h>
@@ -9,49 +10,29 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
-#include <system_error>
 #include <utility>
 
+#include "onmt/base/descriptor.h"
 #include "onmt/base/error.h"
+#include "onmt/base/paths.h"
 
 namespace onmt {
 namespace {
 
-std::string last_system_error() {
-  return std::generic_category().message(errno);
-}
-
 [[noreturn]] void fail_to_read(const std::string& path) {
-  throw UserError(fmt::format("cannot read {}: {}", path, last_system_error()));
+  throw UserError(fmt::format("cannot read {}: {}", path, system_reason()));
 }
-
-class ReadDescriptor {
- public:
-  explicit ReadDescriptor(const std::string& path)
-      : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {}
-  ~ReadDescriptor() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-  ReadDescriptor(const ReadDescriptor&) = delete;
-  ReadDescriptor& operator=(const ReadDescriptor&) = delete;
-
-  int get() const { return descriptor_; }
-
- private:
-  int descriptor_;
-};
 
 // Makes a rename durable. Some network file systems cannot, which is no reason to fail.
 void sync_folder_of(const std::string& path) {
-  const std::size_t slash = path.rfind('/');
-  const ReadDescriptor folder(slash == std::string::npos ? "." : path.substr(0, slash + 1));
+  const auto folder = Descriptor::for_reading(folder_of(path));
   if (folder.get() >= 0) fsync(folder.get());
 }
 
 }  // namespace
 
 std::string read_file(const std::string& path, std::size_t max_bytes) {
-  const ReadDescriptor file(path);
+  const auto file = Descriptor::for_reading(path);
   if (file.get() < 0) fail_to_read(path);
   std::string bytes;
   std::array<char, 1 << 16> chunk{};
@@ -103,7 +84,7 @@ void AtomicFile::commit() {
 }
 
 void AtomicFile::fail() const {
-  throw RunError(fmt::format("cannot write {}: {}", path_, last_system_error()));
+  throw RunError(fmt::format("cannot write {}: {}", path_, system_reason()));
 }
 
 void write_file_atomically(const std::string& path, std::string_view bytes) {
@@ -116,7 +97,7 @@ MappedFile::MappedFile(const std::string& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) fail_to_read(path);
   if (!S_ISREG(status.st_mode)) throw UserError(fmt::format("{} is not a regular file", path));
-  const ReadDescriptor file(path);
+  const auto file = Descriptor::for_reading(path);
   if (file.get() < 0 || fstat(file.get(), &status) != 0) fail_to_read(path);
   if (status.st_size == 0) return;
   address_ = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);

@@ -1,3 +1,4 @@
+// Immutable tensors in host memory, as files hold them.
 #include "onmt/base/host_tensor.h"
 
 #include "onmt/base/error.h"

@@ -1,3 +1,4 @@
+// The log on stderr.
 #include "onmt/base/log.h"
 
 #include <spdlog/logger.h>

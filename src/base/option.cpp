@@ -1,3 +1,4 @@
+// Parses, checks and prints one option's value.
 #include <fmt/format.h>
 
 #include <algorithm>

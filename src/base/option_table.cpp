@@ -1,3 +1,4 @@
+// The options of one command, by name.
 #include <fmt/core.h>
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Stable hashes, and host random numbers without hidden state.
 #include "onmt/base/random.h"
 
 #define XXH_INLINE_ALL

@@ -1,3 +1,4 @@
+// Finds the name that a typo most likely meant.
 #include "onmt/base/suggest.h"
 
 #include <algorithm>

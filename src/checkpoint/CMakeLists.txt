@@ -5,4 +5,3 @@ pkg_check_modules(xxhash REQUIRED libxxhash)  # used as a header alone
 
 onmt_library(checkpoint USES model text
              LINKS nlohmann_json::nlohmann_json PkgConfig::minizip ZLIB::ZLIB)
-set_source_files_properties(checksum.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -1,3 +1,4 @@
+// Averages the weights of several models.
 #include <fmt/format.h>
 
 #include "onmt/base/log.h"

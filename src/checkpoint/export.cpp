@@ -1,3 +1,4 @@
+// Writes a model in another program's format.
 #include "onmt/checkpoint/export.h"
 
 #include <fmt/core.h>
@@ -7,9 +8,9 @@
 
 #include "checkpoint/exporters.h"
 #include "checkpoint/mapped_tensor.h"
-#include "checkpoint/paths.h"
 #include "onmt/base/files.h"
 #include "onmt/base/log.h"
+#include "onmt/base/paths.h"
 
 namespace onmt {
 namespace {

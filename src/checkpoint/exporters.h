@@ -1,3 +1,4 @@
+// The writers of other programs' folders.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// The readers of other programs' models.
 #pragma once
 
 #include <string>

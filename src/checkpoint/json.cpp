@@ -1,3 +1,4 @@
+// Reads and writes JSON as Values.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>

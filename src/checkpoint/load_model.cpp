@@ -1,9 +1,10 @@
+// Finds and loads a model in any format.
 #include <fmt/core.h>
 
 #include "checkpoint/importers.h"
-#include "checkpoint/paths.h"
-#include "checkpoint/torch_file.h"
+#include "checkpoint/torch/torch_file.h"
 #include "onmt/base/log.h"
+#include "onmt/base/paths.h"
 #include "onmt/checkpoint/run_files.h"
 
 namespace onmt {

@@ -1,3 +1,4 @@
+// Tensors over mapped files.
 #include "checkpoint/mapped_tensor.h"
 
 #include <sys/mman.h>

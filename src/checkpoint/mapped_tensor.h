@@ -1,3 +1,4 @@
+// Tensors over mapped files.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The tree of values that a pickle or a JSON text holds.
 #pragma once
 
 #include <concepts>

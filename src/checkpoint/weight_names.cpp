@@ -1,3 +1,4 @@
+// The names under which weights are stored.
 #include "checkpoint/weight_names.h"
 
 #include <fmt/format.h>

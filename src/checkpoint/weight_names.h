@@ -1,3 +1,4 @@
+// The names under which weights are stored.
 #pragma once
 
 #include <string>

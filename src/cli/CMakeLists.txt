@@ -24,12 +24,8 @@ list(JOIN links " " link_names)
 configure_file(build_info.h.in ${PROJECT_BINARY_DIR}/generated/build_info.h)
 
 onmt_library(cli USES base backend backend_cpu text data comm nn model checkpoint infer train
-             LINKS CLI11::CLI11 yaml-cpp nlohmann_json::nlohmann_json)
-file(GLOB subfolder_sources CONFIGURE_DEPENDS */*.cpp)
-target_sources(onmt_cli PRIVATE ${subfolder_sources})
+             LINKS CLI11::CLI11 yaml-cpp nlohmann_json::nlohmann_json EXCLUDE ^main\\.cpp$)
 target_include_directories(onmt_cli PRIVATE ${PROJECT_BINARY_DIR}/generated)
-# Nothing here is hot, and the parser's templates are slow to optimise.
-target_compile_options(onmt_cli PRIVATE $<$<CONFIG:Release>:-O0>)
 
 add_executable(onmt main.cpp)
 target_include_directories(onmt PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -1,3 +1,4 @@
+// The interface of one subcommand.
 #pragma once
 
 #include <memory>

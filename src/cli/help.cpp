@@ -1,3 +1,4 @@
+// The text of -help and -version.
 #include "cli/help.h"
 
 #include <fmt/format.h>

@@ -1,3 +1,4 @@
+// The text of -help and -version.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// The options and model loading that translate, score and embed share.
 #include "cli/inference_setup.h"
 
 #include <fmt/core.h>

@@ -1,3 +1,4 @@
+// The options and model loading that translate, score and embed share.
 #pragma once
 
 #include <string>

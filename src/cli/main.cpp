@@ -1,3 +1,4 @@
+// The program's entry point, and the only place that prints an error and exits.
 #include <fcntl.h>
 #include <unistd.h>
 

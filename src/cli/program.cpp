@@ -1,3 +1,4 @@
+// Picks the command, reads its options and runs it.
 #include "cli/program.h"
 
 #include <fmt/core.h>
@@ -5,10 +6,10 @@
 #include <csignal>
 #include <optional>
 
-#include "cli/command_line.h"
-#include "cli/config_file.h"
 #include "cli/help.h"
-#include "cli/option_resolver.h"
+#include "cli/options/command_line.h"
+#include "cli/options/config_file.h"
+#include "cli/options/option_resolver.h"
 #include "cli/registry.h"
 #include "onmt/base/files.h"
 #include "onmt/base/log.h"

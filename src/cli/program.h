@@ -1,3 +1,4 @@
+// Picks the command, reads its options and runs it.
 #pragma once
 
 #include "onmt/base/error.h"

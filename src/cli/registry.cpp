@@ -1,3 +1,4 @@
+// The list of commands.
 #include "cli/registry.h"
 
 #include <algorithm>

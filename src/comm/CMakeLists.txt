@@ -2,4 +2,3 @@ find_library(ONMT_GLOO gloo REQUIRED)
 find_package(nlohmann_json REQUIRED)
 onmt_library(comm USES backend
              LINKS onmt_backend_cpu ${ONMT_GLOO} nlohmann_json::nlohmann_json Threads::Threads)
-set_source_files_properties(device_report.cpp PROPERTIES COMPILE_OPTIONS -O0)

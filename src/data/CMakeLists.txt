@@ -1,6 +1,6 @@
 find_package(yaml-cpp REQUIRED)
 find_package(nlohmann_json REQUIRED)
-onmt_library(data OPTIMIZE USES base text
+onmt_library(data HOT USES base text
              LINKS yaml-cpp nlohmann_json::nlohmann_json Threads::Threads)
 add_subdirectory(${PROJECT_SOURCE_DIR}/tools/loader_benchmark
                  ${PROJECT_BINARY_DIR}/tools/loader_benchmark)

@@ -1,8 +1,9 @@
+// Makes or learns the codec of a new run.
 #include "onmt/data/new_codec.h"
 
 #include <algorithm>
 
-#include "data/corpus_mix.h"
+#include "data/loader/corpus_mix.h"
 #include "onmt/text/learn.h"
 
 namespace onmt {

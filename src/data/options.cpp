@@ -1,3 +1,4 @@
+// Options for corpora and batches.
 #include "onmt/data/options.h"
 
 #include <fmt/core.h>
@@ -6,6 +7,7 @@
 #include <functional>
 
 #include "onmt/base/error.h"
+#include "onmt/base/parallel.h"
 
 namespace onmt {
 namespace {
@@ -111,6 +113,10 @@ int BatchOptions::accumulation(std::int64_t completed_steps) const {
   std::size_t entry = 0;
   while (entry + 1 < accum_steps.size() && completed_steps >= accum_steps[entry + 1]) ++entry;
   return accum_count.at(entry);
+}
+
+int loader_thread_count(int requested, int devices) {
+  return requested > 0 ? requested : std::min(available_cores(), std::max(4, 2 * devices));
 }
 
 void DataOptions::declare(OptionTable& table) {

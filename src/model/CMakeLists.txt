@@ -1,1 +1,1 @@
-onmt_library(model OPTIMIZE USES nn)
+onmt_library(model USES nn)

@@ -1,3 +1,4 @@
+// The shape of a Transformer, as options and checkpoints give it.
 #include "onmt/model/config.h"
 
 #include <fmt/core.h>

@@ -1,3 +1,4 @@
+// Declares the parameters and dropout sites of a model's layers.
 #include "model/declarer.h"
 
 #include "onmt/base/random.h"

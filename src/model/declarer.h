@@ -1,3 +1,4 @@
+// Declares the parameters and dropout sites of a model's layers.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +17,6 @@ struct Projection {
   Axis out;
 };
 
-// Declares the parameters and dropout sites of a model's layers.
 class Declarer {
  public:
   Declarer(const ModelConfig& config, ParamStore& store) : config_(config), store_(store) {}

@@ -1,3 +1,4 @@
+// Sinusoid tables and ALiBi's slopes.
 #include "onmt/model/positions.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// An encoder or a decoder: an embedding and its sublayers.
 #include "model/stack.h"
 
 #include <cmath>

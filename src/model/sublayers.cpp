@@ -1,3 +1,4 @@
+// Self-attention, cross-attention and feed-forward sublayers.
 #include "model/sublayers.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Self-attention, cross-attention and feed-forward sublayers.
 #pragma once
 
 #include <memory>
@@ -25,7 +26,7 @@ class Sublayer {
 
 std::unique_ptr<Sublayer> make_self_attention(Declarer& declarer, const std::string& module,
                                               int layer, bool causal);
-// Its keys and values are part `layer` of the memory, which one product makes for all layers.
+// Its keys and values are part `layer` of the memory, which one GEMM makes for all layers.
 std::unique_ptr<Sublayer> make_cross_attention(Declarer& declarer, const std::string& module,
                                                int layer);
 std::unique_ptr<Sublayer> make_feed_forward(Declarer& declarer, const std::string& module);

@@ -1,3 +1,4 @@
+// The encoder-decoder Transformer, for training and decoding.
 #include "onmt/model/transformer.h"
 
 #include "model/stack.h"

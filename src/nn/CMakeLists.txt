@@ -1,1 +1,1 @@
-onmt_library(nn OPTIMIZE USES backend)
+onmt_library(nn USES backend)

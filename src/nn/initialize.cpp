@@ -1,3 +1,4 @@
+// Initial values for parameters.
 #include "onmt/nn/initialize.h"
 
 #include <cmath>

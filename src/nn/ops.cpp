@@ -1,3 +1,4 @@
+// Differentiable operations.
 #include "onmt/nn/ops.h"
 
 #include <algorithm>

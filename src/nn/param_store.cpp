@@ -1,3 +1,4 @@
+// The layout of a model's parameters in flat buffers.
 #include "onmt/nn/param_store.h"
 
 #include "onmt/base/error.h"

@@ -1,3 +1,4 @@
+// Packs sentences into one side of a batch.
 #include "onmt/nn/seq_batch.h"
 
 #include <algorithm>
@@ -52,8 +53,8 @@ void SeqPacker::write(std::vector<std::int32_t>& words, int min_rows) {
   const auto array = [&](PackedArray which) {
     return std::span(words).subspan(first_word_ + static_cast<std::size_t>(which) * rows_, rows_);
   };
-  const auto fill = [&](PackedArray which, const std::vector<std::int32_t>& values, int filler) {
-    std::fill(std::ranges::copy(values, array(which).begin()).out, array(which).end(), filler);
+  const auto fill = [&](PackedArray which, const std::vector<std::int32_t>& values, int padding) {
+    std::fill(std::ranges::copy(values, array(which).begin()).out, array(which).end(), padding);
   };
   fill(kSentence, sentence_, -1);
   fill(kPositions, positions_, 0);

@@ -1,3 +1,4 @@
+// Records the backward pass.
 #include "onmt/nn/tape.h"
 
 #include <algorithm>

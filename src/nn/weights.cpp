@@ -1,3 +1,4 @@
+// Parameters on a device, and their conversion to and from files' tensors.
 #include "onmt/nn/weights.h"
 
 #include <fmt/format.h>

@@ -4,6 +4,6 @@ find_package(yaml-cpp REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(sentencepiece REQUIRED IMPORTED_TARGET sentencepiece)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
-onmt_library(text OPTIMIZE USES base
+onmt_library(text HOT USES base
              LINKS ICU::uc ICU::i18n ZLIB::ZLIB nlohmann_json::nlohmann_json
                    PkgConfig::sentencepiece PkgConfig::zstd yaml-cpp Threads::Threads)

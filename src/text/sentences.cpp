@@ -1,3 +1,4 @@
+// Splits a line into sentences.
 #include "onmt/text/sentences.h"
 
 #include <unicode/brkiter.h>

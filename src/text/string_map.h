@@ -1,3 +1,4 @@
+// A hash map of strings that is searched with views.
 #pragma once
 
 #include <functional>

@@ -1,3 +1,4 @@
+// Options for transforms, subword models and vocabularies.
 #include "onmt/text/text_options.h"
 
 #include <fmt/core.h>

@@ -1,3 +1,4 @@
+// Character classes, case and normal forms, and splitting and joining strings.
 #include "text/unicode.h"
 
 #include <unicode/locid.h>

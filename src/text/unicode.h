@@ -1,3 +1,4 @@
+// Character classes, case and normal forms, and splitting and joining strings.
 #pragma once
 
 #include <span>

@@ -1,3 +1,4 @@
+// Checks, repairs and walks UTF-8.
 #include "onmt/text/utf8.h"
 
 #include <unicode/utf8.h>

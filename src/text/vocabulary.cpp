@@ -1,3 +1,4 @@
+// Token lists, token counts and vocabulary files.
 #include "onmt/text/vocabulary.h"
 
 #include <fmt/core.h>

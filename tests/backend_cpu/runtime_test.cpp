@@ -9,8 +9,8 @@
 #include <stdexcept>
 #include <vector>
 
-#include "backend/cpu/cores.h"
 #include "backend/cpu/thread_pool.h"
+#include "base/cores.h"
 #include "onmt/backend/buffer.h"
 #include "onmt/backend/cpu.h"
 #include "onmt/base/files.h"

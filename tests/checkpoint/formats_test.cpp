@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
 #include "checkpoint/mapped_tensor.h"
-#include "checkpoint/pickle.h"
-#include "checkpoint/safetensors.h"
+#include "checkpoint/native/safetensors.h"
 #include "checkpoint/tiny_checkpoint.h"
+#include "checkpoint/torch/pickle.h"
 #include "onmt/checkpoint/export.h"
 #include "support/temp_dir.h"
 

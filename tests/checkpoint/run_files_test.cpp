@@ -6,9 +6,9 @@
 
 #include <csignal>
 
-#include "checkpoint/paths.h"
 #include "checkpoint/tiny_checkpoint.h"
 #include "onmt/base/files.h"
+#include "onmt/base/paths.h"
 #include "support/temp_dir.h"
 
 namespace onmt::testing {

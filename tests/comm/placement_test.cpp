@@ -1,13 +1,13 @@
 // Reading a job's shape from launchers' variables and from options. Nothing here opens a socket.
-#include "comm/placement.h"
+#include "comm/ranks/placement.h"
 
 #include <gtest/gtest.h>
 
 #include <cstdlib>
 #include <map>
 
-#include "comm/message.h"
-#include "comm/selection.h"
+#include "comm/devices/selection.h"
+#include "comm/ranks/message.h"
 #include "onmt/base/error.h"
 #include "onmt/base/random.h"
 
@@ -40,8 +40,8 @@ Variables srun_step(const std::string& job, const std::string& step) {
 
 TEST(Placement, SrunStepsMeetOnTheFirstNodeAtAPortOfTheirOwn) {
   const Placement placement = placement_under(srun_step("4711", "0"));
-  EXPECT_EQ(placement.seats, std::vector{3});
-  EXPECT_EQ(placement.total_seats, 5);
+  EXPECT_EQ(placement.slots, std::vector{3});
+  EXPECT_EQ(placement.total_slots, 5);
   EXPECT_EQ(placement.local_process, 1);
   EXPECT_EQ(placement.local_processes, 2);
   EXPECT_EQ(placement.host, "rack2n07");
@@ -61,12 +61,12 @@ TEST(Placement, TheInnermostLauncherCountsAndOptionsWin) {
   variables.insert(
       {{"RANK", "7"}, {"WORLD_SIZE", "8"}, {"MASTER_ADDR", "head"}, {"MASTER_PORT", "29500"}});
   const Placement launched = placement_under(variables);
-  EXPECT_EQ(launched.seats, std::vector{7});
+  EXPECT_EQ(launched.slots, std::vector{7});
   EXPECT_EQ(launched.host, "head");
   EXPECT_EQ(launched.port, 29501);
   const Placement given = placement_under(
       variables, {.world_size = 4, .gpu_ranks = {3, 2}, .master_ip = "other", .master_port = 99});
-  EXPECT_EQ(given.seats, (std::vector{2, 3}));
+  EXPECT_EQ(given.slots, (std::vector{2, 3}));
   EXPECT_EQ(given.host, "other");
   EXPECT_EQ(given.port, 99);
 }

@@ -7,9 +7,9 @@
 #include <set>
 #include <thread>
 
-#include "data/batching.h"
+#include "data/loader/batching.h"
+#include "data/loader/permutation.h"
 #include "data/numbered_corpus.h"
-#include "data/permutation.h"
 #include "onmt/data/update_stream.h"
 #include "onmt/data/validation_set.h"
 

@@ -5,6 +5,7 @@ ONMT_BIN names the folder of programs; the default is build/bin.
 
 import fcntl
 import os
+import re
 import subprocess
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -14,11 +15,23 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("ONMT_BIN", ROOT / "build" / "bin")).resolve()
 SAMPLE = ROOT / "data"
+# What a CI machine may lack.
+MAY_SKIP = re.compile("real GPU|CUDA toolkit|ONMT_LARGE_TESTS")
 
 # Tests run side by side, and spinning threads would starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # No time limit: a test that imitates a Slurm job must not make `train` ask a real squeue.
 os.environ["SLURM_JOB_END_TIME"] = "0"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI a comparison with a peer or with reference data must run, so skipping it fails."""
+    report = yield
+    if os.environ.get("CI") and report.skipped and not MAY_SKIP.search(str(report.longrepr)):
+        report.outcome = "failed"
+        report.longrepr = f"skipped in CI: {report.longrepr}"
+    return report
 
 
 class Program:

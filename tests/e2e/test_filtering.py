@@ -1,4 +1,4 @@
-"""Cleaning a corpus as docs/filtering.md shows it."""
+"""Cleaning a corpus as docs/guides/filtering.md shows it."""
 
 import os
 import re
@@ -18,7 +18,7 @@ def test_scores_find_swapped_targets_and_the_documented_lines_drop_them(
     (tmp_path / "noisy.en").symlink_to(sample / "train.en")
     (tmp_path / "damaged.txt").rename(tmp_path / "noisy.de")
     (tmp_path / "run").symlink_to(tmp_path)
-    page = (root / "docs" / "filtering.md").read_text()
+    page = (root / "docs" / "guides" / "filtering.md").read_text()
     script = "".join(re.findall(r"```sh\n((?:half|limit)=.*?)```", page, re.DOTALL))
     environment = os.environ | {"PATH": f"{programs}:{os.environ['PATH']}"}
     subprocess.check_call(["bash", "-euo", "pipefail", "-c", script], cwd=tmp_path, env=environment)

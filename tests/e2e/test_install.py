@@ -20,7 +20,7 @@ def packages(once, programs):
 def check_installation(prefix):
     assert (prefix / "share/man/man1/onmt.1").read_text().startswith(".TH ONMT 1")
     assert "complete " in (prefix / "share/bash-completion/completions/onmt_train").read_text()
-    assert (prefix / "share/doc/onmt/docs/options.md").exists()
+    assert (prefix / "share/doc/onmt/docs/reference/options.md").exists()
     assert not (prefix / "bin/onmt-vgpu").exists()
 
     data = prefix / "share/onmt/data"

@@ -12,28 +12,27 @@ STALE = "the page is stale; run tools/update-docs"
 
 def test_the_generated_pages_are_current(onmt, root):
     options = onmt("manual", "-format", "markdown").stdout
-    assert (root / "docs" / "options.md").read_text() == options, STALE
+    assert (root / "docs/reference/options.md").read_text() == options, STALE
     tables = onmt("manual", "-format", "opennmt").stdout
-    assert (root / "docs" / "migration.md").read_text().endswith("-->\n" + tables), STALE
+    assert (root / "docs/guides/migration.md").read_text().endswith("-->\n" + tables), STALE
 
 
 def test_links_between_pages_lead_somewhere(root):
     broken = []
-    for page in [root / "README.md", *root.glob("docs/*.md")]:
+    for page in [root / "README.md", *root.glob("docs/**/*.md")]:
         for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
             if not (page.parent / target).exists():
                 broken.append(f"{page.name}: {target}")
     assert broken == []
     readme = (root / "README.md").read_text()
-    assert [
-        page.name for page in root.glob("docs/*.md") if f"(docs/{page.name})" not in readme
-    ] == []
+    pages = [page.relative_to(root) for page in root.glob("docs/**/*.md")]
+    assert [page for page in pages if f"({page})" not in readme] == []
 
 
 def test_the_options_in_every_documented_command_exist(onmt, root):
     """options.md has the examples of -help too."""
     commands = []
-    for page in [root / "README.md", *root.glob("docs/*.md")]:
+    for page in [root / "README.md", *root.glob("docs/**/*.md")]:
         for block in re.findall(r"```(?:sh|bash)\n(.*?)```", page.read_text(), re.DOTALL):
             pattern = r"(?:^|[ /])onmt(?:-vgpu |[ _-])(?!onmt)([a-z][a-z_-]+) ([^|#>;&\n]*)"
             commands += re.findall(pattern, block.replace("\\\n", " "), re.MULTILINE)
@@ -50,7 +49,8 @@ MARKED = re.compile(r"^<!-- run -->\n```sh\n(.*?)```", re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize(
-    "page", sorted(page.name for page in PAGES.glob("*.md") if MARKED.search(page.read_text()))
+    "page",
+    sorted(str(p.relative_to(PAGES)) for p in PAGES.rglob("*.md") if MARKED.search(p.read_text())),
 )
 def test_the_marked_commands_run(programs, sample, tmp_path, page):
     (tmp_path / "data").symlink_to(sample)

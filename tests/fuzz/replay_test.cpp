@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
-#include "checkpoint/paths.h"
 #include "fuzz/targets.h"
 #include "onmt/base/files.h"
 #include "onmt/base/log.h"
+#include "onmt/base/paths.h"
 #include "onmt/base/random.h"
 
 namespace onmt::testing {

@@ -3,14 +3,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "checkpoint/pickle.h"
-#include "checkpoint/safetensors.h"
+#include "checkpoint/native/safetensors.h"
 #include "checkpoint/tiny_checkpoint.h"
-#include "checkpoint/zip.h"
-#include "cli/config_file.h"
+#include "checkpoint/torch/pickle.h"
+#include "checkpoint/torch/zip.h"
+#include "cli/options/config_file.h"
 #include "onmt/text/line_reader.h"
 #include "support/temp_dir.h"
-#include "text/spm_spec.h"
+#include "text/subword/spm_spec.h"
 
 namespace onmt::testing {
 namespace {
@@ -73,7 +73,7 @@ void parse_config(std::string_view bytes) {
 
 void parse_corpus(std::string_view bytes) {
   const MemoryFile file(bytes);
-  LineReader reader(file.path(), bytes.size() % 2 == 0 ? BadLines::kMend : BadLines::kRefuse);
+  LineReader reader(file.path(), bytes.size() % 2 == 0 ? BadLines::kRepair : BadLines::kRefuse);
   for (std::string_view line; reader.next(line);) {
     require(line.size() <= kMaxLineBytes && line.find('\n') == line.npos, "a bad line got through");
   }

@@ -1,8 +1,8 @@
 // The CUDA back end's host code on a virtual card.
 #include <gmock/gmock.h>
 
-#include "backend/cuda/attention_comparison.h"
-#include "backend/cuda/peak_rates.h"
+#include "backend/cuda/attention/attention_comparison.h"
+#include "backend/cuda/gemm/peak_rates.h"
 #include "gpu/virtual_card.h"
 #include "onmt/backend/buffer.h"
 #include "onmt/base/error.h"

@@ -1,5 +1,5 @@
 // Holds our declarations of NCCL's interface to the vendor's header.
-#include "backend/cuda/nccl_api.h"
+#include "backend/cuda/vendor/nccl_api.h"
 
 #include <gtest/gtest.h>
 

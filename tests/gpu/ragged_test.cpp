@@ -51,9 +51,9 @@ TEST_F(Ragged, SentencesBeyondTheBatchAreEmpty) {
   EXPECT_THAT(download(args.starts + 4 * 17 + 16, 1), ElementsAre(std::int64_t{5} << 30));
 }
 
-TEST_F(Ragged, OnlyFillerRowsAreZeroed) {
+TEST_F(Ragged, OnlyPaddingRowsAreZeroed) {
   float* values = upload(std::vector<float>(8 * 16, 1));
-  kernels::zero_filler_rows({values, DType::kF32, 8, 8, 16}, layout_, queue_.stream());
+  kernels::zero_padding_rows({values, DType::kF32, 8, 8, 16}, layout_, queue_.stream());
   const std::vector<float> after = download(values, 8 * 16);
   for (int i = 0; i < 8 * 16; ++i) EXPECT_EQ(after[i], i / 16 >= 5 && i % 16 < 8 ? 0 : 1) << i;
 }

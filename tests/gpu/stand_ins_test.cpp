@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "backend/cuda/libraries.h"
+#include "backend/cuda/vendor/libraries.h"
 #include "kernels/launchers.h"
 #include "support/emulator/host/virtual_gpu.h"
 

@@ -3,9 +3,9 @@
 
 #include <fmt/core.h>
 
-#include "backend/cuda/cudnn_api.h"
-#include "backend/cuda/libraries.h"
+#include "backend/cuda/attention/cudnn_api.h"
 #include "backend/cuda/system/shared_objects.h"
+#include "backend/cuda/vendor/libraries.h"
 
 namespace onmt::cuda {
 namespace {

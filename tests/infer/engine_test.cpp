@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "infer/scheduler.h"
+#include "infer/engine/scheduler.h"
 #include "onmt/backend/cpu.h"
 #include "onmt/nn/initialize.h"
 #include "support/reference/reference.h"

@@ -1,5 +1,5 @@
 // The padding and the bytes of a training step, counted from its shapes. It prints the table of
-// docs/kernels.md.
+// docs/internals/kernels.md.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 

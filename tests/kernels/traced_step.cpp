@@ -10,7 +10,7 @@
 #include "onmt/backend/planning.h"
 #include "onmt/base/random.h"
 #include "onmt/model/transformer.h"
-#include "train/rows.h"
+#include "train/step/rows.h"
 
 namespace onmt::budget {
 namespace {

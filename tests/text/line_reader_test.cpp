@@ -180,9 +180,9 @@ TEST(LineReader, LimitsTheLineSize) {
 TEST(LineReader, MendsLinesWhenAsked) {
   const std::string head(kMaxLineBytes - 1, 'a');
   const std::string bytes = head + "ü" + head + head + "\nb\xFF\nc\n";
-  EXPECT_EQ(lines_of(bytes, BadLines::kMend), (Lines{head, "b\uFFFD", "c"}));
+  EXPECT_EQ(lines_of(bytes, BadLines::kRepair), (Lines{head, "b\uFFFD", "c"}));
   const testing::TempDir folder;
-  LineReader reader(folder.write("corpus", bytes), BadLines::kMend);
+  LineReader reader(folder.write("corpus", bytes), BadLines::kRepair);
   std::string_view line;
   reader.next(line);
   EXPECT_THAT(reader.flaw(), HasSubstr("line 1 is longer"));

@@ -4,10 +4,10 @@
 #include <limits>
 
 #include "onmt/base/random.h"
-#include "train/early_stopping.h"
-#include "train/presets.h"
-#include "train/schedule.h"
-#include "train/stepper.h"
+#include "train/loop/early_stopping.h"
+#include "train/setup/presets.h"
+#include "train/step/schedule.h"
+#include "train/step/train_step.h"
 
 namespace onmt {
 namespace {
@@ -78,12 +78,12 @@ TEST(Presets, AnyCorpusGetsAValidRecipeThatEnds) {
   Random random(1, "corpora");
   for (int trial = 0; trial < 200; ++trial) {
     const auto pairs = std::llround(std::pow(10, 9 * random.uniform()));
-    const Circumstances circumstances{pairs, std::llround(pairs * (1 + 40 * random.uniform())),
-                                      trial % 2 == 0, 1 + trial % 8};
+    const CorpusFacts facts{pairs, std::llround(pairs * (1 + 40 * random.uniform())),
+                            trial % 2 == 0, 1 + trial % 8};
     TrainOptions options;
     OptionTable table;
     options.declare(table);
-    apply_preset(preset_values(static_cast<Preset>(trial % 5 % 4), circumstances), table);
+    apply_preset(preset_values(static_cast<Preset>(trial % 5 % 4), facts), table);
     options.validate();
     EXPECT_GT(options.run.train_steps, options.optimizer.warmup_steps) << pairs;
     EXPECT_GE(options.run.train_steps, 2 * options.run.valid_steps) << pairs;

@@ -1,3 +1,4 @@
+// First-fit device memory for activations.
 #pragma once
 
 #include <cstddef>

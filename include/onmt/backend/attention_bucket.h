@@ -1,3 +1,4 @@
+// The rounded batch shapes for which cuDNN's attention is compiled.
 #pragma once
 
 #include <algorithm>

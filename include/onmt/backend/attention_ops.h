@@ -1,3 +1,4 @@
+// Arguments of the attention operations.
 #pragma once
 
 #include <cstdint>
@@ -5,7 +6,7 @@
 #include "onmt/backend/dropout.h"
 #include "onmt/backend/matrix.h"
 
-// Arguments of the attention operations. The conventions are those of layer_ops.h.
+// The conventions are those of layer_ops.h.
 namespace onmt {
 
 inline constexpr int kMaxHeadStride = 512;
@@ -30,7 +31,7 @@ struct PositionBias {
 };
 
 // Query sentence s attends to key sentence s: out = dropout(softmax(scale * q . k + bias)) v.
-// Filler rows of `out` become zero.
+// Padding rows of `out` become zero.
 struct AttentionArgs {
   Matrix q, k, v;
   SeqLayout queries, keys;
@@ -42,7 +43,7 @@ struct AttentionArgs {
   float* log_sum_exp = nullptr;  // optional [q.rows, query_heads], which backward needs
 };
 
-// Filler rows of the three gradients become zero.
+// Padding rows of the three gradients become zero.
 struct AttentionBackwardArgs {
   AttentionArgs forward;
   Matrix d_out;
@@ -51,7 +52,7 @@ struct AttentionBackwardArgs {
 };
 
 // One decoding step: row r of `q` attends to key_counts[r] rows of `k` and `v`. A row with no keys
-// is filler and gives zeros. For position terms its position is key_counts[r] - 1.
+// is padding and gives zeros. For position terms its position is key_counts[r] - 1.
 struct CachedAttentionArgs {
   Matrix q;
   Matrix k, v;

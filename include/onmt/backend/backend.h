@@ -1,3 +1,4 @@
+// The interface that hides the device: its memory, its queue and its operations.
 #pragma once
 
 #include <cstddef>

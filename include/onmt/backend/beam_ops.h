@@ -1,3 +1,4 @@
+// The operation that advances a beam search on the device.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,7 @@ inline constexpr int kMostDeviceBeams = 16;
 // A row with keys offers its `choices` tokens. With one choice each, all offers are taken in the
 // order of their rows. Otherwise the `beams` best by total log-probability are, best first, and
 // among equals the earlier offer. Those that are not `end_id` fill the sentence's first rows.
-// The other rows become filler: id and parent -1, and no keys.
+// The other rows become padding: id and parent -1, and no keys.
 struct AdvanceBeamsArgs {
   int rows = 0;
   int beams = 0;  // at most kMostDeviceBeams, as is `choices`
@@ -24,7 +25,7 @@ struct AdvanceBeamsArgs {
   const float* totals = nullptr;
   const std::int32_t* key_counts = nullptr;
   const std::int32_t* key_slots = nullptr;    // [rows, slots_per_row]
-  const std::int32_t* fresh_slots = nullptr;  // for each new row's key; -1 makes it filler
+  const std::int32_t* fresh_slots = nullptr;  // for each new row's key; -1 makes it padding
 
   std::int32_t* parents = nullptr;  // counted within the sentence
   std::int32_t* next_ids = nullptr;

@@ -1,3 +1,4 @@
+// Owners of device and pinned host memory.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// Makes CPU back ends.
 #pragma once
 
 #include <memory>
@@ -5,11 +6,9 @@
 #include <vector>
 
 #include "onmt/backend/backend.h"
+#include "onmt/base/parallel.h"
 
 namespace onmt {
-
-// The cores that this job may use, given its affinity and its cgroup's quota.
-int available_cores();
 
 // Whether bf16 GEMMs run as such here, rather than in fp32.
 bool cpu_has_bf16();

@@ -1,3 +1,4 @@
+// Gives each thread of a CPU back end a back end of its own.
 #pragma once
 
 #include <functional>

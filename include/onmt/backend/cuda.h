@@ -1,3 +1,4 @@
+// Finds NVIDIA GPUs and makes back ends for them.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// Dropout masks as pure functions of the seed, the update and the position.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Arguments of the operations that layers are made of.
 #pragma once
 
 #include <cstdint>
@@ -5,8 +6,6 @@
 #include "onmt/backend/dropout.h"
 #include "onmt/backend/matrix.h"
 
-// Arguments of the operations that layers are made of.
-//
 // Activations, their gradients and weights have the back end's dtype; parameter gradients and
 // statistics are fp32; sums are taken in fp32 or better, in a fixed order. Outputs are overwritten
 // in full, except that parameter gradients are added to and may be absent (a frozen parameter).
@@ -21,7 +20,7 @@ struct GemmArgs {
   bool accumulate = false;
   Matrix bias;  // optional, [1, c.cols]; only with transpose_b, and c of its dtype
   // Optional fp32 [1, a.cols], added to; only with transpose_a. It is a bias's gradient when the
-  // product is that of its weight.
+  // GEMM is that of its weight.
   Matrix a_column_sums;
   // `b` stays the same until Backend::weights_changed, so a packed copy of it may be kept.
   bool b_is_weight = false;
@@ -53,8 +52,8 @@ struct EmbedBackwardArgs {
 
 enum class NormKind : std::uint8_t { kLayer, kRms };
 
-// The junction after a sublayer: sum = residual + dropout(branch + branch_bias); out = norm(sum).
-// Without a branch it is the plain norm of `residual`, and `sum` is absent.
+// The residual norm after a sublayer: sum = residual + dropout(branch + branch_bias); out =
+// norm(sum). Without a branch it is the plain norm of `residual`, and `sum` is absent.
 struct AddNormArgs {
   Matrix residual;
   Matrix branch;       // optional

@@ -1,3 +1,4 @@
+// Views of device memory: matrices, flat spans and packed sentences.
 #pragma once
 
 #include <cstddef>
@@ -54,20 +55,20 @@ struct Span {
   }
 };
 
-// Sentences packed end to end, one token per row, followed by filler rows that belong to none.
-// Every sentence has at least one row. Filler rows hold finite values in the forward pass and
+// Sentences packed end to end, one token per row, followed by padding rows that belong to none.
+// Every sentence has at least one row. Padding rows hold finite values in the forward pass and
 // exactly zero in every gradient.
 //
 // The arrays are in device memory. A GPU launch may depend on `rows` but not on `sentences` or
 // `longest`, so that one recorded graph serves every batch with as many rows.
 struct SeqLayout {
-  int rows = 0;  // filler included
+  int rows = 0;  // padding included
   int sentences = 0;
   int longest = 0;
   const std::int32_t* offsets = nullptr;    // [rows + 1] first row of each sentence; entries from
-                                            // `sentences` on hold the first filler row
-  const std::int32_t* sentence = nullptr;   // [rows] -1 for filler
-  const std::int32_t* positions = nullptr;  // [rows] within the sentence; 0 for filler
+                                            // `sentences` on hold the first padding row
+  const std::int32_t* sentence = nullptr;   // [rows] -1 for padding
+  const std::int32_t* positions = nullptr;  // [rows] within the sentence; 0 for padding
 };
 
 }  // namespace onmt

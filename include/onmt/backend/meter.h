@@ -1,3 +1,4 @@
+// Counts the least work that each operation needs, for benchmarks.
 #pragma once
 
 #include <functional>

@@ -1,3 +1,4 @@
+// A back end that only counts memory and work.
 #pragma once
 
 #include <memory>

@@ -1,10 +1,11 @@
+// Arguments of the operations that choose the next tokens.
 #pragma once
 
 #include <cstdint>
 
 #include "onmt/backend/matrix.h"
 
-// Arguments of the operations that choose the next tokens. All arrays are in device memory.
+// All arrays are in device memory.
 namespace onmt {
 
 // Each row's distribution is log_softmax(logit_scale * logits) over the first `classes` columns.

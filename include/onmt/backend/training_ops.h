@@ -1,3 +1,4 @@
+// Arguments of the loss and of the optimiser step.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Sends small host arrays to the device without waiting.
 #pragma once
 
 #include <cstddef>

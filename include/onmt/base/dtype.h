@@ -1,3 +1,4 @@
+// Floating-point storage types, and conversions between them.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// The exceptions that carry an exit status.
 #pragma once
 
 #include <stdexcept>

@@ -1,3 +1,4 @@
+// Writes TensorBoard event files.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Reads, maps and atomically writes whole files.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// Immutable tensors in host memory, as files hold them.
 #pragma once
 
 #include <cstdint>

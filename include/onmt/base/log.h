@@ -1,3 +1,4 @@
+// The log on stderr.
 #pragma once
 
 #include <string>

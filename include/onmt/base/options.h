@@ -1,3 +1,4 @@
+// Options that are declared once and bound to fields.
 #pragma once
 
 #include <cstdint>

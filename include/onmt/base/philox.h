@@ -1,3 +1,4 @@
+// The counter-based generator that host code and kernels share.
 #pragma once
 
 #include <cstdint>

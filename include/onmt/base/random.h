@@ -1,3 +1,4 @@
+// Stable hashes, and host random numbers without hidden state.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// A model with everything that goes with it, and its loading and saving.
 #pragma once
 
 #include <cstdint>
@@ -77,7 +78,8 @@ Checkpoint load_model(const std::string& option, const std::string& name,
 // The file or folder that `load_model` would try first.
 std::string resolve_model(const std::string& option, const std::string& name);
 
-// Our own format (docs/formats.md). Saving is atomic, and equal checkpoints give equal bytes.
+// Our own format (docs/reference/formats.md). Saving is atomic, and equal checkpoints give equal
+// bytes.
 Checkpoint load_checkpoint(const std::string& path, LoadScope scope);
 void save_checkpoint(const Checkpoint& checkpoint, const std::string& path);
 

@@ -1,3 +1,4 @@
+// Writes a model in another program's format.
 #pragma once
 
 #include <string>

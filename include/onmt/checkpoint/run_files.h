@@ -1,3 +1,4 @@
+// The files of a run, and the lock on them.
 #pragma once
 
 #include <cstdint>

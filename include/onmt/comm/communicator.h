@@ -1,3 +1,4 @@
+// One rank's collective operations.
 #pragma once
 
 #include <functional>

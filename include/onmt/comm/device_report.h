@@ -1,3 +1,4 @@
+// What `onmt devices` finds.
 #pragma once
 
 #include <string>
@@ -7,7 +8,6 @@
 
 namespace onmt {
 
-// What `onmt devices` finds.
 struct DeviceReport {
   GpuInventory inventory;
   std::string numbering;            // how -gpuid counts here

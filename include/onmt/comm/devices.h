@@ -1,3 +1,4 @@
+// The devices of this process, and its place in the job.
 #pragma once
 
 #include <cstddef>

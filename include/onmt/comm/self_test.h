@@ -1,8 +1,9 @@
+// Quick proofs that a device computes and that the ranks reach each other.
 #pragma once
 
 #include "onmt/comm/devices.h"
 
-// Quick proofs that a device computes and that the ranks reach each other. A wrong result throws
+// A wrong result throws
 // DeviceError, or RunError between CPU processes.
 namespace onmt {
 

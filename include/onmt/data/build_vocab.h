@@ -1,3 +1,4 @@
+// Counts tokens and writes vocabulary files.
 #pragma once
 
 #include <cstdint>

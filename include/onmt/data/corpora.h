@@ -1,3 +1,4 @@
+// Opens, checks and reads the corpora of a run.
 #pragma once
 
 #include <cstdint>

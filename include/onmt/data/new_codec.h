@@ -1,3 +1,4 @@
+// Makes or learns the codec of a new run.
 #pragma once
 
 #include "onmt/data/corpora.h"

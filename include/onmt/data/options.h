@@ -1,3 +1,4 @@
+// Options for corpora and batches.
 #pragma once
 
 #include <cstdint>
@@ -47,6 +48,9 @@ struct BatchOptions {
   // Batches per rank in the update that follows `completed_steps` updates.
   int accumulation(std::int64_t completed_steps) const;
 };
+
+// `requested` if positive, else a number that suits feeding `devices` devices from this machine.
+int loader_thread_count(int requested, int devices = 1);
 
 struct DataOptions {
   CorpusOptions corpus;

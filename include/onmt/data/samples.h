@@ -1,3 +1,4 @@
+// Writes samples of the corpora as the transforms leave them.
 #pragma once
 
 #include <cstdint>

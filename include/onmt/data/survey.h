@@ -1,3 +1,4 @@
+// Looks for damage, repeats and unknown tokens in the corpora.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Sentence pairs, micro-batches and updates as token ids.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The training data as a sequence of updates.
 #pragma once
 
 #include <cstdint>

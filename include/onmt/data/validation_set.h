@@ -1,3 +1,4 @@
+// Loads and batches the validation sets.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Translates, scores and encodes token ids on one device.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The work of translate, score and embed on streams of lines.
 #pragma once
 
 #include <cstdint>

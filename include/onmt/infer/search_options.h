@@ -1,3 +1,4 @@
+// Options for beam search, sampling and batch size.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The shape of a Transformer, as options and checkpoints give it.
 #pragma once
 
 #include "onmt/backend/layer_ops.h"

@@ -1,3 +1,4 @@
+// Sinusoid tables and ALiBi's slopes.
 #pragma once
 
 #include <vector>

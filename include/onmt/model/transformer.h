@@ -1,3 +1,4 @@
+// The encoder-decoder Transformer, for training and decoding.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +25,7 @@ struct AttentionProbe {
 };
 
 // One token for each of `rows` hypotheses, a multiple of 8. The arrays are on the device and have
-// one entry per row; filler rows have id -1, position 0 and both counts 0. The caller owns the
+// one entry per row; padding rows have id -1, position 0 and both counts 0. The caller owns the
 // memory and the cache, and decides which rows and slots of them a hypothesis uses.
 struct DecodeStep {
   int rows = 0;

@@ -1,3 +1,4 @@
+// Initial values for parameters.
 #pragma once
 
 #include <cstdint>

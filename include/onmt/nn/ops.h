@@ -1,3 +1,4 @@
+// Differentiable operations.
 #pragma once
 
 #include <cstdint>
@@ -24,13 +25,14 @@ struct Linear {
   Param bias;    // optional
 };
 Var linear(const Pass& pass, const Linear& layer, const Var& in);
-// The ReLU of the same, taken within the product.
+// The ReLU of the same, taken within the GEMM.
 Var linear_relu(const Pass& pass, const Linear& layer, const Var& in);
 // For inference: writes, or adds, the result to memory of the caller's.
 void linear_into(const Pass& pass, const Linear& layer, const Matrix& in, const Matrix& out,
                  bool accumulate = false);
 
-// A sublayer's output before its last bias, which the junction adds while it passes over the rows.
+// A sublayer's output before its last bias, which the residual norm adds while it passes over the
+// rows.
 struct Branch {
   Var values;
   Param bias;

@@ -1,3 +1,4 @@
+// The layout of a model's parameters in flat buffers.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// The context of one run through the model.
 #pragma once
 
 #include "onmt/backend/arena.h"
@@ -13,7 +14,7 @@ struct DropoutRates {
   float activation = 0;  // inside the feed-forward sublayer
 };
 
-// The context of one run through the model. Layers hold no state, so training, scoring and
+// Layers hold no state, so training, scoring and
 // decoding share them. Inference sets only the first three fields. It must outlive the backward
 // pass.
 struct Pass {

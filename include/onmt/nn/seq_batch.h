@@ -1,3 +1,4 @@
+// Packs sentences into one side of a batch.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +12,7 @@ namespace onmt {
 // One side of a batch on the device. Each array has layout.rows entries.
 struct SeqBatch {
   SeqLayout layout;
-  const std::int32_t* ids = nullptr;         // -1 for filler
+  const std::int32_t* ids = nullptr;         // -1 for padding
   const std::int32_t* next_ids = nullptr;    // what a target row should predict; else -1
   const std::int32_t* rows_by_id = nullptr;  // see EmbedBackwardArgs
   const std::uint32_t* row_keys = nullptr;   // see Dropout
@@ -30,7 +31,7 @@ class SeqPacker {
 
   int tokens() const { return static_cast<int>(ids_.size()); }
 
-  // Appends the arrays to `words`, with filler up to a multiple of 8 rows, at least `min_rows`.
+  // Appends the arrays to `words`, with padding up to a multiple of 8 rows, at least `min_rows`.
   void write(std::vector<std::int32_t>& words, int min_rows = 0);
   static std::size_t words_for(int rows);
   SeqBatch view(const std::int32_t* device_words) const;

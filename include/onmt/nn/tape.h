@@ -1,3 +1,4 @@
+// Records the backward pass.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// Parameters on a device, and their conversion to and from files' tensors.
 #pragma once
 
 #include <memory>

@@ -1,3 +1,4 @@
+// Turns raw text into a model's token ids and back.
 #pragma once
 
 #include <map>

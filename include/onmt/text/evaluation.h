@@ -1,3 +1,4 @@
+// Scores files of translations against references.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Learns subword models from sentences.
 #pragma once
 
 #include <span>

@@ -1,3 +1,4 @@
+// Streams the lines of a file or pipe as UTF-8.
 #pragma once
 
 #include <cstddef>
@@ -12,8 +13,9 @@ inline constexpr std::size_t kMaxLineBytes = std::size_t{1} << 20;
 
 // What to do with a line that is over kMaxLineBytes or is not UTF-8.
 enum class BadLines {
-  kRefuse,  // throw UserError naming the file and line
-  kMend,    // cut it or put U+FFFD in it, and say so in `flaw()`
+  kRefuse,          // throw UserError naming the file and line
+  kRepair,          // cut it or put U+FFFD in it, and say so in `flaw()`
+  kMend = kRepair,  // its older name
 };
 
 // Streams the lines of a file, a pipe or stdin as UTF-8. gzip, zstd and UTF-16 are recognised by
@@ -34,7 +36,7 @@ class LineReader {
 
   // Of the last line, from 1.
   std::uint64_t line_number() const;
-  // Why the last line was mended, with its file and line; empty if it was sound.
+  // Why the last line was repaired, with its file and line; empty if it was sound.
   const std::string& flaw() const;
   // Where the last line starts in the decoded stream: in the file itself if `is_plain_file`.
   std::uint64_t line_offset() const;

@@ -1,3 +1,4 @@
+// BLEU and chrF, equal to sacreBLEU's.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// Splits a line into sentences.
 #pragma once
 
 #include <string_view>

@@ -1,3 +1,4 @@
+// Options for transforms, subword models and vocabularies.
 #pragma once
 
 #include <cstddef>

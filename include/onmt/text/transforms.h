@@ -1,3 +1,4 @@
+// Runs a list of transforms from raw lines to tokens.
 #pragma once
 
 #include <memory>

@@ -1,3 +1,4 @@
+// Checks, repairs and walks UTF-8.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// Token lists, token counts and vocabulary files.
 #pragma once
 
 #include <cstdint>

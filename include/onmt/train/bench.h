@@ -1,3 +1,4 @@
+// The work of `onmt bench`: times updates and each of their operations.
 #pragma once
 
 #include <string>

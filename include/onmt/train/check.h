@@ -1,3 +1,4 @@
+// The work of `onmt check`: finds what would stop a run, without a GPU.
 #pragma once
 
 #include <cstdint>

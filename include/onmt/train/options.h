@@ -1,3 +1,4 @@
+// The options of train, check, bench and tune.
 #pragma once
 
 #include <cstdint>

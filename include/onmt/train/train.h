@@ -1,3 +1,4 @@
+// Starts, continues or finishes a run.
 #pragma once
 
 #include "onmt/base/error.h"

@@ -1,3 +1,4 @@
+// The work of `onmt tune`: finds the fastest settings.
 #pragma once
 
 #include "onmt/train/options.h"

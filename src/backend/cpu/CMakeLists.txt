@@ -1,9 +1,9 @@
 pkg_check_modules(HWY REQUIRED IMPORTED_TARGET GLOBAL libhwy)
-onmt_library(backend_cpu USES backend LINKS PkgConfig::HWY Threads::Threads OPTIMIZE)
+onmt_library(backend_cpu USES backend LINKS PkgConfig::HWY Threads::Threads EXCLUDE ^simd/ HOT)
 
 # The kernels in simd/ are compiled once for each instruction set, and factory.cpp picks one at run
 # time. They form one unit, because reading Highway's headers takes longer than most of the files.
-file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src simd/*.cpp)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src simd/*.cpp)
 list(TRANSFORM kernels REPLACE "(.+)" "#include \"\\1\"\n")
 list(JOIN kernels "" includes)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -1,3 +1,4 @@
+// The threads, scratch memory and packed weights that CPU kernels share.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Chooses the instruction set and makes the CPU back end.
 #include <hwy/targets.h>
 
 #include "backend/cpu/settings.h"

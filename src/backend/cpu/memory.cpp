@@ -1,3 +1,4 @@
+// The CPU back end's allocator and scratch memory.
 #include "backend/cpu/memory.h"
 
 #include <fmt/core.h>

@@ -1,3 +1,4 @@
+// The CPU back end's allocator and scratch memory.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// A half-open range of indices that divides into parts.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The part of the CPU back end that no instruction set changes.
 #include "backend/cpu/runtime.h"
 
 #include <fmt/core.h>
@@ -141,7 +142,7 @@ Context& Runtime::begin_operation() {
   return context_;
 }
 
-void Runtime::count_product(const Matrix& result, int depth) {
+void Runtime::count_gemm(const Matrix& result, int depth) {
   flops_ += 2.0 * static_cast<double>(result.elements()) * depth;
 }
 

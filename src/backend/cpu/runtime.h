@@ -1,3 +1,4 @@
+// The part of the CPU back end that no instruction set changes.
 #pragma once
 
 #include <vector>
@@ -41,7 +42,7 @@ class Runtime : public Backend {
  protected:
   // The context, with the shared scratch of the operation before this one given back.
   Context& begin_operation();
-  void count_product(const Matrix& result, int depth);
+  void count_gemm(const Matrix& result, int depth);
 
  private:
   // The cosine and sine of each pair's angle, for the positions seen so far.

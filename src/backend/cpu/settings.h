@@ -1,3 +1,4 @@
+// The instruction set, threads and precision of a CPU back end.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// A work-stealing pool for the CPU kernels.
 #include "backend/cpu/thread_pool.h"
 
 #include <fmt/core.h>

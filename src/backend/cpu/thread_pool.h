@@ -1,3 +1,4 @@
+// A work-stealing pool for the CPU kernels.
 #pragma once
 
 #include <atomic>

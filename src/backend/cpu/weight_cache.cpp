@@ -1,3 +1,4 @@
+// Packed copies of weights, kept until the weights change.
 #include "backend/cpu/weight_cache.h"
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Packed copies of weights, kept until the weights change.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +13,7 @@ namespace onmt::cpu {
 
 enum class Packing : std::uint8_t { kRows, kClassBlocks, kTransposed, kInt8 };
 
-// Packed copies of weights, kept until the weights change. Any thread may use it.
+// Any thread may use it.
 class WeightCache {
  public:
   explicit WeightCache(Allocator& allocator) : allocator_(allocator), storage_(allocator) {}

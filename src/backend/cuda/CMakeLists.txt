@@ -8,8 +8,9 @@ endif()
 add_subdirectory(${PROJECT_SOURCE_DIR}/kernels ${PROJECT_BINARY_DIR}/kernels)
 
 # The host code is compiled once. What it is linked to makes it real or virtual.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(onmt_backend_cuda OBJECT ${sources})
+file(GLOB sources CONFIGURE_DEPENDS *.cpp attention/*.cpp gemm/*.cpp vendor/*.cpp)
+onmt_units(units ${sources})
+add_library(onmt_backend_cuda OBJECT ${units})
 add_library(onmt_cuda_system OBJECT system/platform.cpp)
 add_library(onmt_no_cudnn OBJECT absent/no_cudnn.cpp)
 set(cudnn onmt_no_cudnn)

@@ -1,3 +1,4 @@
+// Sums gradients between cards with NCCL.
 #include "backend/cuda/collectives.h"
 
 #include <fmt/core.h>

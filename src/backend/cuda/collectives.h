@@ -1,8 +1,9 @@
+// Sums gradients between cards with NCCL.
 #pragma once
 
-#include "backend/cuda/libraries.h"
 #include "backend/cuda/memory.h"
 #include "backend/cuda/queue.h"
+#include "backend/cuda/vendor/libraries.h"
 
 namespace onmt::cuda {
 

@@ -1,3 +1,4 @@
+// The back end for one NVIDIA card.
 #include "backend/cuda/cuda_backend.h"
 
 #include <fmt/core.h>
@@ -6,7 +7,7 @@
 #include <cstring>
 #include <exception>
 
-#include "backend/cuda/peak_rates.h"
+#include "backend/cuda/gemm/peak_rates.h"
 
 namespace onmt {
 namespace cuda {

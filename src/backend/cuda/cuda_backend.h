@@ -1,10 +1,11 @@
+// The back end for one NVIDIA card.
 #pragma once
 
 #include <optional>
 
-#include "backend/cuda/attention_choice.h"
+#include "backend/cuda/attention/attention_choice.h"
 #include "backend/cuda/collectives.h"
-#include "backend/cuda/matmul.h"
+#include "backend/cuda/gemm/matmul.h"
 #include "backend/cuda/recorder.h"
 #include "onmt/backend/beam_ops.h"
 #include "onmt/backend/cuda.h"

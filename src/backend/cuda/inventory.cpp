@@ -7,8 +7,8 @@
 #include <optional>
 #include <sstream>
 
-#include "backend/cuda/libraries.h"
 #include "backend/cuda/status.h"
+#include "backend/cuda/vendor/libraries.h"
 #include "onmt/backend/cuda.h"
 
 namespace onmt {

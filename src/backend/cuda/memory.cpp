@@ -1,3 +1,4 @@
+// Allocates on one card within a hard limit.
 #include "backend/cuda/memory.h"
 
 #include <fmt/core.h>

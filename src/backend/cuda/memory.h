@@ -1,3 +1,4 @@
+// Allocates on one card within a hard limit.
 #pragma once
 
 #include <cstddef>

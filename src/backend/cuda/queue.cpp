@@ -1,3 +1,4 @@
+// A CUDA stream, and the host's waits for it.
 #include "backend/cuda/queue.h"
 
 #include <chrono>

@@ -1,3 +1,4 @@
+// Captures steps as CUDA graphs and replays them.
 #include "backend/cuda/recorder.h"
 
 #include <fmt/core.h>

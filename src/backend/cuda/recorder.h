@@ -1,3 +1,4 @@
+// Captures steps as CUDA graphs and replays them.
 #pragma once
 
 #include <cstdint>

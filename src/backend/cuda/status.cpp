@@ -1,8 +1,9 @@
+// Turns CUDA's statuses into errors that name the cause and the cure.
 #include "backend/cuda/status.h"
 
 #include <fmt/core.h>
 
-#include "backend/cuda/platform.h"
+#include "backend/cuda/vendor/platform.h"
 
 namespace onmt::cuda {
 namespace {

@@ -1,3 +1,4 @@
+// Turns CUDA's statuses into errors that name the cause and the cure.
 #pragma once
 
 #include <cuda_runtime_api.h>

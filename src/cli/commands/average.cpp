@@ -1,3 +1,4 @@
+// The command `onmt average`.
 #include "cli/command.h"
 #include "onmt/checkpoint/export.h"
 

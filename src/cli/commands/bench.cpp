@@ -1,3 +1,4 @@
+// The command `onmt bench`.
 #include "onmt/train/bench.h"
 
 #include <fmt/core.h>

@@ -1,3 +1,4 @@
+// The command `onmt build-vocab`.
 #include "onmt/data/build_vocab.h"
 
 #include "cli/command.h"

@@ -1,3 +1,4 @@
+// The command `onmt check`.
 #include "onmt/train/check.h"
 
 #include <fmt/core.h>

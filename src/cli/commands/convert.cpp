@@ -1,3 +1,4 @@
+// The command `onmt convert`.
 #include "cli/command.h"
 #include "onmt/checkpoint/export.h"
 #include "onmt/text/codec.h"

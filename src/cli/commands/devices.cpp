@@ -1,3 +1,4 @@
+// The command `onmt devices`.
 #include <fmt/core.h>
 
 #include "cli/command.h"

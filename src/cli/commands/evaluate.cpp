@@ -1,3 +1,4 @@
+// The command `onmt evaluate`.
 #include <fmt/core.h>
 
 #include <memory>

@@ -1,3 +1,4 @@
+// The command `onmt manual`.
 #include "cli/manual/manual.h"
 
 #include <fmt/core.h>

@@ -1,3 +1,4 @@
+// The command `onmt release-model`.
 #include "cli/command.h"
 #include "onmt/checkpoint/export.h"
 

@@ -1,3 +1,4 @@
+// The command `onmt report`.
 #include <fmt/core.h>
 
 #include "cli/command.h"

@@ -1,3 +1,4 @@
+// The command `onmt score`.
 #include "cli/command.h"
 #include "cli/inference_setup.h"
 

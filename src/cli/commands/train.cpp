@@ -1,3 +1,4 @@
+// The command `onmt train`.
 #include "onmt/train/train.h"
 
 #include "cli/command.h"

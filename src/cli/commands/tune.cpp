@@ -1,3 +1,4 @@
+// The command `onmt tune`.
 #include "onmt/train/tune.h"
 
 #include <fmt/core.h>
@@ -5,7 +6,7 @@
 #include <optional>
 
 #include "cli/command.h"
-#include "cli/config_file.h"
+#include "cli/options/config_file.h"
 #include "onmt/base/files.h"
 #include "onmt/base/log.h"
 

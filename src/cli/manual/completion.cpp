@@ -1,3 +1,4 @@
+// Generates the bash completion.
 #include <fmt/format.h>
 
 #include "build_info.h"

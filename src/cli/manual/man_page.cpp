@@ -1,3 +1,4 @@
+// Generates the man page.
 #include <fmt/format.h>
 
 #include <map>

@@ -1,3 +1,4 @@
+// Documents that are generated from the option tables.
 #pragma once
 
 #include <string>
@@ -5,9 +6,9 @@
 // Documents that are generated from the commands' option tables.
 namespace onmt {
 
-// docs/options.md.
+// docs/reference/options.md.
 std::string options_page();
-// The end of docs/migration.md.
+// The end of docs/guides/migration.md.
 std::string opennmt_status_tables();
 // onmt(1), in roff.
 std::string man_page();

@@ -1,3 +1,4 @@
+// Generates the option reference in Markdown.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -5,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "cli/foreign_option.h"
 #include "cli/help.h"
 #include "cli/manual/manual.h"
+#include "cli/options/foreign_option.h"
 
 namespace onmt {
 namespace {
@@ -69,7 +70,7 @@ std::string foreign_rows(ForeignOption::Treatment treatment) {
     if ((option->scope & ForeignOption::kTrain) != 0) commands.emplace_back("train");
     if ((option->scope & ForeignOption::kTranslate) != 0) commands.emplace_back("translate");
     if ((option->scope & ForeignOption::kBuildVocab) != 0) commands.emplace_back("build-vocab");
-    const bool is_code = treatment == ForeignOption::Treatment::kRespelt;
+    const bool is_code = treatment == ForeignOption::Treatment::kAlias;
     rows += fmt::format("| {} | {} | {} |\n", fmt::join(names, ", "), fmt::join(commands, ", "),
                         is_code ? code_cell(std::string(option->text)) : prose_cell(option->text));
   }
@@ -88,8 +89,8 @@ std::string options_page() {
 A config file is a YAML mapping from option names to values, in UTF-8 or UTF-16, of at most 1 MiB and 16 levels.
 One file may serve several commands: each skips the keys of the others.
 A key that no command has is an error, and an empty value leaves the default.
-A preset or a checkpoint replaces some of the defaults below; [training.md](training.md) says which.
-[migration.md](migration.md) lists the names of OpenNMT that are not here.
+A preset or a checkpoint replaces some of the defaults below; [training.md](../guides/training.md) says which.
+[migration.md](../guides/migration.md) lists the names of OpenNMT that are not here.
 
 | Command | Job |
 |---|---|
@@ -125,7 +126,7 @@ A value in brackets leaves the feature off, and is accepted.
 | Options | In | Why, or what to use |
 |---|---|---|
 {})",
-                     foreign_rows(kRespelt), foreign_rows(kNoEffect), foreign_rows(kRefused));
+                     foreign_rows(kAlias), foreign_rows(kNoEffect), foreign_rows(kRefused));
 }
 
 }  // namespace onmt

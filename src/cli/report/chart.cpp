@@ -1,3 +1,4 @@
+// Draws line charts as inline SVG.
 #include "cli/report/chart.h"
 
 #include <fmt/core.h>

@@ -1,3 +1,4 @@
+// Draws line charts as inline SVG.
 #pragma once
 
 #include <string>

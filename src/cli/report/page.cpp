@@ -1,3 +1,4 @@
+// The HTML page of `onmt report`.
 #include "cli/report/page.h"
 
 #include <fmt/core.h>
@@ -178,7 +179,7 @@ std::string sample_tables(const RunMetrics& run) {
         "<details{}><summary>Step {}</summary><table class='samples'>"
         "<tr><th>Source<th>Translation<th>Reference",
         i == 0 ? " open" : "", sampled[i]->step);
-    for (const SampleTranslation& sample : sampled[i]->samples) {
+    for (const ReportedSample& sample : sampled[i]->samples) {
       html += fmt::format("<tr><td dir='auto'>{}<td dir='auto'>{}<td dir='auto'>{}",
                           html_text(sample.source), html_text(sample.translation),
                           html_text(sample.reference));

@@ -1,3 +1,4 @@
+// The HTML page of `onmt report`.
 #pragma once
 
 #include <string>

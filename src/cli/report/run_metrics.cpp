@@ -1,3 +1,4 @@
+// Reads a run's metrics file.
 #include "cli/report/run_metrics.h"
 
 #include <fmt/core.h>

@@ -1,3 +1,4 @@
+// Reads a run's metrics file.
 #pragma once
 
 #include <map>
@@ -6,7 +7,7 @@
 
 namespace onmt {
 
-struct SampleTranslation {
+struct ReportedSample {
   std::string source;
   std::string reference;
   std::string translation;
@@ -16,7 +17,7 @@ struct SampleTranslation {
 struct MetricsRecord {
   double step = 0;
   std::map<std::string, double> numbers;
-  std::vector<SampleTranslation> samples;
+  std::vector<ReportedSample> samples;
 };
 
 // What a run's metrics file says.

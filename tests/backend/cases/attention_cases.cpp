@@ -108,7 +108,7 @@ void run_random_attention(Bench& bench) {
 struct CachedSpec {
   const char* name;
   Heads heads;
-  std::vector<int> key_counts;  // padded with filler
+  std::vector<int> key_counts;  // padded with padding
   Size size = Size::kSmall;
   bool slots = false;
   bool append = false;

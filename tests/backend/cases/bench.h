@@ -86,7 +86,7 @@ class Bench {
   float* float_output(const char* name, int count, int checked = -1);
   std::int32_t* id_output(const char* name, int count);
 
-  // The rows are padded, and followed by `extra_rows` more of filler.
+  // The rows are padded, and followed by `extra_rows` more of padding.
   SeqLayout layout(const std::vector<int>& lengths, int extra_rows = 0);
   Dropout dropout(float rate, int rows);
 

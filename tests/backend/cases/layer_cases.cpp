@@ -6,7 +6,7 @@
 namespace onmt::cases {
 namespace {
 
-constexpr int kFillerRows = 3;
+constexpr int kPaddingRows = 3;
 
 struct EmbedSpec {
   const char* name;
@@ -20,7 +20,7 @@ struct EmbedSpec {
 void run_embed(Bench& bench, const EmbedSpec& spec) {
   constexpr int kPositions = 16;
   bench.use_strided_views(spec.strided);
-  const int tokens = spec.rows - kFillerRows;
+  const int tokens = spec.rows - kPaddingRows;
   std::vector<std::int32_t> ids(spec.rows, -1);
   std::vector<std::int32_t> positions(spec.rows, 0);
   for (int r = 0; r < tokens; ++r) {
@@ -65,7 +65,7 @@ struct NormSpec {
 };
 
 void run_norm_backward(Bench& bench, const NormSpec& spec, const AddNormArgs& forward) {
-  const Shape shape = Shape{spec.rows, spec.cols}.live(spec.rows - kFillerRows);
+  const Shape shape = Shape{spec.rows, spec.cols}.live(spec.rows - kPaddingRows);
   AddNormBackwardArgs args{
       .d_out = bench.matrix({"d_out", shape, spec.in_place ? Role::kUpdated : Role::kInput}),
       .sum = spec.branch ? forward.sum : forward.residual,
@@ -139,7 +139,7 @@ void run_activation(Bench& bench, const ActivationSpec& spec) {
   bench.backend().activation(forward);
 
   if (spec.in_place && spec.function != Activation::kRelu) forward.in = make_input();
-  const int tokens = spec.rows - kFillerRows;
+  const int tokens = spec.rows - kPaddingRows;
   ActivationBackwardArgs args{forward, bench.matrix({"d_out", out.live(tokens), role})};
   args.d_in = spec.in_place ? args.d_out : bench.output("d_in", in.live(tokens));
   if (spec.bias) args.d_bias = bench.parameter_gradient("d_bias", in.vector());

@@ -1,3 +1,4 @@
+// ReLU, GELU and SiLU with dropout, forward and backward.
 #include "backend/cpu/simd/column_sums.h"
 #include "backend/cpu/simd/dropout.h"
 #include "backend/cpu/simd/ops.h"

@@ -1,3 +1,4 @@
+// The CPU back end for one instruction set.
 #include "backend/cpu/runtime.h"
 #include "backend/cpu/simd/ops.h"
 
@@ -9,7 +10,7 @@ class SimdBackend final : public Runtime {
   using Runtime::Runtime;
 
   void gemm(const GemmArgs& args) override {
-    count_product(args.c, args.transpose_a ? args.a.rows : args.a.cols);
+    count_gemm(args.c, args.transpose_a ? args.a.rows : args.a.cols);
     start(args);
   }
   void embed(const EmbedArgs& args) override { start(args); }
@@ -24,7 +25,7 @@ class SimdBackend final : public Runtime {
   void cached_attention(const CachedAttentionArgs& args) override { start(args); }
   void output_loss(const OutputLossArgs& args) override {
     const int products = 1 + (args.d_hidden ? 1 : 0) + (args.d_weight ? 1 : 0);
-    count_product(args.weight, products * args.hidden.rows);
+    count_gemm(args.weight, products * args.hidden.rows);
     start(args);
   }
   void twin_loss(const TwinLossArgs& args) override { start(args); }

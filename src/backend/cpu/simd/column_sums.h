@@ -1,3 +1,4 @@
+// Sums over rows in a fixed order, for bias and gain gradients.
 #pragma once
 
 #include <initializer_list>

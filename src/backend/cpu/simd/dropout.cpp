@@ -1,3 +1,4 @@
+// Vectorised dropout masks.
 #include "backend/cpu/simd/dropout.h"
 
 ONMT_SIMD_BEGIN

@@ -1,3 +1,4 @@
+// Vectorised dropout masks.
 #pragma once
 
 #include "backend/cpu/simd/vector.h"

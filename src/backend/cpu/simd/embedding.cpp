@@ -1,7 +1,8 @@
+// Embedding lookup, its gradient, and sentence pooling.
 #include "backend/cpu/simd/dropout.h"
-#include "backend/cpu/simd/int8.h"
+#include "backend/cpu/simd/gemm/int8.h"
+#include "backend/cpu/simd/gemm/panels.h"
 #include "backend/cpu/simd/ops.h"
-#include "backend/cpu/simd/panels.h"
 
 ONMT_SIMD_BEGIN
 namespace {

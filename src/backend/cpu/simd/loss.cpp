@@ -1,4 +1,5 @@
-#include "backend/cpu/simd/gemm.h"
+// The output layer fused with cross-entropy and its gradient.
+#include "backend/cpu/simd/gemm/gemm.h"
 #include "backend/cpu/simd/ops.h"
 #include "backend/cpu/simd/softmax.h"
 
@@ -6,12 +7,12 @@
 // weights stay in the cache while all rows of the chunk meet them.
 //  1. Each block's logits become exponentials, relative to the row's largest in that block.
 //  2. The blocks' sums give each row's loss, and a factor for each of its blocks.
-//  3. Each block's exponentials become gradients, and go straight into both backward products.
+//  3. Each block's exponentials become gradients, and go straight into both backward GEMMs.
 // The exponentials are all that leaves the cache: they are written once and read once.
 ONMT_SIMD_BEGIN
 namespace {
 
-// The rows that go through a product and the passes around it while they are in the L1 cache.
+// The rows that go through a GEMM and the passes around it while they are in the L1 cache.
 constexpr int kRowsAtOnce = 24;
 
 struct RowLoss {

@@ -1,3 +1,4 @@
+// The residual sum and layer or RMS norm, forward and backward.
 #include "backend/cpu/simd/column_sums.h"
 #include "backend/cpu/simd/dropout.h"
 #include "backend/cpu/simd/ops.h"

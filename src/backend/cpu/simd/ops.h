@@ -1,8 +1,8 @@
+// The operations of Backend, as compiled for one instruction set.
 #pragma once
 
 #include "backend/cpu/simd/vector.h"
 
-// The operations of Backend, as compiled for one instruction set.
 ONMT_SIMD_BEGIN
 
 void run(Context& context, const GemmArgs& args);

@@ -1,3 +1,4 @@
+// Top-k and sampling over rows of logits.
 #include "backend/cpu/simd/ops.h"
 #include "backend/cpu/simd/softmax.h"
 

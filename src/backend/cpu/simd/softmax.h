@@ -1,3 +1,4 @@
+// Row maxima and sums of exponentials.
 #pragma once
 
 #include "backend/cpu/simd/vector.h"

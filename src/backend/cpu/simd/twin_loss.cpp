@@ -1,3 +1,4 @@
+// The loss and gradient of two passes over one batch.
 #include "backend/cpu/simd/ops.h"
 #include "backend/cpu/simd/softmax.h"
 

@@ -1,3 +1,4 @@
+// The optimiser step over flat buffers.
 #include "backend/cpu/simd/ops.h"
 
 ONMT_SIMD_BEGIN

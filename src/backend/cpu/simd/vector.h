@@ -1,3 +1,4 @@
+// The vector types and helpers that all CPU kernels use.
 #pragma once
 
 // Every file of this folder is compiled once per instruction set, inside a namespace named after

@@ -1,5 +1,5 @@
 // Stands in for system/cudnn.cpp in a build without cuDNN's headers.
-#include "backend/cuda/cudnn_api.h"
+#include "backend/cuda/attention/cudnn_api.h"
 
 namespace onmt::cuda {
 

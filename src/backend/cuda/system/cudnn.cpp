@@ -2,7 +2,7 @@
 #include <cudnn_frontend.h>
 #include <fmt/core.h>
 
-#include "backend/cuda/cudnn_api.h"
+#include "backend/cuda/attention/cudnn_api.h"
 #include "backend/cuda/system/shared_objects.h"
 
 void* cudnn_frontend::cudnn_dlhandle = nullptr;

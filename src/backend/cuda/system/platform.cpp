@@ -1,4 +1,5 @@
-#include "backend/cuda/platform.h"
+// Finds NVIDIA's libraries and driver on a real machine.
+#include "backend/cuda/vendor/platform.h"
 
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>

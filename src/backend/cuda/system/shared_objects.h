@@ -1,3 +1,4 @@
+// Opens shared objects from CUDA toolkits and pip's packages.
 #pragma once
 
 #include <string>

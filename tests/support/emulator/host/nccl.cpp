@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "backend/cuda/nccl_api.h"
+#include "backend/cuda/vendor/nccl_api.h"
 #include "onmt/base/dtype.h"
 #include "support/emulator/host/streams.h"
 

@@ -1,7 +1,7 @@
 // The stand-in for NVML, which ignores CUDA_VISIBLE_DEVICES and creates no context.
 #include <cstdio>
 
-#include "backend/cuda/nvml_api.h"
+#include "backend/cuda/vendor/nvml_api.h"
 #include "support/emulator/host/machine.h"
 
 using namespace onmt::emulator;  // NOLINT(google-build-using-namespace)

@@ -1,5 +1,5 @@
 // Hands the stand-ins to the back end in place of the libraries that it would load.
-#include "backend/cuda/libraries.h"
+#include "backend/cuda/vendor/libraries.h"
 #include "support/emulator/host/machine.h"
 
 namespace onmt::cuda {

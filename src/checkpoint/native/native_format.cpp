@@ -1,0 +1,230 @@
+// Our checkpoint format. docs/reference/formats.md is its definition, and later releases must read
+// it.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "checkpoint/native/checksum.h"
+#include "checkpoint/native/safetensors.h"
+#include "checkpoint/value.h"
+#include "checkpoint/weight_names.h"
+#include "onmt/checkpoint/checkpoint.h"
+
+namespace onmt {
+namespace {
+
+constexpr int kFormatVersion = 1;
+constexpr std::size_t kMaxTextBytes = std::size_t{256} << 20;
+constexpr std::array<std::string_view, 3> kOriginNames = {"onmt", "opennmt-py", "huggingface"};
+
+// Weights have bare names, and other tensors one of these prefixes.
+constexpr const char* kTextSection = "text/";
+constexpr const char* kDenseSection = "dense/";
+constexpr const char* kTrainingSections = "training/";
+constexpr const char* kFirstMomentSection = "training/exp_avg/";
+constexpr const char* kSecondMomentSection = "training/exp_avg_sq/";
+constexpr const char* kRawWeightSection = "training/weights/";
+
+std::string options_json(const OptionValues& options) {
+  const Value document = Value::dict();
+  for (const auto& [name, words] : options) {
+    document.entries().emplace_back(name, Value::list_of(words));
+  }
+  return to_json(document);
+}
+
+OptionValues parse_options(const std::string& json) {
+  OptionValues options;
+  const Value document = parse_json(json);
+  for (const auto& [name, list] : document.entries()) {
+    Words& words = options[name.text()];
+    for (const Value& word : list.items()) words.push_back(word.text());
+  }
+  return options;
+}
+
+Metadata describe(const Checkpoint& checkpoint) {
+  Metadata metadata = {
+      {"format", "onmt"},
+      {"format_version", std::to_string(kFormatVersion)},
+      {"origin", std::string(kOriginNames.at(static_cast<int>(checkpoint.origin)))},
+      {"model", options_json(checkpoint.model.to_values())},
+      {"options", options_json(checkpoint.options)},
+      {"decoding", options_json(checkpoint.decoding_defaults)}};
+  if (const auto& head = checkpoint.sentence_head) {
+    const bool cls = head->pooling == SentenceHead::Pooling::kCls;
+    metadata["sentence_head"] = to_json(Value::dict({{"pooling", cls ? "cls" : "mean"},
+                                                     {"dense_tanh", head->dense_tanh},
+                                                     {"normalize", head->normalize},
+                                                     {"max_tokens", head->max_tokens}}));
+  }
+  if (const auto& state = checkpoint.training) {
+    metadata["step"] = std::to_string(state->step);
+    metadata["adam_steps"] = std::to_string(state->adam_steps);
+    // Through JSON and back, so that the checksum is of the text that a reader gets.
+    metadata["trainer"] = parse_json(to_json(state->trainer_json)).text();
+  }
+  return metadata;
+}
+
+const std::string& field(const Metadata& metadata, const std::string& key) {
+  const auto found = metadata.find(key);
+  if (found == metadata.end()) throw Malformed(fmt::format("its header has no '{}'", key));
+  return found->second;
+}
+
+std::int64_t count_field(const Metadata& metadata, const std::string& key) {
+  const std::int64_t count = parse_json(field(metadata, key)).integer();
+  if (count < 0) throw Malformed(fmt::format("its {} is negative", key));
+  return count;
+}
+
+Checkpoint parse_description(const Metadata& metadata) {
+  Checkpoint checkpoint;
+  checkpoint.model = stored_model_config(parse_options(field(metadata, "model")));
+  checkpoint.options = parse_options(field(metadata, "options"));
+  checkpoint.decoding_defaults = parse_options(field(metadata, "decoding"));
+  const auto origin =
+      std::find(kOriginNames.begin(), kOriginNames.end(), field(metadata, "origin"));
+  if (origin == kOriginNames.end()) throw Malformed("its origin is unknown");
+  checkpoint.origin = static_cast<CheckpointOrigin>(origin - kOriginNames.begin());
+  if (metadata.contains("sentence_head")) {
+    const Value head = parse_json(metadata.at("sentence_head"));
+    const bool cls = head.at("pooling").text() == "cls";
+    checkpoint.sentence_head = {
+        .pooling = cls ? SentenceHead::Pooling::kCls : SentenceHead::Pooling::kMean,
+        .dense_tanh = head.at("dense_tanh").truthy(),
+        .normalize = head.at("normalize").truthy(),
+        .max_tokens = static_cast<int>(head.at("max_tokens").integer())};
+  }
+  if (metadata.contains("step")) {
+    checkpoint.training = {.step = count_field(metadata, "step"),
+                           .adam_steps = count_field(metadata, "adam_steps"),
+                           .trainer_json = field(metadata, "trainer")};
+  }
+  return checkpoint;
+}
+
+void add_section(StoredTensors& stored, const std::string& prefix, const TensorMap& tensors) {
+  for (const auto& [name, tensor] : tensors) stored[prefix + name] = StoredTensor::of(tensor);
+}
+
+TensorMap load_section(const SafetensorsFile& file, const std::string& prefix) {
+  TensorMap tensors;
+  for (const auto& [name, tensor] : file.tensors()) {
+    if (name.starts_with(prefix) && name.find('/', prefix.size()) == std::string::npos) {
+      tensors[name.substr(prefix.size())] = file.load(name);
+    }
+  }
+  return tensors;
+}
+
+std::map<std::string, std::string> load_text(const SafetensorsFile& file) {
+  std::map<std::string, std::string> text;
+  const std::string prefix = kTextSection;
+  std::size_t total = 0;
+  for (const auto& [name, tensor] : file.tensors()) {
+    if (!name.starts_with(prefix)) continue;
+    total += tensor.bytes.size();
+    if (total > kMaxTextBytes) throw Malformed("its vocabularies take more than 256 MiB");
+    text[name.substr(prefix.size())] = tensor.bytes;
+  }
+  return text;
+}
+
+// `part` is "model" or "training".
+StoredTensors tensors_of_part(StoredTensors tensors, const std::string& part) {
+  std::erase_if(tensors, [&](const auto& named) {
+    return named.first.starts_with(kTrainingSections) != (part == "training");
+  });
+  return tensors;
+}
+
+// A file that someone edited on purpose has no checksums at all.
+bool has_checksums(const Metadata& metadata) {
+  return metadata.contains("checksum_header") || metadata.contains("checksum_model");
+}
+
+void verify_header(const SafetensorsFile& file, const std::string& path) {
+  Metadata metadata = file.metadata();
+  if (metadata["format"] != "onmt") {
+    throw DamagedFile(fmt::format(
+        "{} is a safetensors file but not an onmt checkpoint. For a Hugging Face model, name its "
+        "folder; for weights that OpenNMT-py saved, name the .pt beside them",
+        path));
+  }
+  reading<DamagedFile>(path + " is damaged", [&] {
+    const std::int64_t version = count_field(metadata, "format_version");
+    if (version > kFormatVersion) {
+      throw UserError(fmt::format(
+          "{} has format version {}, from a newer onmt; this one reads up to version {}, so "
+          "upgrade it",
+          path, version, kFormatVersion));
+    }
+    if (!has_checksums(metadata)) return;
+    const std::string expected = field(metadata, "checksum_header");
+    metadata.erase("checksum_header");
+    if (header_checksum(metadata, file.tensors()) != expected) {
+      throw Malformed("its header fails its checksum");
+    }
+  });
+}
+
+void verify_data(const SafetensorsFile& file, const std::string& part, const std::string& path) {
+  if (has_checksums(file.metadata()) &&
+      data_checksum(tensors_of_part(file.tensors(), part), true) !=
+          field(file.metadata(), "checksum_" + part)) {
+    throw DamagedFile(fmt::format("{} is damaged: its {} tensors fail their checksum", path, part));
+  }
+}
+
+}  // namespace
+
+void save_checkpoint(const Checkpoint& checkpoint, const std::string& path) {
+  StoredTensors tensors;
+  add_section(tensors, "", checkpoint.weights);
+  for (const auto& [name, bytes] : checkpoint.text) {
+    tensors[kTextSection + name] = {"U8", {static_cast<std::int64_t>(bytes.size())}, bytes};
+  }
+  if (const auto& head = checkpoint.sentence_head) add_section(tensors, kDenseSection, head->dense);
+  if (const auto& state = checkpoint.training) {
+    add_section(tensors, kFirstMomentSection, state->first_moments);
+    add_section(tensors, kSecondMomentSection, state->second_moments);
+    add_section(tensors, kRawWeightSection, state->raw_weights);
+  }
+  Metadata metadata = describe(checkpoint);
+  for (const std::string part : {"model", "training"}) {
+    metadata["checksum_" + part] = data_checksum(tensors_of_part(tensors, part));
+  }
+  const std::string header = header_checksum(metadata, tensors);
+  metadata["checksum_header"] = header;
+  // In the model's own order, the CPU can use stacked projections where they lie.
+  write_safetensors(path, metadata, tensors, weight_names(checkpoint.model));
+}
+
+Checkpoint load_checkpoint(const std::string& path, LoadScope scope) {
+  const SafetensorsFile file(path);
+  verify_header(file, path);
+  return reading("cannot use " + path, [&] {
+    Checkpoint checkpoint = parse_description(file.metadata());
+    checkpoint.path = path;
+    if (scope == LoadScope::kMetadata) return checkpoint;
+
+    if (scope == LoadScope::kModel) checkpoint.training.reset();
+    checkpoint.weights = load_section(file, "");
+    if (auto& head = checkpoint.sentence_head) head->dense = load_section(file, kDenseSection);
+    if (auto& state = checkpoint.training) {
+      state->first_moments = load_section(file, kFirstMomentSection);
+      state->second_moments = load_section(file, kSecondMomentSection);
+      state->raw_weights = load_section(file, kRawWeightSection);
+    }
+    require_matching_tensors(checkpoint);
+    checkpoint.text = load_text(file);
+    verify_data(file, "model", path);
+    if (checkpoint.training) verify_data(file, "training", path);
+    return checkpoint;
+  });
+}
+
+}  // namespace onmt

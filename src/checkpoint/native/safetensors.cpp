@@ -1,0 +1,161 @@
+// Reads and writes safetensors files.
+#include "checkpoint/native/safetensors.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <numeric>
+
+#include "checkpoint/value.h"
+#include "onmt/checkpoint/checkpoint.h"
+
+namespace onmt {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "model files are little-endian");
+
+constexpr std::size_t kLengthBytes = 8;
+constexpr std::size_t kMaxHeaderBytes = std::size_t{64} << 20;
+constexpr std::size_t kDataAlignment = 64;
+constexpr std::array<std::string_view, 3> kFloatTypes = {"F32", "F16", "BF16"};  // as DType
+
+std::size_t stored_element_bytes(const std::string& dtype) {
+  if (dtype == "BOOL" || dtype == "U8" || dtype == "I8" || dtype.starts_with("F8_")) return 1;
+  if (dtype == "F16" || dtype == "BF16" || dtype == "I16" || dtype == "U16") return 2;
+  if (dtype == "F32" || dtype == "I32" || dtype == "U32") return 4;
+  if (dtype == "F64" || dtype == "I64" || dtype == "U64") return 8;
+  throw Malformed(fmt::format("a tensor has the unknown type '{:.20}'", dtype));
+}
+
+StoredTensor parse_stored_tensor(const Value& entry, std::string_view data) {
+  StoredTensor tensor{.dtype = entry.at("dtype").text()};
+  for (const Value& extent : entry.at("shape").items()) tensor.shape.push_back(extent.integer());
+  const std::size_t size = checked_elements(tensor.shape) * stored_element_bytes(tensor.dtype);
+  const std::size_t begin = entry.at("data_offsets").item(0).integer();
+  const std::size_t end = entry.at("data_offsets").item(1).integer();
+  if (end < begin || end - begin != size) throw Malformed("a tensor's size contradicts its shape");
+  if (end > data.size()) throw Malformed("it is cut short");
+  tensor.bytes = data.substr(begin, size);
+  return tensor;
+}
+
+void require_exact_tiling(const StoredTensors& tensors, std::string_view data) {
+  std::vector<std::pair<const char*, std::size_t>> ranges;
+  for (const auto& [name, tensor] : tensors) {
+    ranges.emplace_back(tensor.bytes.data(), tensor.bytes.size());
+  }
+  std::sort(ranges.begin(), ranges.end());
+  const char* next = data.data();
+  for (const auto& [start, size] : ranges) {
+    if (start != next) throw Malformed("its tensors overlap or leave gaps");
+    next += size;
+  }
+  if (next != data.data() + data.size()) throw Malformed("it has bytes after its last tensor");
+}
+
+std::vector<const StoredTensors::value_type*> file_order(const StoredTensors& tensors,
+                                                         const std::vector<std::string>& leading) {
+  std::map<std::string, std::size_t> ranks;
+  for (const std::string& name : leading) ranks.emplace(name, ranks.size());
+  const auto key = [&](const StoredTensors::value_type* named) {
+    const auto rank = ranks.find(named->first);
+    return std::pair(kDataAlignment - std::gcd(named->second.bytes.size(), kDataAlignment),
+                     rank == ranks.end() ? ranks.size() : rank->second);
+  };
+  std::vector<const StoredTensors::value_type*> order;
+  for (const auto& named : tensors) order.push_back(&named);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](const auto* left, const auto* right) { return key(left) < key(right); });
+  return order;
+}
+
+}  // namespace
+
+StoredTensor StoredTensor::of(const HostTensor& tensor) {
+  return {std::string(kFloatTypes.at(static_cast<int>(tensor.dtype))), tensor.shape,
+          tensor.bytes()};
+}
+
+bool StoredTensor::is_float() const {
+  return std::find(kFloatTypes.begin(), kFloatTypes.end(), dtype) != kFloatTypes.end();
+}
+
+SafetensorsFile::SafetensorsFile(const std::string& path)
+    : file_(std::make_shared<const MappedFile>(path)) {
+  reading<DamagedFile>(path + " is damaged, or is not a model file", [&] { parse_header(); });
+}
+
+void SafetensorsFile::parse_header() {
+  const std::string_view bytes = file_->bytes();
+  if (bytes.empty()) throw Malformed("it is empty");
+  if (bytes.size() <= kLengthBytes || bytes[kLengthBytes] != '{') {
+    throw Malformed("it has no safetensors header");
+  }
+  std::uint64_t header_bytes = 0;
+  std::memcpy(&header_bytes, bytes.data(), kLengthBytes);
+  if (header_bytes > kMaxHeaderBytes) throw Malformed("its header claims more than 64 MiB");
+  if (header_bytes > bytes.size() - kLengthBytes) throw Malformed("it is cut short");
+
+  const Value header = parse_json(bytes.substr(kLengthBytes, header_bytes));
+  const std::string_view data = bytes.substr(kLengthBytes + header_bytes);
+  for (const auto& [name, entry] : header.entries()) {
+    if (name.text() != "__metadata__") {
+      tensors_[name.text()] = parse_stored_tensor(entry, data);
+    } else if (!entry.is_none()) {
+      for (const auto& [key, text] : entry.entries()) metadata_[key.text()] = text.text();
+    }
+  }
+  require_exact_tiling(tensors_, data);
+}
+
+HostTensor SafetensorsFile::load(const std::string& name) const {
+  const StoredTensor& tensor = tensors_.at(name);
+  if (!tensor.is_float()) {
+    throw Malformed(fmt::format("{} has type {}, not F32, F16 or BF16", name, tensor.dtype));
+  }
+  const auto type = std::find(kFloatTypes.begin(), kFloatTypes.end(), tensor.dtype);
+  return mapped_tensor(file_, tensor.bytes, tensor.shape,
+                       static_cast<DType>(type - kFloatTypes.begin()));
+}
+
+TensorMap SafetensorsFile::load_floats() const {
+  TensorMap floats;
+  for (const auto& [name, tensor] : tensors_) {
+    if (tensor.is_float()) floats[name] = load(name);
+  }
+  return floats;
+}
+
+void write_safetensors(const std::string& path, const Metadata& metadata,
+                       const StoredTensors& tensors, const std::vector<std::string>& leading) {
+  const std::vector<const StoredTensors::value_type*> order = file_order(tensors, leading);
+  const Value header =
+      Value::dict({{"__metadata__", Value::dict({metadata.begin(), metadata.end()})}});
+  std::size_t offset = 0;
+  for (const auto* named : order) {
+    const StoredTensor& tensor = named->second;
+    const Value range = Value::list({offset, offset + tensor.bytes.size()});
+    header.entries().emplace_back(named->first,
+                                  Value::dict({{"dtype", tensor.dtype},
+                                               {"shape", Value::list_of(tensor.shape)},
+                                               {"data_offsets", range}}));
+    offset += tensor.bytes.size();
+  }
+  std::string text = to_json(header);
+  text.resize(round_up(text.size() + kLengthBytes, kDataAlignment) - kLengthBytes, ' ');
+  if (text.size() > kMaxHeaderBytes) {
+    throw RunError(fmt::format("cannot write {}: its header would exceed 64 MiB", path));
+  }
+
+  AtomicFile file(path);
+  const std::uint64_t length = text.size();
+  file.write({reinterpret_cast<const char*>(&length), kLengthBytes});
+  file.write(text);
+  for (const auto* named : order) file.write(named->second.bytes);
+  file.commit();
+}
+
+}  // namespace onmt

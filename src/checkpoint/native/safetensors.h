@@ -1,0 +1,54 @@
+// Reads and writes safetensors files.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "checkpoint/mapped_tensor.h"
+
+namespace onmt {
+
+using Metadata = std::map<std::string, std::string>;
+
+// A tensor of any type as a safetensors file holds it. It does not own its bytes.
+struct StoredTensor {
+  std::string dtype;  // "F32", "U8", ...
+  Shape shape;
+  std::string_view bytes;
+
+  static StoredTensor of(const HostTensor& tensor);
+  bool is_float() const;
+};
+
+using StoredTensors = std::map<std::string, StoredTensor>;
+
+// A mapped safetensors file. Opening reads the header alone, and throws DamagedFile unless the
+// tensors that it lists fill the rest of the file exactly.
+class SafetensorsFile {
+ public:
+  explicit SafetensorsFile(const std::string& path);
+
+  const Metadata& metadata() const { return metadata_; }
+  const StoredTensors& tensors() const { return tensors_; }
+
+  // One of this file's tensors, which may outlive it. Throws Malformed unless it `is_float`.
+  HostTensor load(const std::string& name) const;
+  TensorMap load_floats() const;
+
+ private:
+  void parse_header();
+
+  std::shared_ptr<const MappedFile> file_;
+  Metadata metadata_;
+  StoredTensors tensors_;
+};
+
+// Writes atomically. The format allows no gaps, so tensors whose sizes are multiples of 64 bytes
+// come first, which aligns them to 64, and the others follow by descending alignment. Within one
+// alignment, those named in `leading` come first, in that order, and then the rest by name.
+void write_safetensors(const std::string& path, const Metadata& metadata,
+                       const StoredTensors& tensors, const std::vector<std::string>& leading = {});
+
+}  // namespace onmt

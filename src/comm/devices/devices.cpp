@@ -1,0 +1,248 @@
+// The devices of this process, and its place in the job.
+#include "onmt/comm/devices.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <future>
+
+#include "comm/devices/selection.h"
+#include "comm/ranks/group_communicator.h"
+#include "comm/ranks/placement.h"
+#include "onmt/backend/cpu.h"
+#include "onmt/base/log.h"
+#include "onmt/comm/self_test.h"
+
+namespace onmt {
+namespace {
+
+// This process's part of the cards that all of the node's processes were given.
+std::vector<GpuCard> share_out(const std::vector<GpuCard>& cards, const CardChoice& choice,
+                               const Placement& placement) {
+  const int listed = static_cast<int>(cards.size());
+  // With fewer cards than processes, the launcher may have shown each process its own. If it has
+  // not, the rendezvous finds the same card twice.
+  if (listed < placement.local_processes) return cards;
+  if (listed % placement.local_processes != 0) {
+    throw UserError(fmt::format("{}: {} cards cannot be shared out among {} processes on this node",
+                                choice.spelling, listed, placement.local_processes));
+  }
+  const std::ptrdiff_t each = listed / placement.local_processes;
+  const auto first = cards.begin() + each * placement.local_process;
+  return {first, first + each};
+}
+
+// Variables that the user has set win.
+void confine_nccl(bool on_one_node) {
+  setenv("NCCL_RAS_ENABLE", "0", 0);
+  if (on_one_node) setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+}
+
+// Calls `task(0)` here and the others each on a thread; rethrows after all have ended.
+void in_parallel(int count, const std::function<void(int)>& task) {
+  std::vector<std::future<void>> others;
+  for (int i = 1; i < count; ++i) others.push_back(std::async(std::launch::async, task, i));
+  task(0);
+  for (std::future<void>& other : others) other.get();
+}
+
+}  // namespace
+
+struct Devices::State {
+  DeviceOptions options;
+  Precision precision;
+  CardChoice choice = read_card_choice(options);
+  MemoryLimit memory = MemoryLimit::parse(options.gpu_memory);
+  Placement placement = find_placement(options);
+  std::vector<GpuCard> cards;
+  std::unique_ptr<ProcessGroup> group;  // only when training on several ranks
+
+  int local_count() const { return std::max(1, static_cast<int>(cards.size())); }
+  bool has_collectives() const {
+    return options.use == DeviceUse::kTraining && (cards.size() > 1 || placement.distributed());
+  }
+
+  void claim_cards() {
+    cards = share_out(find_cards(choice, list_gpus()), choice, placement);
+    for (const GpuCard& card : cards) {
+      if (card.problem.empty()) continue;
+      throw DeviceError(fmt::format("{}: GPU {} ({}) cannot be used: {}", choice.spelling,
+                                    card.gpuid, card.name, card.problem));
+    }
+    claim_gpus(cards, has_collectives());
+    // Opening each card once brings every remaining problem to light now.
+    in_parallel(local_count(), [this](int index) { open_gpu(index); });
+    for (const GpuCard& card : cards) {
+      log::info(fmt::format("GPU {}: {}, sm_{}, {} MiB, {}", card.gpuid, card.name, card.arch,
+                            card.total_bytes >> 20, card.uuid));
+    }
+  }
+
+  void settle_on_cpu() {
+    cards.clear();
+    if (options.attention_backend == AttentionProvider::kCudnn && !choice.on_gpu()) {
+      throw UserError("-attention_backend cudnn needs a GPU; add -gpuid or leave it out");
+    }
+    if (precision == Precision::kFp16) {
+      log::warning("fp16 needs a GPU: the CPU computes in fp32.");
+      precision = Precision::kFp32;
+    }
+    if (choice.on_gpu()) return;
+    if (const GpuInventory inventory = list_gpus(); !inventory.cards.empty()) {
+      log::warning("Running on the CPU although a GPU is visible. " + explain_numbering(inventory));
+    }
+  }
+
+  std::unique_ptr<GpuBackend> open_gpu(int index) const {
+    const GpuCard& card = cards.at(index);
+    const bool spare_cudnn = options.use == DeviceUse::kInference &&
+                             options.attention_backend == AttentionProvider::kAuto;
+    return make_cuda_backend(
+        {.device = index,
+         .label = fmt::format("GPU {}", card.gpuid),
+         .precision = precision,
+         .memory_limit = memory.on(card),
+         .graphs = options.cuda_graphs,
+         .epilogues = options.gemm_epilogues,
+         .attention = spare_cudnn ? AttentionProvider::kNative : options.attention_backend});
+  }
+
+  std::unique_ptr<Backend> open_cpu() const {
+    int threads = options.threads;
+    // A launcher that binds its processes has already divided the cores.
+    const bool unbound = available_cores() == static_cast<int>(std::thread::hardware_concurrency());
+    if (threads == 0 && unbound) {
+      threads = std::max(1, available_cores() / placement.local_processes);
+    }
+    return make_cpu_backend(threads, precision);
+  }
+
+  void run_rank(int index, const std::function<void(Replica&)>& body) const;
+};
+
+// The team hears of a failure before the communicator and the back end are torn down, since that
+// may have to wait for the other ranks.
+void Devices::State::run_rank(int index, const std::function<void(Replica&)>& body) const {
+  const int rank = group->peers().mine().first_rank + index;
+  std::unique_ptr<Backend> backend;
+  std::unique_ptr<Communicator> communicator;
+  try {
+    if (cards.empty()) {
+      backend = open_cpu();
+      communicator = make_gloo_communicator(*group, *backend);
+    } else {
+      std::unique_ptr<GpuBackend> gpu = open_gpu(index);
+      GpuBackend& card = *gpu;
+      backend = std::move(gpu);
+      communicator = make_nccl_communicator(*group, rank, card, options.fp32_allreduce);
+    }
+    Replica replica{*backend, *communicator, index};
+    test_all_reduce(replica);
+    body(replica);
+    backend->synchronize();
+    // No deadline: others may still be saving. One that is frozen or gone fails the team.
+    group->all_gather(rank, "", [](double /*waited*/) {});
+  } catch (const std::exception& error) {
+    const auto* known = dynamic_cast<const Error*>(&error);
+    group->fail(Error(known != nullptr ? known->status() : ExitStatus::kFailed,
+                      fmt::format("{} failed: {}", group->describe(rank), error.what())));
+    throw;
+  }
+}
+
+DeviceRequest describe_request(const DeviceOptions& options) {
+  const CardChoice choice = read_card_choice(options);
+  const Placement placement = find_placement(options);
+  const int listed =
+      static_cast<int>((choice.all ? list_gpus().cards.size() : choice.cards.size()));
+  const int per_process = std::max(1, listed / placement.local_processes);
+  const bool by_ranks = placement.distributed() && placement.launcher.empty();
+  return {choice.on_gpu(), placement.total_slots * (by_ranks ? 1 : per_process),
+          MemoryLimit::parse(options.gpu_memory).bytes};
+}
+
+Devices::Devices(const DeviceOptions& options, Precision precision)
+    : state_(new State{options, precision}) {
+  State& state = *state_;
+  try {
+    if (state.choice.on_gpu()) state.claim_cards();
+  } catch (const DeviceError& error) {
+    if (!options.fallback_to_cpu) throw;
+    log::warning(fmt::format("{}. Using the CPU instead (-fallback_to_cpu).", error.what()));
+    state.cards.clear();
+  }
+  if (state.cards.empty()) state.settle_on_cpu();
+  if (!state.has_collectives()) return;
+
+  Words names;
+  for (const GpuCard& card : state.cards) names.push_back(card.uuid);
+  Peers peers = rendezvous(state.placement, on_gpu() ? names : Words{"cpu"}, options.timeout);
+  if (on_gpu()) confine_nccl(peers.on_one_node());
+  state.group = std::make_unique<ProcessGroup>(std::move(peers), options.timeout);
+}
+
+Devices::~Devices() = default;
+
+bool Devices::on_gpu() const {
+  return !state_->cards.empty();
+}
+const std::vector<GpuCard>& Devices::cards() const {
+  return state_->cards;
+}
+int Devices::local_count() const {
+  return state_->local_count();
+}
+Precision Devices::precision() const {
+  return state_->precision;
+}
+
+int Devices::world_size() const {
+  return state_->group ? state_->group->peers().world_size() : local_count();
+}
+
+int Devices::first_rank() const {
+  return state_->group ? state_->group->peers().mine().first_rank : 0;
+}
+
+std::unique_ptr<Backend> Devices::open(int local_index) const {
+  if (on_gpu()) return state_->open_gpu(local_index);
+  return state_->open_cpu();
+}
+
+void Devices::run(const std::function<void(Replica&)>& body) {
+  ProcessGroup* group = state_->group.get();
+  std::mutex mutex;
+  std::exception_ptr first_error;
+  const auto keep_first_error = [&](const std::function<void()>& work) {
+    try {
+      work();
+    } catch (...) {
+      const std::lock_guard lock(mutex);
+      if (!first_error) first_error = std::current_exception();
+      throw;
+    }
+  };
+  const auto run_replica = [&](int index) {
+    if (group != nullptr) {
+      state_->run_rank(index, [&](Replica& replica) { keep_first_error([&] { body(replica); }); });
+      return;
+    }
+    const std::unique_ptr<Backend> backend = open(index);
+    SoloCommunicator solo;
+    Replica replica{*backend, solo, index};
+    keep_first_error([&] { body(replica); });
+    backend->synchronize();
+  };
+
+  if (group != nullptr) group->begin_run();
+  try {
+    in_parallel(local_count(), run_replica);
+  } catch (...) {
+    if (!first_error) first_error = std::current_exception();
+  }
+  if (group != nullptr) group->end_run();
+  if (first_error) std::rethrow_exception(first_error);
+}
+
+}  // namespace onmt

@@ -1,0 +1,120 @@
+// The folder that keeps unpacked corpora and their indices.
+#include "data/corpus/cache_folder.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <random>
+#include <system_error>
+
+#include "onmt/base/error.h"
+
+namespace onmt {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kCacheWriteBytes = std::size_t{1} << 20;
+
+std::string system_temporary_folder() {
+  std::error_code error;
+  const fs::path folder = fs::temp_directory_path(error);
+  return error ? "/tmp" : folder.string();
+}
+
+}  // namespace
+
+CacheFolder::~CacheFolder() {
+  std::error_code ignored;
+  for (auto path = created_.rbegin(); path != created_.rend(); ++path) fs::remove(*path, ignored);
+}
+
+void CacheFolder::note_created(std::string path) {
+  const std::scoped_lock guard(mutex_);
+  created_.push_back(std::move(path));
+}
+
+void CacheFolder::create() {
+  const std::scoped_lock guard(mutex_);
+  fs::path folder;
+  for (const fs::path& name : fs::path(path_)) {
+    folder /= name;
+    std::error_code error;
+    if (fs::create_directory(folder, error)) created_.push_back(folder.string());
+    if (std::error_code ignored; !fs::is_directory(folder, ignored)) {
+      throw UserError(fmt::format("cannot create {} for the corpus cache: {}; check -save_model",
+                                  folder.string(), error.message()));
+    }
+  }
+}
+
+Descriptor CacheFolder::lock(const std::string& entry) {
+  create();
+  const std::string path = path_of(entry + ".lock");
+  const bool is_new = access(path.c_str(), F_OK) != 0;
+  Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (is_new) note_created(path);
+  while (flock(file.get(), LOCK_EX) != 0) {
+    if (errno != EINTR) return file;
+  }
+  std::error_code ignored;
+  for (const fs::directory_entry& item : fs::directory_iterator(path_, ignored)) {
+    const std::string name = item.path().filename().string();
+    if (name.starts_with(entry + ".") && name.ends_with(".tmp")) fs::remove(item.path(), ignored);
+  }
+  return file;
+}
+
+CacheFile::CacheFile(CacheFolder& folder, const std::string& name)
+    : folder_(folder), path_(name.empty() ? "" : folder.path_of(name)) {
+  if (folder.persists()) folder.create();
+  std::random_device entropy;
+  temporary_path_ = fmt::format("{}/{}.{:x}{:x}.tmp",
+                                folder.persists() ? folder.path_ : system_temporary_folder(),
+                                name.empty() ? "onmt-corpus" : name, entropy(), entropy());
+  file_ = Descriptor(open(temporary_path_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+                          name.empty() ? 0600 : 0666));
+  if (file_.get() < 0) fail();
+  if (name.empty()) unlink(temporary_path_.c_str());
+}
+
+CacheFile::~CacheFile() {
+  if (file_.get() >= 0 && !path_.empty()) unlink(temporary_path_.c_str());
+}
+
+void CacheFile::fail() const {
+  throw RunError(fmt::format("cannot write the corpus cache {}: {}", temporary_path_,
+                             std::generic_category().message(errno)));
+}
+
+void CacheFile::write(std::string_view bytes) {
+  pending_ += bytes;
+  size_ += std::ssize(bytes);
+  if (pending_.size() >= kCacheWriteBytes) flush();
+}
+
+void CacheFile::flush() {
+  for (std::string_view left = pending_; !left.empty();) {
+    const ssize_t count = ::write(file_.get(), left.data(), left.size());
+    if (count < 0 && errno != EINTR) fail();
+    if (count > 0) left.remove_prefix(count);
+  }
+  pending_.clear();
+}
+
+Descriptor CacheFile::finish() {
+  flush();
+  if (!path_.empty()) {
+    if (fsync(file_.get()) != 0 || std::rename(temporary_path_.c_str(), path_.c_str()) != 0) fail();
+    folder_.note_created(path_);
+  }
+  return std::move(file_);
+}
+
+}  // namespace onmt

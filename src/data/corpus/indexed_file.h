@@ -1,0 +1,74 @@
+// Reads the lines of a large text file in any order.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/corpus/cache_folder.h"
+#include "onmt/data/corpora.h"
+
+namespace onmt {
+
+class LineReader;
+
+// Which parts of a line are text: all of it, or two tab-separated columns.
+struct LineLayout {
+  bool is_tsv = false;
+  std::vector<int> columns;  // as CorpusFiles::tsv_columns
+
+  // False if the line lacks the columns. Without columns the line is both sides.
+  bool split(std::string_view line, Sided<std::string_view>& sides) const;
+};
+
+struct TextSummary {
+  TextSize size;
+  std::uint64_t hash = 0;
+};
+
+// A text file whose lines can be read in any order, by any thread. The index takes one byte per
+// line, and reading maps nothing, so the file may be far larger than memory.
+class IndexedFile {
+ public:
+  // Checks every line, unless `cache` has an index of this very file under the name `entry`.
+  IndexedFile(std::string path, LineLayout layout, CacheFolder& cache, const std::string& entry);
+
+  const std::string& path() const { return path_; }
+  std::int64_t lines() const { return header_.lines; }
+  const TextSummary& summary(Side side) const {
+    return header_.summary[layout_.is_tsv ? side : Side::kSource];
+  }
+  // From 0, rising: those with no text in the line, or in one of its two columns.
+  const std::vector<std::int64_t>& blank_lines() const { return blank_lines_; }
+  std::int64_t cache_bytes() const;
+
+  // Line `index` (from 0). The views point into `buffer`.
+  Sided<std::string_view> read(std::int64_t index, std::string& buffer) const;
+  // Asks the disk for that line without waiting, so that many requests are under way at once.
+  void prefetch(std::int64_t index) const;
+
+ private:
+  // A saved index is this, the offsets, the blank lines, and a hash of them all.
+  struct Header {
+    std::uint64_t stamp = 0;  // of the original file and the index format
+    std::int64_t lines = 0;
+    std::int64_t is_copy = 0;  // the offsets refer to an unpacked copy
+    Sided<TextSummary> summary;
+  };
+
+  void scan(LineReader& reader, CacheFolder& cache, const std::string& copy_name);
+  void summarise(std::string_view line);
+  bool load_index(const CacheFolder& cache, const std::string& entry);
+  void save_index(CacheFolder& cache, const std::string& entry) const;
+  [[noreturn]] void fail_changed() const;
+
+  std::string path_;
+  LineLayout layout_;
+  Header header_;
+  std::vector<std::int64_t> blank_lines_;
+  std::vector<std::int64_t> offsets_;  // of every eighth line, then of the end
+  Descriptor text_;
+};
+
+}  // namespace onmt

@@ -1,0 +1,214 @@
+// Tokenises and batches one stretch of an epoch at a time.
+#include "data/loader/window_source.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "onmt/base/error.h"
+#include "onmt/base/log.h"
+#include "onmt/base/parallel.h"
+
+namespace onmt {
+namespace {
+
+// Batches are packed without padding, so sorting more pairs than this gains nothing, and a job
+// would wait longer for its first update.
+constexpr std::int64_t kPairsWorthSorting = 32768;
+constexpr std::size_t kPairsPerEncodingTask = 256;
+constexpr std::int64_t kPairsToTry = 1000;
+
+std::vector<CorpusEncoder> make_encoders(const Corpora& corpora, const TextCodec& codec,
+                                         int max_length) {
+  std::vector<CorpusEncoder> encoders;
+  for (const Corpus& corpus : corpora.training) encoders.emplace_back(corpus, codec, max_length);
+  return encoders;
+}
+
+std::int64_t divide_rounding_up(std::int64_t value, std::int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+}  // namespace
+
+Cursor Window::cursor_after(std::size_t taken) const {
+  if (taken == batches.size()) return place.next_window();
+  Cursor cursor = place;
+  cursor.cuts.back().taken = static_cast<std::int64_t>(taken);
+  return cursor;
+}
+
+double Window::epochs_done(std::size_t taken) const {
+  const auto left = static_cast<double>(batches.pairs.size() - batches.starts[taken]);
+  return static_cast<double>(place.epoch) +
+         (static_cast<double>(place.end) - left) / static_cast<double>(place.epoch_pairs);
+}
+
+std::int64_t window_pairs(const BatchOptions& options) {
+  const BatchRecipe recipe = BatchRecipe::of(options);
+  const std::int64_t one_batch = recipe.unit == BatchRecipe::Unit::kSentences ? recipe.size : 0;
+  return std::min<std::int64_t>(options.bucket_size, std::max(kPairsWorthSorting, one_batch));
+}
+
+WindowSource::WindowSource(const Corpora& corpora, const TextCodec& codec,
+                           const BatchOptions& options, const StreamSetup& setup)
+    : options_(options),
+      seed_(setup.seed),
+      threads_(loader_thread_count(options.loader_threads, setup.local_ranks)),
+      logs_(setup.first_local_rank == 0),
+      encoders_(make_encoders(corpora, codec, options.max_train_length)),
+      mix_(corpora.training, options.single_pass, setup.seed),
+      cache_(encoders_, std::int64_t{options.token_cache_mb} << 20),
+      cursor_(starting_cursor(setup.cursor)),
+      drop_counts_(encoders_.size()),
+      reported_(encoders_.size()) {
+  try_a_sample(codec.special_ids());
+}
+
+void WindowSource::try_a_sample(const SpecialIds& special) const {
+  run_numbered_tasks(encoders_.size(), threads_, [&](std::size_t number) {
+    const CorpusEncoder& encoder = encoders_[number];
+    DropCounts drop_counts;
+    RawPair text;
+    Sided<TokenIds> ids;
+    Sided<std::int64_t> tokens;
+    Sided<std::int64_t> unknown;
+    for (const std::int64_t line : sample_numbers(encoder.corpus().pairs(), kPairsToTry)) {
+      Random random(0, "trial", line);
+      drop_counts.add(encoder.encode(line, &random, text, ids), line);
+      for (const Side side : kSides) {
+        tokens[side] += std::ssize(ids[side]);
+        unknown[side] += std::ranges::count(ids[side], special.unknown[side]);
+      }
+    }
+    drop_counts.refuse_if_mostly_dropped(encoder.corpus());
+    for (const Side side : kSides) {
+      if (!logs_ || 100 * unknown[side] <= kAlarmingUnknownPercent * tokens[side]) continue;
+      log::warning(
+          fmt::format("corpus '{}': {}% of the {} tokens are not in the vocabulary; check that it "
+                      "was made from such text, with the same -transforms",
+                      encoder.corpus().spec().name, 100 * unknown[side] / tokens[side],
+                      side == Side::kSource ? "source" : "target"));
+    }
+  });
+}
+
+Cursor WindowSource::starting_cursor(const std::string& text) const {
+  if (text.empty()) return {.epoch_pairs = mix_.epoch_pairs()};
+  Cursor saved = Cursor::parse(text);
+  if (saved.epoch_pairs == mix_.epoch_pairs()) return saved;
+  if (logs_) {
+    log::warning(fmt::format("An epoch was {} pairs and is now {}, so epoch {} starts afresh",
+                             saved.epoch_pairs, mix_.epoch_pairs(), saved.epoch + 1));
+  }
+  return {.epoch = saved.epoch, .epoch_pairs = mix_.epoch_pairs()};
+}
+
+void WindowSource::encode_block(std::span<const Draw> draws, std::span<Encoded> results,
+                                TokenIds& ids) const {
+  RawPair text;
+  Sided<TokenIds> pair;
+  std::vector<Sided<std::size_t>> lengths(draws.size());
+  for (const Draw& draw : draws) {
+    const Corpus& corpus = encoders_[draw.corpus].corpus();
+    if (!cache_.contains(draw)) corpus.prefetch(corpus.filled_index(draw.number));
+  }
+  for (std::size_t i = 0; i < draws.size(); ++i) {
+    const Draw& draw = draws[i];
+    std::optional<DropReason> reason = cache_.find(draw, pair);
+    if (!reason) {
+      const CorpusEncoder& encoder = encoders_[draw.corpus];
+      Random random(seed_, "transforms " + std::to_string(draw.corpus),
+                    draw.pass * encoder.corpus().filled_pairs() + draw.number);
+      reason = encoder.encode(encoder.corpus().filled_index(draw.number), &random, text, pair);
+    }
+    results[i].reason = *reason;
+    if (*reason != DropReason::kKept) continue;
+    lengths[i] = {pair.source.size(), pair.target.size()};
+    for (const Side side : kSides) ids.insert(ids.end(), pair[side].begin(), pair[side].end());
+  }
+  ids.shrink_to_fit();
+  std::span<const TokenId> rest = ids;
+  for (std::size_t i = 0; i < draws.size(); ++i) {
+    const auto [source, target] = lengths[i];
+    results[i].pair = {rest.first(source), rest.subspan(source, target)};
+    rest = rest.subspan(source + target);
+  }
+}
+
+std::vector<SentencePair> WindowSource::encode(Window& window, const std::stop_token& stop) {
+  const std::vector<Draw> draws =
+      mix_.draws(window.place.epoch, window.place.begin, window.place.end);
+  std::vector<Encoded> results(draws.size());
+  window.ids.resize((draws.size() + kPairsPerEncodingTask - 1) / kPairsPerEncodingTask);
+  run_numbered_tasks(window.ids.size(), threads_, [&](std::size_t task) {
+    if (stop.stop_requested()) return;
+    const std::size_t first = task * kPairsPerEncodingTask;
+    const std::size_t count = std::min(kPairsPerEncodingTask, draws.size() - first);
+    encode_block(std::span(draws).subspan(first, count), std::span(results).subspan(first, count),
+                 window.ids[task]);
+  });
+  if (stop.stop_requested()) return {};
+
+  std::vector<SentencePair> pairs;
+  for (std::size_t i = 0; i < draws.size(); ++i) {
+    const auto& [reason, pair] = results[i];
+    cache_.store(draws[i], reason, pair);
+    DropCounts& drop_counts = drop_counts_[draws[i].corpus];
+    const Corpus& corpus = encoders_[draws[i].corpus].corpus();
+    if (drop_counts.seen() < corpus.filled_pairs())
+      drop_counts.add(reason, corpus.filled_index(draws[i].number));
+    if (reason == DropReason::kKept) pairs.push_back(pair);
+  }
+  dropped_in_a_row_ = pairs.empty() ? dropped_in_a_row_ + std::ssize(draws) : 0;
+  if (dropped_in_a_row_ > std::max(mix_.epoch_pairs(), kPairsToTry)) {
+    throw UserError("the transforms drop every training pair; check the length limits");
+  }
+  report_drops();
+  return pairs;
+}
+
+// Once for the first window with drops, and once when a corpus has been seen whole.
+void WindowSource::report_drops() {
+  for (std::size_t number = 0; logs_ && number < drop_counts_.size(); ++number) {
+    const DropCounts& drop_counts = drop_counts_[number];
+    const Corpus& corpus = encoders_[number].corpus();
+    const bool is_due = reported_[number] == 0 || drop_counts.seen() == corpus.filled_pairs();
+    if (drop_counts.dropped() == 0 || !is_due || reported_[number] == drop_counts.seen()) continue;
+    reported_[number] = drop_counts.seen();
+    log::warning(drop_counts.report(corpus));
+  }
+}
+
+void WindowSource::cut(Window& window, std::vector<SentencePair> pairs) const {
+  std::vector<Cursor::Cut>& cuts = window.place.cuts;
+  const BatchRecipe recipe = BatchRecipe::of(options_);
+  if (cuts.empty() || cuts.back().recipe != recipe) cuts.push_back({recipe});
+  const Random random(seed_, "window " + std::to_string(window.place.epoch), window.place.begin);
+  for (const Cursor::Cut& cut : cuts) {
+    window.batches = shuffled_batches(std::move(pairs), cut.recipe, random);
+    window.first_batch = std::min<std::size_t>(cut.taken, window.batches.size());
+    const auto left =
+        std::span(window.batches.pairs).subspan(window.batches.starts[window.first_batch]);
+    pairs = std::vector(left.begin(), left.end());
+  }
+}
+
+std::shared_ptr<const Window> WindowSource::next(const std::stop_token& stop) {
+  const std::int64_t epochs = options_.single_pass ? 1 : options_.max_epochs;
+  while (!stop.stop_requested() && (epochs == 0 || cursor_.epoch < epochs)) {
+    if (cursor_.end == cursor_.begin) {
+      // Equal windows, so that an epoch does not end on a few pairs of very different lengths.
+      const std::int64_t left = cursor_.epoch_pairs - cursor_.begin;
+      cursor_.end += divide_rounding_up(left, divide_rounding_up(left, window_pairs(options_)));
+    }
+    auto window = std::make_shared<Window>();
+    window->place = std::exchange(cursor_, cursor_.next_window());
+    cut(*window, encode(*window, stop));
+    if (window->first_batch < window->batches.size()) return window;
+  }
+  return nullptr;
+}
+
+}  // namespace onmt

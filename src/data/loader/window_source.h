@@ -1,0 +1,70 @@
+// Tokenises and batches one stretch of an epoch at a time.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <stop_token>
+#include <vector>
+
+#include "data/loader/batching.h"
+#include "data/loader/corpus_encoder.h"
+#include "data/loader/corpus_mix.h"
+#include "data/loader/cursor.h"
+#include "data/loader/token_cache.h"
+#include "onmt/data/update_stream.h"
+
+namespace onmt {
+
+// A stretch of an epoch, tokenised and cut into batches: a pure function of seed and cursor.
+struct Window {
+  Cursor place;  // its last cut is the one that made `batches`
+  BatchList batches;
+  std::size_t first_batch = 0;  // an earlier job trained on those before it
+  std::vector<TokenIds> ids;    // what the pairs point into
+
+  // The place after the first `taken` batches.
+  Cursor cursor_after(std::size_t taken) const;
+  double epochs_done(std::size_t taken) const;
+};
+
+// The pairs that are sorted together under these options.
+std::int64_t window_pairs(const BatchOptions& options);
+
+// Makes the windows of a run, one after another, each on several threads.
+class WindowSource {
+ public:
+  // Throws UserError if most of a sample of some corpus is dropped, and warns if much is unknown.
+  WindowSource(const Corpora& corpora, const TextCodec& codec, const BatchOptions& options,
+               const StreamSetup& setup);
+
+  // The next window that has batches; null at the end of the data, or if asked to stop.
+  std::shared_ptr<const Window> next(const std::stop_token& stop);
+
+ private:
+  struct Encoded {
+    DropReason reason = DropReason::kKept;
+    SentencePair pair;
+  };
+
+  void try_a_sample(const SpecialIds& special) const;
+  Cursor starting_cursor(const std::string& text) const;
+  void encode_block(std::span<const Draw> draws, std::span<Encoded> results, TokenIds& ids) const;
+  std::vector<SentencePair> encode(Window& window, const std::stop_token& stop);
+  void cut(Window& window, std::vector<SentencePair> pairs) const;
+  void report_drops();
+
+  BatchOptions options_;
+  std::uint64_t seed_;
+  int threads_;
+  bool logs_;  // only one process of a job does
+
+  std::vector<CorpusEncoder> encoders_;
+  CorpusMix mix_;
+  TokenCache cache_;
+  Cursor cursor_;
+  std::vector<DropCounts> drop_counts_;  // of the first pass over each corpus in this job
+  std::vector<std::int64_t> reported_;   // how many pairs the last report covered
+  std::int64_t dropped_in_a_row_ = 0;
+};
+
+}  // namespace onmt

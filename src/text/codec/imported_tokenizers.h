@@ -1,0 +1,18 @@
+// The tokenisers of Hugging Face models.
+#pragma once
+
+#include "text/codec/codec_contents.h"
+#include "text/transforms/transform.h"
+
+namespace onmt {
+
+// They give the tokens that `transformers` gives.
+
+// Null for CodecKind::kOpenNmt.
+SegmenterPtr make_imported_tokenizer(const CodecContents& contents);
+
+// Each for the text between whole tokens.
+SegmenterPtr make_wordpiece_tokenizer(const CodecContents& contents);
+SegmenterPtr make_unigram_tokenizer(const CodecContents& contents);
+
+}  // namespace onmt

@@ -1,0 +1,102 @@
+// XLM-R's tokeniser as the `tokenizers` package implements it. The SentencePiece library gives
+// other pieces for some decomposed accents and ties, and embedding models were trained with these.
+
+#include <algorithm>
+#include <limits>
+
+#include "onmt/base/error.h"
+#include "onmt/text/utf8.h"
+#include "text/codec/imported_tokenizers.h"
+#include "text/subword/character_map.h"
+#include "text/subword/spm_spec.h"
+
+namespace onmt {
+namespace {
+
+class UnigramTokenizer final : public Segmenter {
+ public:
+  // The pieces of `spec` are the vocabulary's first tokens.
+  UnigramTokenizer(const SpmSpec& spec, Vocabulary vocabulary)
+      : vocabulary_(std::move(vocabulary)), character_map_(spec.character_map) {
+    constexpr double kUnknownPenalty = 10;
+    for (const SpmSpec::Piece& piece : spec.pieces) {
+      scores_.push_back(piece.score);
+      longest_piece_ = std::max(longest_piece_, piece.text.size());
+    }
+    unknown_score_ = std::ranges::min(scores_) - kUnknownPenalty;
+  }
+
+  void segment(Side /*side*/, std::string_view text, Random* /*random*/,
+               Tokens& tokens) const override {
+    const std::string normalized = character_map_.apply(text);
+    for (std::string_view word : split_words(normalized)) {
+      if (word.starts_with(kSpaceMark)) word.remove_prefix(kSpaceMark.size());
+      for (const std::string_view part : split(word, kSpaceMark)) {
+        append_best_pieces(std::string(kSpaceMark).append(part), tokens);
+      }
+    }
+  }
+
+  std::string merge(const Tokens& tokens) const override {
+    return std::string(trim(replace_all(join(tokens, ""), kSpaceMark, " ")));
+  }
+
+ private:
+  // The best segmentation of the text up to one byte.
+  struct Path {
+    double score = -std::numeric_limits<double>::infinity();
+    std::size_t last_start = 0;
+    bool ends_unknown = false;
+  };
+
+  std::vector<Path> find_best_paths(std::string_view word) const {
+    std::vector<Path> paths(word.size() + 1);
+    paths[0].score = 0;
+    for (std::string_view rest = word; !rest.empty(); pop_character(rest)) {
+      const std::size_t start = word.size() - rest.size();
+      std::string_view beyond = rest;
+      for (bool single = true; !beyond.empty(); single = false) {
+        pop_character(beyond);
+        const std::size_t length = rest.size() - beyond.size();
+        if (length > longest_piece_ && !single) break;
+        const TokenId id = vocabulary_.find(rest.substr(0, length));
+        const bool unknown = id == kNoToken || id >= std::ssize(scores_);
+        if (unknown && !single) continue;
+        const double score = paths[start].score + (unknown ? unknown_score_ : scores_[id]);
+        if (score > paths[start + length].score) paths[start + length] = {score, start, unknown};
+      }
+    }
+    return paths;
+  }
+
+  // A run of unknown characters is one token.
+  void append_best_pieces(std::string_view word, Tokens& tokens) const {
+    const std::vector<Path> paths = find_best_paths(word);
+    const auto first = std::ssize(tokens);
+    for (std::size_t end = word.size(); end > 0;) {
+      std::size_t start = paths[end].last_start;
+      while (paths[end].ends_unknown && paths[start].ends_unknown) start = paths[start].last_start;
+      tokens.emplace_back(word.substr(start, end - start));
+      end = start;
+    }
+    std::reverse(tokens.begin() + first, tokens.end());
+  }
+
+  Vocabulary vocabulary_;
+  CharacterMap character_map_;
+  std::vector<float> scores_;  // by id
+  double unknown_score_ = 0;
+  std::size_t longest_piece_ = 0;
+};
+
+}  // namespace
+
+SegmenterPtr make_unigram_tokenizer(const CodecContents& contents) {
+  SpmSpec spec;
+  if (!spec.parse(contents.recipe.files.source.model)) {
+    throw UserError("the tokeniser's unigram model is damaged");
+  }
+  return std::make_shared<UnigramTokenizer>(spec, contents.vocabularies.source);
+}
+
+}  // namespace onmt

@@ -1,0 +1,111 @@
+// sacreBLEU's tokenisers.
+#include "text/metrics/bleu_tokenizer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "onmt/text/utf8.h"
+#include "text/unicode.h"
+
+namespace onmt {
+namespace {
+
+using CharacterTest = bool (*)(char32_t);
+
+bool is_ascii_digit(char32_t character) {
+  return character >= '0' && character <= '9';
+}
+bool is_period_or_comma(char32_t character) {
+  return character == '.' || character == ',';
+}
+bool is_hyphen(char32_t character) {
+  return character == '-';
+}
+
+bool always_separate(char32_t character) {
+  return std::u32string_view(UR"(!"#$%&()*+/:;<=>?@[\]^_`{|}~)").find(character) !=
+         std::u32string_view::npos;
+}
+
+template <CharacterTest kTest>
+bool is_not(char32_t character) {
+  return !kTest(character);
+}
+
+// What sacreBLEU's zh treats as Chinese. The first range is not meant there, but scores depend on
+// it; so does the absence of the ideographs beyond U+FFFF.
+bool is_chinese_for_bleu(char32_t character) {
+  constexpr std::pair<char32_t, char32_t> kRanges[] = {
+      {0x2001, 0x2A6D}, {0x2E80, 0x2FDF}, {0x2FF0, 0x303F}, {0x3100, 0x312F}, {0x31A0, 0x31EF},
+      {0x3200, 0x4DB5}, {0x4E00, 0x9FBB}, {0xF900, 0xFA2D}, {0xFA30, 0xFA6A}, {0xFA70, 0xFAD9},
+      {0xFE10, 0xFE1F}, {0xFE30, 0xFE4F}, {0xFF00, 0xFFEF}};
+  return std::ranges::any_of(kRanges, [&](const auto& range) {
+    return character >= range.first && character <= range.second;
+  });
+}
+
+std::string isolate_each(std::string_view text, CharacterTest test) {
+  std::string spaced;
+  for (const char32_t character : to_characters(text)) {
+    (test(character) ? append_isolated : append_utf8)(spaced, character);
+  }
+  return spaced;
+}
+
+// Isolates one character of each matching pair. Matches do not overlap, as in a regular expression.
+std::string isolate_in_pairs(std::string_view text, CharacterTest first, CharacterTest second,
+                             bool isolate_first) {
+  const std::u32string characters = to_characters(text);
+  std::string spaced;
+  for (std::size_t at = 0; at < characters.size(); ++at) {
+    if (at + 1 < characters.size() && first(characters[at]) && second(characters[at + 1])) {
+      (isolate_first ? append_isolated : append_utf8)(spaced, characters[at]);
+      (isolate_first ? append_utf8 : append_isolated)(spaced, characters[++at]);
+    } else {
+      append_utf8(spaced, characters[at]);
+    }
+  }
+  return spaced;
+}
+
+// The rules of mteval-v13a.
+std::string separate_ascii_punctuation(std::string_view line) {
+  std::string text = isolate_each(line, always_separate);
+  text = isolate_in_pairs(text, is_not<is_ascii_digit>, is_period_or_comma, false);
+  text = isolate_in_pairs(text, is_period_or_comma, is_not<is_ascii_digit>, true);
+  return isolate_in_pairs(text, is_ascii_digit, is_hyphen, false);
+}
+
+std::string without_markup(std::string_view line) {
+  constexpr std::pair<const char*, const char*> kReplacements[] = {
+      {"<skipped>", ""}, {"&quot;", "\""}, {"&amp;", "&"}, {"&lt;", "<"}, {"&gt;", ">"}};
+  std::string text(line);
+  for (const auto& [from, to] : kReplacements) text = replace_all(text, from, to);
+  return text;
+}
+
+// The rules of mteval-v14's international mode.
+std::string separate_unicode_punctuation(std::string_view line) {
+  const std::string text = isolate_in_pairs(line, is_not<is_number>, is_punctuation, false);
+  return isolate_each(isolate_in_pairs(text, is_punctuation, is_not<is_number>, true), is_symbol);
+}
+
+}  // namespace
+
+std::string separate_for_bleu(std::string_view line, BleuTokenizer tokenizer) {
+  switch (tokenizer) {
+    case BleuTokenizer::k13a:
+      return separate_ascii_punctuation(" " + without_markup(line) + " ");
+    case BleuTokenizer::kIntl:
+      return separate_unicode_punctuation(line);
+    case BleuTokenizer::kChar:
+      return isolate_each(line, is_not<is_space>);
+    case BleuTokenizer::kZh:
+      return separate_ascii_punctuation(isolate_each(trim(line), is_chinese_for_bleu));
+    case BleuTokenizer::kNone:
+      break;
+  }
+  return std::string(line);
+}
+
+}  // namespace onmt

@@ -1,0 +1,112 @@
+// Applies SentencePiece's compiled normalisation rules.
+#include "text/subword/character_map.h"
+
+#include <unicode/brkiter.h>
+#include <unicode/locid.h>
+#include <unicode/utext.h>
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+
+#include "onmt/base/error.h"
+#include "text/unicode.h"
+
+namespace onmt {
+namespace {
+
+// The fields of a unit of the trie.
+std::uint32_t label_of(std::uint32_t unit) {
+  return unit & 0x800000FF;
+}
+std::uint32_t offset_of(std::uint32_t unit) {
+  return (unit >> 10) << ((unit & 0x200) >> 6);
+}
+std::uint32_t value_of(std::uint32_t unit) {
+  return unit & 0x7FFFFFFF;
+}
+bool has_leaf(std::uint32_t unit) {
+  return (unit & 0x100) != 0;
+}
+
+// Below U+0300 no character joins the one before it, in a line.
+bool may_hold_clusters(std::string_view text) {
+  return std::ranges::any_of(text, [](char byte) { return (byte & 0xFF) >= 0xCC; });
+}
+
+std::vector<std::string_view> split_graphemes(std::string_view text) {
+  std::vector<std::string_view> graphemes;
+  if (!may_hold_clusters(text)) {
+    while (!text.empty()) graphemes.push_back(pop_character_bytes(text));
+    return graphemes;
+  }
+  UErrorCode status = U_ZERO_ERROR;
+  const std::unique_ptr<icu::BreakIterator> breaks(
+      icu::BreakIterator::createCharacterInstance(icu::Locale::getRoot(), status));
+  const icu::LocalUTextPointer view(
+      utext_openUTF8(nullptr, text.data(), std::ssize(text), &status));
+  require(U_SUCCESS(status) != 0, "ICU's grapheme rules are missing");
+  breaks->setText(view.getAlias(), status);
+  for (int start = 0, end = breaks->next(); end != icu::BreakIterator::DONE;
+       start = end, end = breaks->next()) {
+    graphemes.push_back(text.substr(start, end - start));
+  }
+  return graphemes;
+}
+
+}  // namespace
+
+CharacterMap::CharacterMap(std::string_view compiled) {
+  if (compiled.empty()) return;
+  std::uint32_t trie_bytes = 0;
+  if (compiled.size() >= sizeof trie_bytes) {
+    std::memcpy(&trie_bytes, compiled.data(), sizeof trie_bytes);
+    compiled.remove_prefix(sizeof trie_bytes);
+  }
+  if (trie_bytes == 0 || trie_bytes % sizeof(std::uint32_t) != 0 || trie_bytes > compiled.size()) {
+    throw UserError("the tokeniser's normalisation rules are damaged");
+  }
+  trie_.resize(trie_bytes / sizeof(std::uint32_t));
+  std::memcpy(trie_.data(), compiled.data(), trie_bytes);
+  replacements_ = compiled.substr(trie_bytes);
+}
+
+std::optional<std::string_view> CharacterMap::shortest_rule(std::string_view text) const {
+  std::size_t node = offset_of(trie_[0]);
+  for (const char byte : text) {
+    const std::uint32_t label = byte & 0xFF;
+    node ^= label;
+    if (label == 0 || node >= trie_.size() || label_of(trie_[node]) != label) break;
+    const std::uint32_t unit = trie_[node];
+    node ^= offset_of(unit);
+    if (has_leaf(unit) && node < trie_.size() && value_of(trie_[node]) < replacements_.size()) {
+      return replacements_.c_str() + value_of(trie_[node]);
+    }
+  }
+  return std::nullopt;
+}
+
+void CharacterMap::append_grapheme(std::string_view grapheme, std::string& normalized) const {
+  constexpr std::size_t kMostBytesAsOne = 5;
+  if (grapheme.size() <= kMostBytesAsOne) {
+    if (const auto replacement = shortest_rule(grapheme)) {
+      normalized += *replacement;
+      return;
+    }
+  }
+  while (!grapheme.empty()) {
+    const std::string_view character = pop_character_bytes(grapheme);
+    normalized += shortest_rule(character).value_or(character);
+  }
+}
+
+std::string CharacterMap::apply(std::string_view text) const {
+  if (trie_.empty()) return std::string(text);
+  std::string normalized;
+  for (const std::string_view grapheme : split_graphemes(text)) {
+    append_grapheme(grapheme, normalized);
+  }
+  return normalized;
+}
+
+}  // namespace onmt

@@ -1,0 +1,89 @@
+// Training that is only timed, for bench and tune.
+#include "train/diagnostics/trial.h"
+
+#include "onmt/base/stopwatch.h"
+#include "train/step/schedule.h"
+
+namespace onmt {
+namespace {
+
+constexpr std::uint64_t kTrialSeed = 1;
+// A GPU has graphs to record, one for each bucket of row counts that it meets.
+constexpr double kGpuWarmUpShare = 0.4;
+constexpr double kCpuWarmUpShare = 0.1;
+
+// At least one update, until some rank's clock says `seconds`.
+Throughput timed_updates(TrialReplica& trial, Replica& replica, double seconds) {
+  Backend& backend = replica.backend;
+  const GemmWork before = backend.gemm_work();
+  const Stopwatch watch;
+  Throughput throughput;
+  do {
+    const Update update = trial.step();
+    throughput.updates += 1;
+    throughput.source_tokens += static_cast<double>(update.total.source_tokens);
+    throughput.target_tokens += static_cast<double>(update.total.target_tokens);
+    throughput.data_wait_seconds += update.seconds_waited;
+  } while (!replica.communicator.any(watch.seconds() >= seconds));
+  backend.synchronize();
+  throughput.seconds = watch.seconds();
+  throughput.gemm_flops = backend.gemm_work().flops - before.flops;
+  throughput.tensor_core_flops = backend.gemm_work().tensor_core_flops - before.tensor_core_flops;
+  throughput.padding_share = trial.padding_share();
+  throughput.micro_batch_tokens = trial.plan().limit.target_tokens;
+  throughput.peak_bytes = backend.memory_use().peak;
+  return throughput;
+}
+
+}  // namespace
+
+TrialReplica::TrialReplica(const TrainSetup& setup, Replica& replica, StreamSetup place,
+                           std::unique_ptr<UpdateStream>& stream)
+    : setup_(setup),
+      replica_(replica),
+      stream_(stream),
+      plan_(plan_memory(setup, replica.backend, replica.communicator)),
+      train_step_(replica.backend, replica.communicator, setup) {
+  train_step_.reserve(plan_.limit, plan_.activation_bytes);
+  replica.communicator.while_busy([&] {
+    Parameters& parameters = train_step_.parameters();
+    parameters.load(starting_weights(setup, setup.start, kTrialSeed), setup.start.training);
+    parameters.write_counters({});
+    if (replica.local_index != 0) return;
+    BatchOptions endless = setup.options.data.batch;
+    endless.single_pass = false;
+    endless.max_epochs = 0;
+    place.seed = kTrialSeed;
+    place.micro_batch_limit = plan_.limit;
+    stream = std::make_unique<UpdateStream>(setup.corpora, setup.codec, endless, place);
+  });
+  replica.communicator.barrier();
+}
+
+Update TrialReplica::step() {
+  std::optional<Update> update;
+  replica_.communicator.while_busy([&] { update = stream_->next(replica_.local_index); });
+  ++step_;
+  const TrainOptions& options = setup_.options;
+  train_step_.train(update.value(), step_, kTrialSeed,
+                    learning_rate_at(options.optimizer, options.model.hidden_size, step_));
+  return std::move(*update);
+}
+
+Throughput measure_throughput(const TrainSetup& setup, Devices& devices, double seconds) {
+  const StreamSetup place{.ranks = devices.world_size(),
+                          .first_local_rank = devices.first_rank(),
+                          .local_ranks = devices.local_count()};
+  const double warm_up = seconds * (devices.on_gpu() ? kGpuWarmUpShare : kCpuWarmUpShare);
+  std::unique_ptr<UpdateStream> stream;
+  Throughput result;
+  devices.run([&](Replica& replica) {
+    TrialReplica trial(setup, replica, place, stream);
+    timed_updates(trial, replica, warm_up);
+    const Throughput throughput = timed_updates(trial, replica, seconds - warm_up);
+    if (replica.local_index == 0) result = throughput;
+  });
+  return result;
+}
+
+}  // namespace onmt

@@ -1,0 +1,190 @@
+// The work of `onmt tune`: finds the fastest settings.
+#include "onmt/train/tune.h"
+
+#include <fmt/format.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <optional>
+
+#include "onmt/backend/cpu.h"
+#include "onmt/base/error.h"
+#include "onmt/base/log.h"
+#include "onmt/base/stopwatch.h"
+#include "train/diagnostics/trial.h"
+#include "train/setup/continuation.h"
+
+namespace onmt {
+namespace {
+
+// A setting must gain this much to replace another, so that noise does not choose.
+constexpr double kLeastGain = 1.02;
+
+// What a child process sends back.
+struct TrialResult {
+  Throughput throughput;
+  ExitStatus status = ExitStatus::kFailed;
+  char error[1024] = "it crashed";
+};
+
+void apply(const OptionValues& settings, OptionTable& table) {
+  for (const auto& [name, words] : settings) table.set(name, words);
+}
+
+TrialResult measure_settings(TrainSetup& setup, const OptionValues& settings, double seconds) {
+  TrialResult result;
+  try {
+    apply(settings, setup.table);
+    Devices devices(setup.options.devices, setup.options.run.model_dtype);
+    if (devices.world_size() != devices.local_count()) {
+      throw UserError("tune times the devices of one process; run it without a launcher");
+    }
+    result.throughput = measure_throughput(setup, devices, seconds);
+    result.status = ExitStatus::kFinished;
+  } catch (const std::exception& error) {
+    if (const auto* ours = dynamic_cast<const Error*>(&error)) result.status = ours->status();
+    *fmt::format_to_n(result.error, sizeof result.error - 1, "{}", error.what()).out = '\0';
+  }
+  return result;
+}
+
+// A process can choose its GPUs only once, and a trial may run out of memory.
+TrialResult in_child_process(const std::function<TrialResult()>& trial) {
+  int ends[2];
+  if (pipe(ends) != 0) throw RunError("cannot make a pipe for a trial");
+  const pid_t child = fork();
+  if (child < 0) throw RunError("cannot start a process for a trial");
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    log::set_level(log::Level::kNone);
+    const TrialResult result = trial();
+    _exit(write(ends[1], &result, sizeof result) == sizeof result ? 0 : 1);
+  }
+  close(ends[1]);
+  TrialResult result;
+  if (read(ends[0], &result, sizeof result) != sizeof result) result = {};
+  close(ends[0]);
+  waitpid(child, nullptr, 0);
+  return result;
+}
+
+std::string spelled_settings(const OptionValues& settings) {
+  Words parts;
+  for (const auto& [name, words] : settings) parts.push_back("-" + name + " " + spelled(words));
+  return parts.empty() ? "the options as given" : spelled(parts);
+}
+
+// Coordinate descent: each option in turn, with the best of the others so far.
+class Tuner {
+ public:
+  Tuner(TrainSetup& setup, bool on_gpu, double deadline, const Stopwatch& clock)
+      : setup_(setup), deadline_(deadline), clock_(clock) {
+    const auto words = [](std::initializer_list<int> numbers) {
+      Words spellings;
+      for (const int number : numbers) spellings.push_back(std::to_string(number));
+      return spellings;
+    };
+    if (on_gpu) {
+      choices_ = {{"model_dtype", {"fp16", "bf16"}},
+                  {"micro_batch_tokens", words({32768, 16384, 8192, 4096})},
+                  {"attention_backend", {"native", "cudnn"}}};
+    } else {
+      choices_ = {{"model_dtype", cpu_has_bf16() ? Words{"fp32", "bf16"} : Words{}},
+                  {"micro_batch_tokens", words({1024, 2048, 512, 4096})}};
+    }
+    choices_.push_back({"loader_threads", words({1, std::clamp(available_cores() / 2, 2, 8)})});
+    for (auto& [name, values] : choices_) {
+      std::erase(values, spelled(setup.table.find(name)->value()));
+      trials_left_ += static_cast<int>(values.size());
+    }
+  }
+
+  OptionValues run() {
+    trials_left_ += accumulates() ? 2 : 1;
+    const TrialResult start = attempt({});
+    if (start.status != ExitStatus::kFinished) throw Error(start.status, start.error);
+    if (accumulates()) {
+      const double tokens = start.throughput.target_tokens / start.throughput.updates;
+      attempt({{"tokens_per_update", {std::to_string(std::llround(tokens))}}});
+    }
+    for (const auto& [name, values] : choices_) {
+      for (const std::string& value : values) {
+        OptionValues settings = best_;
+        settings[name] = {value};
+        attempt(settings);
+      }
+    }
+    log::info(fmt::format("Fastest: {}; {:.0f} tok/s, {:.2f} times the start",
+                          spelled_settings(best_), best_speed_,
+                          best_speed_ / start.throughput.target_tokens_per_second()));
+    return best_;
+  }
+
+ private:
+  // Whether updates are made of several batches, which -tokens_per_update could join.
+  bool accumulates() const {
+    const BatchOptions& batch = setup_.options.data.batch;
+    return batch.tokens_per_update == 0 && batch.accum_count.size() == 1 &&
+           batch.accum_count[0] > 1;
+  }
+
+  TrialResult attempt(const OptionValues& settings) {
+    const double seconds = (deadline_ - clock_.seconds()) / trials_left_-- - overhead_;
+    if (clock_.seconds() >= deadline_ && best_speed_ > 0) {
+      log::warning(fmt::format("No time left for {}; raise -budget", spelled_settings(settings)));
+      return {};
+    }
+    const Stopwatch watch;
+    const TrialResult result =
+        in_child_process([&] { return measure_settings(setup_, settings, seconds); });
+    if (result.status != ExitStatus::kFinished) {
+      if (best_speed_ > 0) {
+        log::info(fmt::format("Cannot use {}: {}", spelled_settings(settings), result.error));
+      }
+      return result;
+    }
+    overhead_ = watch.seconds() - std::max(seconds, result.throughput.seconds);
+    const double speed = result.throughput.target_tokens_per_second();
+    log::info(fmt::format("{:8.0f} tok/s with {}", speed, spelled_settings(settings)));
+    if (speed > kLeastGain * best_speed_) {
+      best_ = settings;
+      best_speed_ = speed;
+    }
+    return result;
+  }
+
+  TrainSetup& setup_;
+  double deadline_;
+  const Stopwatch& clock_;
+  std::vector<std::pair<std::string, Words>> choices_;
+  int trials_left_ = 0;
+  double overhead_ = 0;  // of starting and ending the last trial
+  OptionValues best_;
+  double best_speed_ = 0;
+};
+
+}  // namespace
+
+Words tune_training(TrainOptions& options, OptionTable& table, double seconds) {
+  const Stopwatch clock;
+  options.normalize(table);
+  const DeviceRequest request = describe_request(options.devices);
+  TrainSetup setup{options, table};
+  prepare_setup(setup, request, SetupRole::kTrial);
+  const OptionValues fastest = Tuner(setup, request.on_gpu, seconds, clock).run();
+  apply(fastest, table);
+  Words replaced;
+  if (fastest.contains("tokens_per_update")) replaced = {"batch_size", "accum_count"};
+  if (fastest.contains("model_dtype")) {
+    // Another precision has another default, which would change the batches.
+    table.set("batch_size_multiple", table.find("batch_size_multiple")->value());
+    replaced.emplace_back("fp16");
+  }
+  return replaced;
+}
+
+}  // namespace onmt

@@ -1,0 +1,113 @@
+// Writes and prunes a run's checkpoints.
+#include "train/loop/saver.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+
+#include "onmt/base/log.h"
+#include "onmt/base/stopwatch.h"
+
+namespace onmt {
+namespace {
+
+// Otherwise a power cut could leave a checkpoint without the records that lead up to it.
+void sync_metrics(const RunFiles& files) {
+  const int file = open(files.metrics_path().c_str(), O_WRONLY | O_CLOEXEC);
+  if (file < 0) return;
+  fsync(file);
+  close(file);
+}
+
+}  // namespace
+
+void Saver::start(Checkpoint checkpoint, SaveAs targets) {
+  wait();
+  const RunFiles& files = setup_.files;
+  const std::int64_t step = checkpoint.training.value().step;
+  const bool also_pytorch = targets.step && setup_.options.run.save_format == SaveFormat::kPytorch;
+  if (also_pytorch) log::info("Saving checkpoint " + files.pytorch_step_path(step));
+  if (targets.step) log::info("Saving checkpoint " + files.step_path(step));
+  if (targets.best) log::info("Saving the best model so far to " + files.best_path());
+  pending_ = std::async(std::launch::async, [=, &files, keep = setup_.options.run.keep_checkpoint,
+                                             checkpoint = std::move(checkpoint)]() mutable {
+    const Stopwatch watch;
+    sync_metrics(files);
+    // The step file comes after its twin, since it is what tells the next job that all is saved.
+    if (also_pytorch) save_pytorch(checkpoint, files.pytorch_step_path(step));
+    if (targets.step) {
+      files.save_step(checkpoint);
+      if (targets.best) files.publish_best(step);
+      files.prune(keep, step);
+    } else {
+      files.save_best(checkpoint);
+    }
+    checkpoint = {};
+    return watch.seconds();
+  });
+}
+
+void Saver::check() {
+  if (pending_.valid() && pending_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+    wait();
+  }
+}
+
+void Saver::wait() {
+  if (!pending_.valid()) return;
+  try {
+    last_seconds_ = pending_.get();
+  } catch (const RunError& failure) {
+    throw RunError(fmt::format(
+        "{}. Earlier checkpoints are intact; once the run's folder has room and can be written, "
+        "the same command continues from the newest",
+        failure.what()));
+  }
+}
+
+bool all_finite(const TensorMap& tensors) {
+  return std::ranges::all_of(tensors, [](const auto& entry) {
+    return std::ranges::all_of(entry.second.floats(), [](float x) { return std::isfinite(x); });
+  });
+}
+
+void take_over_run(TrainSetup& setup) {
+  const RunFiles& files = setup.files;
+  if (!setup.lock) {
+    setup.lock = std::make_unique<RunLock>(files);
+    if (files.has_checkpoints()) {
+      throw UserError(fmt::format(
+          "another job wrote to -save_model {} while this one was starting; run the command again",
+          files.prefix()));
+    }
+  }
+  files.remove_unfinished();
+  if (setup.options.run.resume == Resume::kNever) {
+    const std::string folder = files.move_aside();
+    if (!folder.empty()) log::info("The earlier run's files are now in " + folder);
+  }
+  const std::int64_t step = setup.start.training.step;
+  if (setup.start_kind == StartKind::kResumed && setup.start_path == files.step_path(step)) {
+    files.publish_last(step);
+    if (setup.start.state.best.step == step) files.publish_best(step);
+  }
+}
+
+void set_aside_diverged_checkpoints(const RunFiles& files, const RunState& state,
+                                    std::int64_t step) {
+  const std::int64_t last_applied = step - state.optimizer.skipped_streak;
+  std::vector<std::int64_t> steps = files.steps();
+  while (steps.size() > 1 && steps.back() >= last_applied && steps.back() != state.best.step) {
+    const std::string path = files.step_path(steps.back());
+    steps.pop_back();
+    files.publish_last(steps.back());
+    if (std::rename(path.c_str(), (path + ".diverged").c_str()) != 0) return;
+    log::warning(fmt::format("No update from {0} was finite, so it is now {0}.diverged", path));
+  }
+}
+
+}  // namespace onmt

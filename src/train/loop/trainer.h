@@ -1,0 +1,95 @@
+// One replica's training loop.
+#pragma once
+
+#include <optional>
+
+#include "onmt/data/update_stream.h"
+#include "train/loop/early_stopping.h"
+#include "train/loop/preemption.h"
+#include "train/loop/saver.h"
+#include "train/reporting/reporter.h"
+
+namespace onmt {
+
+enum class Outcome { kFinished, kAlreadyFinished, kPaused, kDiverged };
+
+// What a Trainer works with. All of it outlives the trainer.
+struct TrainerContext {
+  const TrainSetup& setup;
+  Replica& replica;
+  TrainStep& train_step;
+  UpdateStream& stream;
+  const Preemption& preemption;
+  BatchSize micro_batch_limit;
+  TimeShares& time;  // added to
+};
+
+// One replica's training loop, from weights that are already on its device until the run finishes,
+// pauses or diverges. All ranks take every decision alike; rank 0 also reports and saves.
+class Trainer {
+ public:
+  // `has_history` says that the run's files hold the steps up to `step`.
+  Trainer(const TrainerContext& context, RunState state, std::int64_t step, bool has_history);
+
+  Outcome run();
+
+  const RunState& state() const { return state_; }
+  std::int64_t step() const { return step_; }
+  // Why it paused.
+  const std::string& pause_reason() const { return pause_reason_; }
+
+ private:
+  // What follows an update.
+  struct DueActions {
+    bool report = false;
+    bool validate = false;
+    bool save = false;
+    bool pause = false;
+    bool finish = false;
+  };
+
+  bool is_due(int interval) const { return interval > 0 && step_ > 0 && step_ % interval == 0; }
+  bool validation_pending(bool finishing) const;
+  ReportPoint report_point() const;
+  double learning_rate(std::int64_t step) const;
+  // Books the time since the last call.
+  double add_time(Activity activity);
+
+  std::optional<Update> next_update();
+  void train_on(const Update& update);
+  DueActions agree_on_due_actions(bool out_of_updates);
+  // Each returns false if the run has diverged.
+  bool do_due_actions(DueActions& due);
+  bool read_counters();
+  bool save(SaveAs targets);
+  void report_window();
+  // Returns whether the model is the best so far.
+  bool run_validation(bool finishing);
+
+  TrainerContext context_;
+  const TrainSetup& setup_;
+  const RunOptions& options_;
+  Communicator& communicator_;
+  TrainStep& train_step_;
+  RunState state_;
+  std::int64_t step_;
+  const std::int64_t first_step_;
+  const bool has_history_;
+
+  EarlyStopping early_stopping_;
+  std::optional<Reporter> reporter_;
+  Saver saver_;
+  std::string pause_reason_;
+
+  Stopwatch lap_, since_save_;
+  double save_interval_ = 0;
+  // The longest so far, to pause in time.
+  double step_seconds_ = 0;
+  double validation_seconds_ = 0;
+  double snapshot_seconds_ = 0;
+  // As they were at the last report.
+  TimeShares reported_time_;
+  double reported_flops_ = 0;
+};
+
+}  // namespace onmt

@@ -1,0 +1,159 @@
+// Continues a run from its newest checkpoint.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "onmt/base/log.h"
+#include "onmt/data/new_codec.h"
+#include "train/setup/continuation.h"
+
+namespace onmt {
+namespace {
+
+constexpr std::array kSettledOptions = {"preset", "seed", "batch_size_multiple"};
+// Free to change, but a preset chose them, and it is not applied again.
+constexpr std::array kRememberedOptions = {"save_checkpoint_steps", "keep_checkpoint"};
+
+std::string ways_out(const TrainSetup& setup) {
+  return fmt::format(
+      "To start from its weights, give -train_from {} and another -save_model; to start again, "
+      "give -resume never",
+      setup.files.prefix());
+}
+
+// Whether -train_from names where the run began, or where it is now.
+void check_origin(TrainSetup& setup, const Checkpoint& newest) {
+  const RunOptions& run = setup.options.run;
+  std::map<std::string, std::string>& origins = setup.start.state.origins;
+  if (run.train_from == run.save_model) return;
+  std::string named;
+  try {
+    named = fingerprint(load_model("train_from", run.train_from).weights);
+  } catch (const UserError&) {
+    if (origins.contains(run.train_from)) return;  // pruned or deleted since
+    throw;
+  }
+  if (std::ranges::any_of(origins, [&](const auto& origin) { return origin.second == named; })) {
+    return;
+  }
+  const bool is_newest = named == fingerprint(newest.weights);
+  if (!is_newest || run.reset_optim == ResetOptim::kAll || run.update_vocab) {
+    throw UserError(fmt::format(
+        "-save_model {} already holds a run, at step {}, and -train_from {} {}. Give another "
+        "-save_model, or -resume never to move that run aside",
+        run.save_model, setup.start.training.step, run.train_from,
+        is_newest ? "would begin a new one with these options"
+                  : "is neither its beginning nor its newest checkpoint"));
+  }
+  origins[run.train_from] = named;
+  if (run.reset_optim == ResetOptim::kStates) {
+    setup.start.training.first_moments.clear();
+    setup.start.training.second_moments.clear();
+  }
+  if (setup.start.state.corpus != setup.corpora.fingerprint()) {
+    log::warning("The training text has changed; with -train_from, the new text is read afresh");
+    setup.start.state.corpus = setup.corpora.fingerprint();
+    setup.start.state.cursor.clear();
+  }
+}
+
+void adopt_trajectory(TrainSetup& setup, const OptionValues& saved) {
+  OptionTable& table = setup.table;
+  if (table.given("seed") && setup.options.run.seed < 0) table.set("seed", saved.at("seed"));
+  for (const auto& [name, old_value] : saved) {
+    const Option* option = table.find(name);
+    if (option == nullptr) continue;
+    if (option->kind() == OptionClass::kFree && std::ranges::count(kRememberedOptions, name) == 0) {
+      continue;
+    }
+    table.set_default(name, old_value);
+    if (option->value() == old_value || option->kind() == OptionClass::kFree) continue;
+    const std::string change =
+        fmt::format("-{} was {} in the run {}, and is now {}", name, spelled(old_value),
+                    setup.files.prefix(), spelled(option->value()));
+    if (option->kind() == OptionClass::kModel || std::ranges::count(kSettledOptions, name) > 0) {
+      throw UserError(fmt::format("{}, but it cannot change. {}", change, ways_out(setup)));
+    }
+    log::warning(change);
+  }
+}
+
+void adopt_codec(TrainSetup& setup, const Checkpoint& newest) {
+  const TextCodec stored = TextCodec::from_blobs(newest.text);
+  setup.codec = stored.overridden(given_text_options(setup.table));
+  const bool own_vocabulary = setup.table.given("src_vocab") && setup.start.state.origins.empty();
+  const TextCodec named = own_vocabulary ? new_codec(setup.corpora, setup.options.data) : stored;
+  for (const Side side : kSides) {
+    const std::string& subwords = stored.recipe().files[side].model;
+    const bool same_subwords =
+        subwords.empty() || subwords == setup.codec.recipe().files[side].model;
+    if (same_subwords && named.vocabulary(side) == stored.vocabulary(side)) continue;
+    throw UserError(fmt::format("-{} is not the one that the run {} was trained with. {}",
+                                side_option(side, same_subwords ? "vocab" : "subword_model"),
+                                setup.files.prefix(), ways_out(setup)));
+  }
+}
+
+}  // namespace
+
+std::string spelled(const Words& words) {
+  return words.empty() ? "unset" : fmt::format("{}", fmt::join(words, " "));
+}
+
+void adopt_model(TrainSetup& setup, const Checkpoint& saved, bool may_override,
+                 const std::string& advice) {
+  const OptionValues chosen = setup.table.values(OptionClass::kModel);
+  setup.options.model = saved.model;
+  for (const auto& [name, old_value] : saved.model.to_values()) {
+    // A vocabulary's size is a limit as an option, and a fact in the model.
+    if (!chosen.contains(name) || !setup.table.given(name) || name.ends_with("_vocab_size"))
+      continue;
+    if (chosen.at(name) == old_value) continue;
+    if (!may_override) {
+      throw UserError(fmt::format("-{} is {} in {}, not {}, and a model's shape cannot change. {}",
+                                  name, spelled(old_value), saved.path, spelled(chosen.at(name)),
+                                  advice));
+    }
+    setup.table.set(name, chosen.at(name));
+  }
+}
+
+void resume_run(TrainSetup& setup, Checkpoint newest) {
+  setup.start_kind = StartKind::kResumed;
+  setup.start_path = newest.path;
+  setup.start = StartingPoint::of(newest);
+  setup.decoding_defaults = newest.decoding_defaults;
+  if (!setup.options.run.train_from.empty()) check_origin(setup, newest);
+  adopt_model(setup, newest, false, ways_out(setup));
+  if (setup.start.state.corpus != setup.corpora.fingerprint()) {
+    throw UserError(fmt::format("the run {} was trained on other text ({}; now {}). {}",
+                                setup.files.prefix(), setup.start.state.corpus,
+                                setup.corpora.fingerprint(), ways_out(setup)));
+  }
+  // The same command must mean what it meant when the run began.
+  if (setup.start.state.inherited_optimizer && !setup.options.run.train_from.empty() &&
+      setup.options.run.reset_optim != ResetOptim::kKeepStates) {
+    keep_optimizer_options(setup.table, newest);
+  }
+  adopt_trajectory(setup, newest.options);
+  adopt_codec(setup, newest);
+  if (const RunState& state = setup.start.state; state.rollbacks > 0) {
+    log::info(fmt::format("After {} rollback(s), the run goes on with the learning rate times {}",
+                          state.rollbacks, state.rate_factor));
+  }
+}
+
+void record_devices(TrainSetup& setup, int devices) {
+  const BatchOptions& batch = setup.options.data.batch;
+  const int before = std::exchange(setup.start.state.devices, devices);
+  const bool resumed = setup.start_kind == StartKind::kResumed && before > 0;
+  if (!resumed || before == devices || batch.tokens_per_update > 0) return;
+  log::warning(fmt::format(
+      "The run had {} device(s) and now has {}. -batch_size is per device, so updates keep their "
+      "size only if -accum_count changes by the inverse factor; -tokens_per_update always keeps it",
+      before, devices));
+}
+
+}  // namespace onmt

@@ -1,0 +1,191 @@
+// Begins a new run from another model.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "onmt/base/log.h"
+#include "onmt/data/new_codec.h"
+#include "train/setup/continuation.h"
+
+namespace onmt {
+namespace {
+
+constexpr std::array kDropoutOptions = {"dropout", "attention_dropout", "activation_dropout",
+                                        "dropout_steps"};
+
+void inherit_trajectory(OptionTable& table, const Checkpoint& origin) {
+  for (const auto& [name, value] : origin.options) {
+    const Option* option = table.find(name);
+    if (option != nullptr && option->kind() == OptionClass::kTrajectory) {
+      table.set_default(name, value);
+    }
+  }
+}
+
+void inherit_dropout(OptionTable& table, const Checkpoint& origin) {
+  const bool own_schedule = table.given("dropout") || table.given("dropout_steps");
+  for (const std::string name : kDropoutOptions) {
+    const auto saved = origin.options.find(name);
+    if (saved == origin.options.end() || saved->second.empty()) continue;
+    if (!own_schedule) {
+      table.set_default(name, saved->second);
+    } else {
+      table.set_default(name, {name == "dropout_steps" ? "0" : saved->second.back()});
+    }
+  }
+}
+
+// Chooses the defaults: OpenNMT-py's, the model's own run's, or those for fine-tuning.
+void choose_recipe(TrainSetup& setup, const Checkpoint& origin, const CorpusFacts& facts) {
+  OptionTable& table = setup.table;
+  const RunOptions& run = setup.options.run;
+  const bool opennmt_style = table.given("encoder_type") || run.train_from.ends_with(".pt");
+  if (opennmt_style) table.set_default("preset", {"none"});
+  if (run.preset == Preset::kNone) {
+    inherit_dropout(table, origin);
+    return;
+  }
+  const bool same_text = setup.start.state.corpus == setup.corpora.fingerprint();
+  if (!same_text || run.update_vocab) table.set_default("reset_optim", {"all"});
+  if (run.reset_optim != ResetOptim::kAll && !table.given("preset")) {
+    inherit_trajectory(table, origin);
+    inherit_dropout(table, origin);
+    return;
+  }
+  const int given_steps = table.given("train_steps") ? run.train_steps : 0;
+  OptionValues values = run.preset == Preset::kAuto
+                            ? fine_tuning_values(origin.model.hidden_size, given_steps, facts)
+                            : preset_values(run.preset, facts);
+  std::erase_if(values, [&](const auto& entry) {
+    return table.find(entry.first)->kind() == OptionClass::kModel;
+  });
+  apply_preset(std::move(values), table);
+  if (run.preset == Preset::kAuto) log::info("Preset auto chose the settings for fine-tuning");
+  setup.validate_first = true;
+}
+
+// Moves the rows of a tensor with one row per token to the new vocabulary's ids.
+void remap_rows(StartingPoint& start, const std::string& name, const Vocabulary& from,
+                const Vocabulary& to) {
+  if (!start.weights.contains(name)) return;
+  const HostTensor& tensor = start.weights.at(name);
+  const std::vector<float> old_values = tensor.floats();
+  const std::size_t width = old_values.size() / from.size();
+  std::vector<float> values(to.size() * width);
+  std::vector<int>& new_rows = start.new_rows[name];
+  for (TokenId id = 0; id < to.size(); ++id) {
+    const TokenId old_id = from.find(to.token(id));
+    if (old_id == kNoToken) {
+      new_rows.push_back(id);
+    } else {
+      std::copy_n(&old_values[old_id * width], width, &values[id * width]);
+    }
+  }
+  std::vector<std::int64_t> shape = tensor.shape;
+  shape[0] = to.size();
+  start.weights[name] = HostTensor::from_floats(std::move(shape), std::move(values));
+}
+
+void update_vocabulary(TrainSetup& setup) {
+  const RunOptions& run = setup.options.run;
+  if (run.reset_optim != ResetOptim::kAll && run.reset_optim != ResetOptim::kStates) {
+    throw UserError("-update_vocab needs -reset_optim all or states");
+  }
+  const TextCodec old = std::exchange(setup.codec, new_codec(setup.corpora, setup.options.data));
+  if (setup.options.model.share_embeddings && !setup.codec.shares_vocabulary()) {
+    throw UserError("the model's embeddings are shared, so -update_vocab needs -share_vocab");
+  }
+  const auto remap = [&](const std::string& name, Side side) {
+    remap_rows(setup.start, name, old.vocabulary(side), setup.codec.vocabulary(side));
+  };
+  remap("encoder.embeddings.make_embedding.emb_luts.0.weight", Side::kSource);
+  remap("decoder.embeddings.make_embedding.emb_luts.0.weight", Side::kTarget);
+  remap("generator.weight", Side::kTarget);
+  remap("generator.bias", Side::kTarget);
+  setup.start.training.raw_weights.clear();
+  log::info(fmt::format("The target vocabulary has {} new tokens",
+                        setup.start.new_rows["generator.bias"].size()));
+}
+
+// Keeps what -reset_optim says of the origin's training state. The rest belongs to its own run.
+void reset_state(TrainSetup& setup) {
+  const ResetOptim reset = setup.options.run.reset_optim;
+  TrainingState& training = setup.start.training;
+  RunState state;
+  if (reset == ResetOptim::kAll) {
+    training = {};
+  } else if (setup.start.state.corpus == setup.corpora.fingerprint()) {
+    state.cursor = setup.start.state.cursor;
+    state.epochs = setup.start.state.epochs;
+    state.optimizer = setup.start.state.optimizer;
+  }
+  if (reset == ResetOptim::kStates) {
+    training.first_moments.clear();
+    training.second_moments.clear();
+  }
+  setup.start.state = std::move(state);
+  const int limit = setup.options.run.train_steps;
+  if (limit > 0 && training.step >= limit && !setup.options.data.batch.single_pass) {
+    throw UserError(fmt::format(
+        "{} is already at step {}, so -train_steps {} leaves nothing to do. Raise it, or give "
+        "-reset_optim all to count from zero",
+        setup.start_path, training.step, limit));
+  }
+}
+
+}  // namespace
+
+void keep_optimizer_options(OptionTable& table, const Checkpoint& origin) {
+  OptimizerOptions kept;
+  OptionTable own;
+  kept.declare(own);
+  for (const Option& option : own.options()) {
+    const auto saved = origin.options.find(option.name());
+    if (saved == origin.options.end()) continue;
+    try {
+      own.set(option.name(), saved->second);
+    } catch (const UserError& fault) {
+      throw UserError(fmt::format("cannot keep the optimiser of {}: {}. Give -reset_optim all",
+                                  origin.path, fault.what()));
+    }
+    const Words asked = table.find(option.name())->value();
+    if (table.given(option.name()) && asked != option.value()) {
+      log::warning(fmt::format(
+          "-{} stays {} as in {}, not {}; -reset_optim keep_states or all lets it change",
+          option.name(), spelled(option.value()), origin.path, spelled(asked)));
+    }
+    table.set(option.name(), option.value());
+  }
+}
+
+void start_from_model(TrainSetup& setup, const CorpusFacts& facts) {
+  const RunOptions& run = setup.options.run;
+  const Checkpoint origin = load_model("train_from", run.train_from, LoadScope::kEverything);
+  if (origin.model.dec_layers == 0) {
+    throw UserError(fmt::format("-train_from {} is a sentence encoder, not a translation model",
+                                run.train_from));
+  }
+  setup.start_kind = StartKind::kFromModel;
+  setup.start_path = origin.path;
+  setup.start = StartingPoint::of(origin);
+  setup.decoding_defaults = origin.decoding_defaults;
+
+  adopt_model(setup, origin, run.override_opts, "Leave the option out");
+  if (run.override_opts) check_tensors(Transformer(setup.options.model).store(), origin.weights);
+  choose_recipe(setup, origin, facts);
+  const bool keeps_optimizer = origin.training && (run.reset_optim == ResetOptim::kNone ||
+                                                   run.reset_optim == ResetOptim::kStates);
+  if (keeps_optimizer) keep_optimizer_options(setup.table, origin);
+  setup.codec = TextCodec::from_blobs(origin.text).overridden(given_text_options(setup.table));
+  if (run.update_vocab) update_vocabulary(setup);
+  for (const std::string name : {"vocab_size", "vocab_type", "src_vocab", "tgt_vocab"}) {
+    if (run.update_vocab || !setup.table.given(name)) continue;
+    log::info("-" + name + " has no effect: the model keeps its vocabulary, unless -update_vocab");
+  }
+  reset_state(setup);
+  setup.start.state.inherited_optimizer = keeps_optimizer;
+  setup.start.state.origins[run.train_from] = fingerprint(origin.weights);
+}
+
+}  // namespace onmt

@@ -1,0 +1,171 @@
+// Everything that a process settles before its first update.
+#include "train/setup/train_setup.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "onmt/base/log.h"
+#include "onmt/base/stopwatch.h"
+#include "onmt/data/new_codec.h"
+#include "onmt/nn/initialize.h"
+#include "train/setup/continuation.h"
+#include "train/setup/presets.h"
+
+namespace onmt {
+namespace {
+
+// Below Glorot's range, so that at first each sublayer changes the residual stream only a little.
+constexpr double kScaledInitGain = 0.5;
+
+void start_fresh(TrainSetup& setup, const CorpusFacts& facts) {
+  TrainOptions& options = setup.options;
+  OptionTable& table = setup.table;
+  if (table.given("encoder_type")) table.set_default("preset", {"none"});
+  const Preset preset = options.run.preset;
+  if (preset != Preset::kNone) apply_preset(preset_values(preset, facts), table);
+  setup.decoding_defaults = decoding_values(preset, facts);
+  if (preset == Preset::kAuto) {
+    constexpr const char* kNames[] = {"auto", "tiny", "base", "big"};
+    log::info(fmt::format("Preset auto chose {}, fitted to {} pairs on {} {}",
+                          kNames[static_cast<int>(choose_preset(facts))], facts.pairs,
+                          facts.devices, facts.on_gpu ? "GPU(s)" : "CPU process(es)"));
+  }
+  const LearningOptions& learning = options.learning;
+  if (learning.param_init == 0 && !learning.param_init_glorot && !learning.param_init_scaled) {
+    throw UserError(
+        "-param_init 0 leaves the weights without initial values; add "
+        "-param_init_glorot");
+  }
+  // Learning subwords can take minutes, so everything that does not depend on it is checked first.
+  options.validate();
+  options.data.batch.settle(table);
+  setup.codec = new_codec(setup.corpora, options.data);
+  if (!setup.codec.shares_vocabulary()) {
+    table.set_default("share_embeddings", {"false"});
+    if (options.model.share_embeddings) {
+      throw UserError("-share_embeddings needs one vocabulary for both sides; add -share_vocab");
+    }
+  }
+}
+
+void settle_batches(TrainSetup& setup) {
+  TrainOptions& options = setup.options;
+  OptionTable& table = setup.table;
+  if (setup.start_kind != StartKind::kResumed) {
+    if (options.run.model_dtype != Precision::kFp32)
+      table.set_default("batch_size_multiple", {"8"});
+    if (options.data.batch.single_pass) table.set_default("train_steps", {"0"});
+  }
+  const bool by_tokens = options.data.batch.batch_type == BatchType::kTokens;
+  table.set_default("valid_batch_size", {by_tokens ? "4096" : "32"});
+  options.data.batch.settle(table);
+}
+
+void take_vocabulary_sizes(TrainSetup& setup) {
+  ModelConfig& model = setup.options.model;
+  model.src_vocab_size = setup.codec.vocabulary(Side::kSource).size();
+  model.tgt_vocab_size = setup.codec.vocabulary(Side::kTarget).size();
+}
+
+void check_validation(const TrainSetup& setup) {
+  const RunOptions& run = setup.options.run;
+  if (!setup.corpora.validation.empty()) return;
+  if (!run.valid_metrics.empty() ||
+      (run.early_stopping > 0 && setup.table.given("early_stopping"))) {
+    throw UserError(fmt::format("-{} needs a validation set; add -valid_src and -valid_tgt",
+                                run.valid_metrics.empty() ? "early_stopping" : "valid_metrics"));
+  }
+}
+
+void check_attention_backend(const TrainOptions& options) {
+  if (options.devices.attention_backend != AttentionProvider::kCudnn) return;
+  const bool drops = std::ranges::max(options.learning.attention_dropout) > 0;
+  const int positions = options.model.max_relative_positions;
+  if (!drops && (positions == 0 || positions == kRotaryPositions)) return;
+  throw UserError(fmt::format("-attention_backend cudnn is not supported with {}; use auto",
+                              drops ? "-attention_dropout" : "these -max_relative_positions"));
+}
+
+// Earlier scores say nothing about other validation text.
+void restart_validation_if_changed(TrainSetup& setup) {
+  RunState& state = setup.start.state;
+  const std::string fingerprint =
+      setup.corpora.validation.empty()
+          ? ""
+          : fmt::format("{:016x}", setup.corpora.validation.front().fingerprint());
+  if (fingerprint == state.validation || fingerprint.empty()) return;
+  if (state.best.step >= 0) {
+    log::warning("The validation text has changed, so patience and the best model start afresh");
+  }
+  state.validation = fingerprint;
+  state.patience = {};
+  state.best = {};
+}
+
+}  // namespace
+
+StartingPoint StartingPoint::of(Checkpoint checkpoint) {
+  StartingPoint start{std::move(checkpoint.weights), checkpoint.training.value_or(TrainingState{})};
+  start.state = RunState::from_json(start.training.trainer_json, checkpoint.path);
+  return start;
+}
+
+void prepare_setup(TrainSetup& setup, const DeviceRequest& devices, SetupRole role) {
+  const RunOptions& run = setup.options.run;
+  const bool may_resume = role != SetupRole::kTrial && run.resume == Resume::kAuto;
+  if (role == SetupRole::kWriter && setup.files.has_checkpoints()) {
+    setup.lock = std::make_unique<RunLock>(setup.files);
+  }
+  const bool keeps_cache = role == SetupRole::kWriter || role == SetupRole::kFollower;
+  const Stopwatch reading;
+  setup.corpora =
+      open_corpora(setup.options.data.corpus, keeps_cache ? run.save_model + "_cache" : "");
+  setup.corpus_seconds = reading.seconds();
+  const CorpusFacts facts{setup.corpora.training_pairs(), setup.corpora.training_target_words(),
+                          devices.on_gpu, devices.world_size};
+
+  if (std::optional<Checkpoint> newest = may_resume ? setup.files.load_newest() : std::nullopt) {
+    resume_run(setup, std::move(*newest));
+  } else if (!run.train_from.empty()) {
+    start_from_model(setup, facts);
+  } else {
+    start_fresh(setup, facts);
+  }
+  setup.start.state.corpus = setup.corpora.fingerprint();
+  restart_validation_if_changed(setup);
+
+  settle_batches(setup);
+  record_devices(setup, devices.world_size);
+  take_vocabulary_sizes(setup);
+  setup.options.validate();
+  check_validation(setup);
+  check_attention_backend(setup.options);
+  if (run.save_format == SaveFormat::kPytorch) require_pytorch_can_express(setup.options.model);
+  setup.model.emplace(setup.options.model, setup.options.learning.frozen);
+  setup.validation = load_validation_sets(setup.corpora, setup.codec, setup.options.data.batch);
+}
+
+TensorMap starting_weights(const TrainSetup& setup, const StartingPoint& start,
+                           std::uint64_t seed) {
+  if (!start.weights.empty() && start.new_rows.empty()) return start.weights;
+  const LearningOptions& learning = setup.options.learning;
+  const TensorMap initial =
+      initial_tensors(setup.model->store(),
+                      {.uniform = learning.param_init,
+                       .unit_embeddings = learning.param_init_scaled,
+                       .gain = learning.param_init_scaled ? kScaledInitGain : 1.0},
+                      seed);
+  TensorMap weights = start.weights;
+  weights.insert(initial.begin(), initial.end());
+  for (const auto& [name, rows] : start.new_rows) {
+    std::vector<float> values = weights.at(name).floats();
+    const std::vector<float> fresh = initial.at(name).floats();
+    const std::size_t width = values.size() / weights.at(name).shape[0];
+    for (const int row : rows) std::copy_n(&fresh[row * width], width, &values[row * width]);
+    weights[name] = HostTensor::from_floats(initial.at(name).shape, std::move(values));
+  }
+  return weights;
+}
+
+}  // namespace onmt
