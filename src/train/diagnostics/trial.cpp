@@ -43,7 +43,7 @@ TrialReplica::TrialReplica(const TrainSetup& setup, Replica& replica, StreamSetu
       replica_(replica),
       stream_(stream),
       plan_(plan_memory(setup, replica.backend, replica.communicator)),
-      train_step_(replica.backend, replica.communicator, setup) {
+      train_step_(replica.backend, replica.communicator, step_spec(setup)) {
   train_step_.reserve(plan_.limit, plan_.activation_bytes);
   replica.communicator.while_busy([&] {
     Parameters& parameters = train_step_.parameters();

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "train/setup/train_setup.h"
 #include "train/step/train_step.h"
 
 namespace onmt {

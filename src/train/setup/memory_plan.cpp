@@ -45,7 +45,7 @@ MemoryPlan measure_plan(const TrainSetup& setup, const DeviceInfo& device, int r
                         const BatchSize& limit) {
   const std::unique_ptr<Backend> backend = make_planning_backend(device);
   SoloCommunicator alone;
-  TrainStep train_step(*backend, alone, setup);
+  TrainStep train_step(*backend, alone, step_spec(setup));
   MemoryPlan plan{.limit = limit, .parameter_bytes = backend->memory_use().allocated};
   train_step.reserve(limit, std::size_t{1} << 46);
 
@@ -74,6 +74,10 @@ MemoryPlan measure_plan(const TrainSetup& setup, const DeviceInfo& device, int r
 }
 
 }  // namespace
+
+StepSpec step_spec(const TrainSetup& setup) {
+  return StepSpec::of(*setup.model, setup.codec.special_ids(), setup.options);
+}
 
 MemoryPlan plan_memory(const TrainSetup& setup, const DeviceInfo& device, int ranks,
                        std::size_t available) {

@@ -7,8 +7,11 @@
 #include "onmt/comm/communicator.h"
 #include "onmt/data/update.h"
 #include "train/setup/train_setup.h"
+#include "train/step/step_spec.h"
 
 namespace onmt {
+
+StepSpec step_spec(const TrainSetup& setup);
 
 // One device's memory in training, found by running the model on a planning back end.
 struct MemoryPlan {

@@ -9,23 +9,23 @@ constexpr std::uint32_t kLossScaleWindow = 2000;
 
 }  // namespace
 
-Parameters::Parameters(Backend& backend, const Transformer& model, const TrainOptions& options)
-    : backend_(backend), store_(model.store()), options_(options) {
+Parameters::Parameters(Backend& backend, const StepSpec& spec)
+    : backend_(backend), store_(spec.model.store()), spec_(spec) {
   const DType dtype = backend.info().dtype;
   const std::size_t trainable_bytes = store_.trainable_size() * sizeof(float);
   master_ = Buffer::on_device(backend, store_.size() * sizeof(float));
   gradients_ = Buffer::on_device(backend, trainable_bytes);
-  if (options.optimizer.uses_adam()) {
+  if (spec.optimizer.uses_adam()) {
     first_moments_ = Buffer::on_device(backend, trainable_bytes);
     second_moments_ = Buffer::on_device(backend, trainable_bytes);
   }
-  if (options.learning.average_decay > 0) average_ = Buffer::on_device(backend, master_.bytes());
+  if (spec.learning.average_decay > 0) average_ = Buffer::on_device(backend, master_.bytes());
   if (dtype != DType::kF32) compute_ = Buffer::on_device(backend, store_.size() * size_of(dtype));
   counters_ = Buffer::zeroed(backend, sizeof(DeviceCounters));
 
   const Span read_by_layers = (compute_ ? compute_ : master_).span(dtype);
-  training_weights_ = model.weights(backend, ParamViews(store_, read_by_layers),
-                                    options.data.batch.max_train_length);
+  training_weights_ =
+      spec.model.weights(backend, ParamViews(store_, read_by_layers), spec.max_length);
   gradient_views_ = ParamViews(store_, gradients());
 }
 
@@ -102,7 +102,7 @@ void Parameters::with_final_weights(const std::function<void(const Weights&)>& w
 }
 
 void Parameters::update(const StepInputs* step) {
-  const OptimizerOptions& optimizer = options_.optimizer;
+  const OptimizerOptions& optimizer = spec_.optimizer;
   backend_.update({.master = trainable(master_),
                    .gradient = gradients(),
                    .first_moment = trainable(first_moments_),

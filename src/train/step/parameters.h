@@ -3,7 +3,7 @@
 
 #include "onmt/backend/buffer.h"
 #include "onmt/checkpoint/checkpoint.h"
-#include "onmt/train/options.h"
+#include "train/step/step_spec.h"
 
 namespace onmt {
 
@@ -17,7 +17,7 @@ struct DeviceCounters {
 class Parameters {
  public:
   // Allocates; the values are undefined until `load`.
-  Parameters(Backend& backend, const Transformer& model, const TrainOptions& options);
+  Parameters(Backend& backend, const StepSpec& spec);
 
   // `weights` is the average where `state` has raw weights. Missing moments start at zero.
   void load(const TensorMap& weights, const TrainingState& state);
@@ -40,7 +40,7 @@ class Parameters {
   void update(const StepInputs* step);
 
   bool scales_loss() const { return backend_.info().dtype == DType::kF16; }
-  bool adapts_loss_scale() const { return scales_loss() && options_.run.loss_scale == 0; }
+  bool adapts_loss_scale() const { return scales_loss() && spec_.loss_scale == 0; }
 
  private:
   Span trainable(const Buffer& buffer, DType dtype = DType::kF32) const;
@@ -50,7 +50,7 @@ class Parameters {
 
   Backend& backend_;
   const ParamStore& store_;
-  const TrainOptions& options_;
+  const StepSpec& spec_;
   Buffer master_, gradients_, first_moments_, second_moments_, average_, counters_;
   Buffer compute_;  // the 16-bit copy; absent in fp32
   Weights training_weights_;

@@ -27,16 +27,16 @@ double loss_divisor(const BatchSize& total, Normalization normalization) {
 
 }  // namespace
 
-TrainStep::TrainStep(Backend& backend, Communicator& communicator, const TrainSetup& setup)
+TrainStep::TrainStep(Backend& backend, Communicator& communicator, const StepSpec& spec)
     : backend_(backend),
       communicator_(communicator),
-      setup_(setup),
-      parameters_(backend, *setup.model, setup.options),
+      spec_(spec),
+      parameters_(backend, spec_),
       arena_(backend),
       uploader_(backend),
       whole_{backend, arena_, parameters_.gradient_views(),
              &parameters_.counters_on_device()->loss},
-      thread_replicas_(whole_, setup.model->store(), parameters_),
+      thread_replicas_(whole_, spec.model.store(), parameters_),
       score_totals_(Buffer::on_device(backend, sizeof(LossTotals))) {}
 
 void TrainStep::reserve(const BatchSize& limit, std::size_t arena_bytes) {
@@ -51,12 +51,11 @@ void TrainStep::reserve(const BatchSize& limit, std::size_t arena_bytes) {
 TrainStep::DeviceBatch TrainStep::pack(const StepInputs& inputs, const MicroBatch& batch,
                                        std::vector<std::int32_t>& words,
                                        const std::function<const std::int32_t*()>& place) const {
-  const SpecialIds& ids = setup_.codec.special_ids();
   SeqPacker source;
   SeqPacker target;
   for (const SentencePair& pair : batch.pairs) {
     source.add(pair.source, pair.number);
-    target.add_target(ids.decoder_start, pair.target, ids.target_end, pair.number);
+    target.add_target(spec_.decoder_start, pair.target, spec_.target_end, pair.number);
   }
   words.assign(kStepInputWords, 0);
   std::memcpy(words.data(), &inputs, sizeof inputs);
@@ -86,32 +85,31 @@ std::size_t TrainStep::send_buckets(std::size_t complete_from, std::size_t unsen
 
 void TrainStep::accumulate(const ThreadReplica& replica, const DeviceBatch& batch,
                            std::int64_t step, bool exchange) {
-  const DropoutRates dropout = dropout_rates_at(setup_.options.learning, step);
-  const float alpha = rdrop_alpha_at(setup_.options.learning, step);
+  const DropoutRates dropout = dropout_rates_at(spec_.learning, step);
+  const float alpha = rdrop_alpha_at(spec_.learning, step);
   rows_computed_ += batch.source.layout.rows + batch.target.layout.rows;
   const auto shape_of = [&](const SeqLayout& layout) {
-    const AttentionProvider provider = setup_.options.devices.attention_backend;
-    return fmt::format("{} {}", layout.rows, AttentionBucket::of(layout, provider).key());
+    return fmt::format("{} {}", layout.rows, AttentionBucket::of(layout, spec_.attention).key());
   };
   const std::string key = fmt::format("train {} {} {} {} {} {} {}", shape_of(batch.source.layout),
                                       shape_of(batch.target.layout), dropout.residual,
                                       dropout.attention, dropout.activation, alpha, exchange);
   replica.backend.replay(key, [&] {
-    Tape tape(setup_.model->store(), replica.gradients);
+    Tape tape(spec_.model.store(), replica.gradients);
     const Pass pass{replica.backend, replica.arena, parameters_.training_weights(),
                     &tape,           dropout,       batch.step};
     DeviceCounters* counters = parameters_.counters_on_device();
     Pass second_view = pass;
     second_view.view = 1;
-    const auto smoothing = static_cast<float>(setup_.options.learning.label_smoothing);
+    const auto smoothing = static_cast<float>(spec_.learning.label_smoothing);
     if (alpha > 0) {
-      setup_.model->twin_loss(pass, second_view, batch.source, batch.target,
-                              {.smoothing = smoothing,
-                               .alpha = alpha,
-                               .totals = replica.totals,
-                               .state = &counters->optimizer});
+      spec_.model.twin_loss(pass, second_view, batch.source, batch.target,
+                            {.smoothing = smoothing,
+                             .alpha = alpha,
+                             .totals = replica.totals,
+                             .state = &counters->optimizer});
     } else {
-      setup_.model->loss(
+      spec_.model.loss(
           pass, batch.source, batch.target,
           {.smoothing = smoothing, .totals = replica.totals, .state = &counters->optimizer});
     }
@@ -122,7 +120,7 @@ void TrainStep::accumulate(const ThreadReplica& replica, const DeviceBatch& batc
 
 void TrainStep::train(const Update& update, std::int64_t step, std::uint64_t seed,
                       double learning_rate) {
-  const LearningOptions& learning = setup_.options.learning;
+  const LearningOptions& learning = spec_.learning;
   const StepInputs inputs{
       .seed = seed,
       .update = static_cast<std::uint32_t>(step),
@@ -159,8 +157,8 @@ LossTotals TrainStep::score(const Weights& weights, const std::vector<MicroBatch
   const Pass pass{backend_, arena_, weights};
   for (const MicroBatch& batch : batches) {
     const DeviceBatch on_device = upload({}, batch);
-    setup_.model->loss(pass, on_device.source, on_device.target,
-                       {.totals = score_totals_.as<LossTotals>()});
+    spec_.model.loss(pass, on_device.source, on_device.target,
+                     {.totals = score_totals_.as<LossTotals>()});
     uploader_.end_round();
   }
   LossTotals totals;

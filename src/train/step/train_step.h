@@ -9,7 +9,6 @@
 #include "onmt/backend/uploader.h"
 #include "onmt/comm/communicator.h"
 #include "onmt/data/update.h"
-#include "train/setup/train_setup.h"
 #include "train/step/parameters.h"
 #include "train/step/rows.h"
 #include "train/step/thread_replicas.h"
@@ -20,7 +19,7 @@ namespace onmt {
 // beyond staying at most one update ahead of it.
 class TrainStep {
  public:
-  TrainStep(Backend& backend, Communicator& communicator, const TrainSetup& setup);
+  TrainStep(Backend& backend, Communicator& communicator, const StepSpec& spec);
 
   Backend& backend() { return backend_; }
   Arena& arena() { return arena_; }
@@ -62,7 +61,7 @@ class TrainStep {
 
   Backend& backend_;
   Communicator& communicator_;
-  const TrainSetup& setup_;
+  const StepSpec spec_;
   Parameters parameters_;
   Arena arena_;
   Uploader uploader_;
