@@ -14,6 +14,13 @@ enum class BleuTokenizer { k13a, kNone, kIntl, kChar, kZh };
 inline constexpr std::array<const char*, 5> kBleuTokenizerNames{"13a", "none", "intl", "char",
                                                                 "zh"};
 
+// The tokeniser that finds the units of these references: zh for Chinese, char for Japanese, Thai
+// and the other scripts without spaces, and 13a for the rest, or where words were split beforehand.
+BleuTokenizer fitting_bleu_tokenizer(std::span<const std::string> references);
+// Why `given` cannot measure translations of these references, ending in the name of the tokeniser
+// that can; empty if it fits.
+std::string bleu_tokenizer_warning(BleuTokenizer given, std::span<const std::string> references);
+
 // Corpus BLEU (Papineni et al. 2002) as sacreBLEU 2 computes it by default.
 class Bleu {
  public:

@@ -1,9 +1,12 @@
-// sacreBLEU's tokenisers.
+// sacreBLEU's tokenisers, and the choice of one for a text.
 #include "text/metrics/bleu_tokenizer.h"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "onmt/text/scripts.h"
 #include "onmt/text/utf8.h"
 #include "text/unicode.h"
 
@@ -90,7 +93,52 @@ std::string separate_unicode_punctuation(std::string_view line) {
   return isolate_each(isolate_in_pairs(text, is_punctuation, is_not<is_number>, true), is_symbol);
 }
 
+// Letters and marks by kind of script.
+struct ScriptCounts {
+  std::int64_t han = 0;
+  std::int64_t unspaced = 0;  // Han included
+  std::int64_t spaced = 0;
+  std::int64_t spaces_in_unspaced = 0;
+
+  void add(std::string_view line) {
+    bool after_unspaced = false;
+    bool after_space = false;
+    while (!line.empty()) {
+      const char32_t character = pop_character(line);
+      if (is_letter(character) || is_mark(character)) {
+        const bool is_unspaced = is_unspaced_script(character);
+        ++(is_unspaced ? unspaced : spaced);
+        if (is_han(character)) ++han;
+        if (is_unspaced && after_unspaced && after_space) ++spaces_in_unspaced;
+        after_unspaced = is_unspaced;
+      }
+      after_space = is_space(character);
+    }
+  }
+};
+
 }  // namespace
+
+BleuTokenizer fitting_bleu_tokenizer(std::span<const std::string> references) {
+  ScriptCounts counts;
+  for (const std::string& line : references) counts.add(line);
+  // A Chinese character says about as much as three letters. A quarter of the text decides.
+  const std::int64_t weight = counts.unspaced + 2 * counts.han;
+  // Thai or Burmese has a space between phrases; a word segmenter leaves one in every few letters.
+  const bool is_segmented = 7 * counts.spaces_in_unspaced >= counts.unspaced;
+  if (3 * weight < counts.spaced || is_segmented) return BleuTokenizer::k13a;
+  return 10 * counts.han >= 9 * counts.unspaced ? BleuTokenizer::kZh : BleuTokenizer::kChar;
+}
+
+std::string bleu_tokenizer_warning(BleuTokenizer given, std::span<const std::string> references) {
+  const BleuTokenizer fitting = fitting_bleu_tokenizer(references);
+  if (fitting == BleuTokenizer::k13a || given == fitting || given == BleuTokenizer::kChar)
+    return "";
+  return fmt::format(
+      "the references are written without spaces between words, so BLEU's tokeniser {} takes "
+      "whole phrases for words and scores near 0; the tokeniser that fits is {}",
+      kBleuTokenizerNames[static_cast<int>(given)], kBleuTokenizerNames[static_cast<int>(fitting)]);
+}
 
 std::string separate_for_bleu(std::string_view line, BleuTokenizer tokenizer) {
   switch (tokenizer) {

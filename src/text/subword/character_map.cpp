@@ -1,15 +1,10 @@
 // Applies SentencePiece's compiled normalisation rules.
 #include "text/subword/character_map.h"
 
-#include <unicode/brkiter.h>
-#include <unicode/locid.h>
-#include <unicode/utext.h>
-
-#include <algorithm>
 #include <cstring>
-#include <memory>
 
 #include "onmt/base/error.h"
+#include "onmt/text/scripts.h"
 #include "text/unicode.h"
 
 namespace onmt {
@@ -27,31 +22,6 @@ std::uint32_t value_of(std::uint32_t unit) {
 }
 bool has_leaf(std::uint32_t unit) {
   return (unit & 0x100) != 0;
-}
-
-// Below U+0300 no character joins the one before it, in a line.
-bool may_hold_clusters(std::string_view text) {
-  return std::ranges::any_of(text, [](char byte) { return (byte & 0xFF) >= 0xCC; });
-}
-
-std::vector<std::string_view> split_graphemes(std::string_view text) {
-  std::vector<std::string_view> graphemes;
-  if (!may_hold_clusters(text)) {
-    while (!text.empty()) graphemes.push_back(pop_character_bytes(text));
-    return graphemes;
-  }
-  UErrorCode status = U_ZERO_ERROR;
-  const std::unique_ptr<icu::BreakIterator> breaks(
-      icu::BreakIterator::createCharacterInstance(icu::Locale::getRoot(), status));
-  const icu::LocalUTextPointer view(
-      utext_openUTF8(nullptr, text.data(), std::ssize(text), &status));
-  require(U_SUCCESS(status) != 0, "ICU's grapheme rules are missing");
-  breaks->setText(view.getAlias(), status);
-  for (int start = 0, end = breaks->next(); end != icu::BreakIterator::DONE;
-       start = end, end = breaks->next()) {
-    graphemes.push_back(text.substr(start, end - start));
-  }
-  return graphemes;
 }
 
 }  // namespace
