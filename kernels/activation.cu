@@ -27,6 +27,13 @@ ONMT_DEVICE Activated activate(Activation function, const Octet& z) {
       result.value[i] = z[i] * below;
       result.slope[i] = below + z[i] * density;
     }
+  } else if (function == Activation::kGeluTanh) {
+    ONMT_EACH_OF_8(i) {  // (1 + tanh(u)) / 2 is the sigmoid of 2u
+      const float cubic = 0.0713548163F * z[i] * z[i];
+      const float sigmoid = fast_reciprocal(1 + fast_exp2(-kLog2E * z[i] * (1.59576912F + cubic)));
+      result.value[i] = z[i] * sigmoid;
+      result.slope[i] = sigmoid * (1 + z[i] * (1.59576912F + 3 * cubic) * (1 - sigmoid));
+    }
   } else {
     ONMT_EACH_OF_8(i) {
       const float sigmoid = fast_reciprocal(1 + fast_exp2(-kLog2E * z[i]));
@@ -61,7 +68,12 @@ activation_kernel(ActivationArgs args) {
   const BiasedInput<kType> left(args, row, col, true);
   const BiasedInput<kType> right(args, row, args.out.cols + col, args.gated);
   const OctetDropout dropout(args.dropout, row, col);
-  Octet out = activate(args.function, left.sum()).value;
+  Octet out = left.sum();
+  if (args.function == Activation::kLinear) {
+    ONMT_EACH_OF_8(i) out[i] *= args.slope;
+  } else {
+    out = activate(args.function, out).value;
+  }
   if (args.gated) out = product(out, right.sum());
   store(args.out, row, col, pack<kType>(dropout(out)));
 }

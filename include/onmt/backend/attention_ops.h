@@ -17,7 +17,7 @@ struct HeadShape {
   int query_heads = 0;
   int key_heads = 0;
   int stride = 0;
-  float scale = 1;  // 1 / sqrt(logical head size)
+  float scale = 1;  // usually 1 / sqrt(logical head size)
 };
 
 // Position terms for a query at position i and a key at position j. At most one is present.
@@ -28,6 +28,10 @@ struct PositionBias {
   // clamp(j - i, -max_distance, max_distance) + max_distance is added to the key and the value.
   Matrix relative_table;
   int max_distance = 0;
+  // T5 (Raffel et al. 2020), [buckets, at least query_heads]: after scaling, the score of head h
+  // gains bucket_table(buckets[clamp(j - i, -max_distance, max_distance) + max_distance], h).
+  Matrix bucket_table;
+  const std::int32_t* buckets = nullptr;  // [2 * max_distance + 1]
 };
 
 // Query sentence s attends to key sentence s: out = dropout(softmax(scale * q . k + bias)) v.
@@ -49,6 +53,7 @@ struct AttentionBackwardArgs {
   Matrix d_out;
   Matrix d_q, d_k, d_v;
   Matrix d_relative_table;
+  Matrix d_bucket_table;
 };
 
 // One decoding step: row r of `q` attends to key_counts[r] rows of `k` and `v`. A row with no keys

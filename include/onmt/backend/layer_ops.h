@@ -84,8 +84,10 @@ struct AddNormBackwardArgs {
   Matrix d_gain, d_bias, d_branch_bias;
 };
 
-// GELU is the erf form. SiLU is also called swish.
-enum class Activation : std::uint8_t { kRelu, kGelu, kSilu };
+// kGelu is the erf form, and kGeluTanh is z/2 (1 + tanh(sqrt(2/pi) (z + 0.044715 z^3))). SiLU is
+// also called swish. kLinear is slope * z: dropout and scaling alone. It is never gated, and its
+// backward pass is the forward one, applied to the gradient.
+enum class Activation : std::uint8_t { kRelu, kGelu, kSilu, kGeluTanh, kLinear };
 
 // With z = in + bias: out = dropout(f(z)), or, when gated, dropout(f(left half of z) * right half).
 struct ActivationArgs {
@@ -94,7 +96,8 @@ struct ActivationArgs {
   Matrix in;
   Matrix bias;  // optional, [1, in.cols]
   Dropout dropout;
-  Matrix out;  // may be the same memory as `in` when not gated
+  Matrix out;       // may be the same memory as `in` when not gated
+  float slope = 1;  // of kLinear
 };
 
 // Ungated ReLU reads `forward.out` alone, since zeros mark what it and dropout removed. The others

@@ -7,8 +7,10 @@
 namespace onmt::cases {
 namespace {
 
-enum class Bias : std::uint8_t { kNone, kAlibi, kShaw };
+enum class Bias : std::uint8_t { kNone, kAlibi, kShaw, kBuckets };
 constexpr int kMaxDistance = 5;
+constexpr int kBucketCount = 13;
+constexpr int kBucketDistance = 21;
 
 struct Heads {
   int queries, keys, size;
@@ -17,12 +19,20 @@ struct Heads {
     return {queries, keys, round_up(size, kPadMultiple), 1 / std::sqrt(static_cast<float>(size))};
   }
   Shape table() const { return Shape{16, size}.live(2 * kMaxDistance + 1); }
+  Shape bucket_table() const { return Shape{16, queries}.live(kBucketCount); }
 };
 
 PositionBias make_bias(Bench& bench, Bias kind, const Heads& heads) {
   if (kind == Bias::kNone) return {};
   if (kind == Bias::kShaw) {
     return {.relative_table = bench.input("table", heads.table()), .max_distance = kMaxDistance};
+  }
+  if (kind == Bias::kBuckets) {
+    std::vector<std::int32_t> buckets(2 * kBucketDistance + 1);
+    for (std::int32_t& bucket : buckets) bucket = bench.below(kBucketCount);
+    return {.max_distance = kBucketDistance,
+            .bucket_table = bench.input("bucket_table", heads.bucket_table(), 3),
+            .buckets = bench.array("buckets", buckets)};
   }
   std::vector<float> slopes(heads.queries);
   for (int head = 0; head < heads.queries; ++head) slopes[head] = std::ldexp(1.0F, -1 - head);
@@ -82,6 +92,9 @@ void run_attention(Bench& bench, const AttentionSpec& spec) {
                                  bench.output("d_v", keys.live(key_tokens))};
   if (spec.bias == Bias::kShaw && !spec.frozen) {
     backward.d_relative_table = bench.parameter_gradient("d_table", spec.heads.table());
+  }
+  if (spec.bias == Bias::kBuckets && !spec.frozen) {
+    backward.d_bucket_table = bench.parameter_gradient("d_bucket_table", spec.heads.bucket_table());
   }
   bench.backend().attention_backward(backward);
 }
@@ -186,6 +199,11 @@ CaseList attention_cases() {
       {.name = "alibi_causal_grouped", .heads = {4, 2, 8}, .lengths = {13, 4}, .causal = true, .bias = kAlibi},
       {.name = "shaw", .heads = {2, 2, 10}, .lengths = {14, 1, 4}, .bias = kShaw, .dropout = 0.2F},
       {.name = "shaw_causal_frozen", .heads = {2, 1, 16}, .lengths = {12, 3}, .causal = true, .bias = kShaw, .frozen = true, .strided = true},
+      {.name = "buckets", .heads = {3, 3, 10}, .lengths = {27, 1, 6}, .bias = kBuckets, .dropout = 0.2F},
+      {.name = "buckets_causal_grouped", .heads = {4, 2, 16}, .lengths = {12, 35}, .causal = true, .bias = kBuckets, .strided = true},
+      {.name = "buckets_frozen", .heads = {2, 2, 8}, .lengths = {9, 3}, .bias = kBuckets, .extra_rows = 8, .frozen = true},
+      {.name = "buckets_long", .heads = {2, 2, 64}, .lengths = {70, 5, 131}, .size = Size::kMedium, .bias = kBuckets, .dropout = 0.1F},
+      {.name = "buckets_many_heads", .heads = {10, 10, 8}, .lengths = std::vector<int>(20, 7), .size = Size::kMedium, .causal = true, .bias = kBuckets},
       {.name = "sharp", .heads = {1, 1, 32}, .lengths = {20, 3}, .spread = 150, .inference = true},
       {.name = "inference", .heads = {2, 2, 32}, .lengths = {7, 12}, .extra_rows = 72, .inference = true},
       {.name = "stride_64", .heads = {1, 1, 64}, .lengths = {33, 2}, .causal = true, .dropout = 0.1F},
@@ -218,6 +236,7 @@ CaseList cached_attention_cases() {
       {.name = "append_multi_query", .heads = {4, 1, 10}, .key_counts = {7, 7, 0, 1, 33}, .slots = true, .append = true, .strided = true},
       {.name = "alibi", .heads = {4, 2, 8}, .key_counts = {7, 2, 14}, .slots = true, .append = true, .bias = kAlibi},
       {.name = "shaw", .heads = {2, 2, 10}, .key_counts = {7, 1, 14}, .slots = true, .append = true, .bias = kShaw},
+      {.name = "buckets", .heads = {10, 5, 10}, .key_counts = {7, 1, 0, 40}, .slots = true, .append = true, .bias = kBuckets},
       {.name = "stride_64", .heads = {8, 8, 64}, .key_counts = {31, 32, 33, 65}, .size = Size::kMedium, .slots = true, .append = true},
       {.name = "stride_128", .heads = {2, 2, 128}, .key_counts = {300, 300, 129}, .size = Size::kMedium, .weight_heads = 2},
       {.name = "stride_512", .heads = {1, 1, kMaxHeadStride}, .key_counts = {9, 2}, .size = Size::kMedium, .slots = true, .append = true},

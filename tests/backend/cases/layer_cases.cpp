@@ -136,7 +136,9 @@ void run_activation(Bench& bench, const ActivationSpec& spec) {
                          .dropout = bench.dropout(spec.dropout, spec.rows)};
   if (spec.bias) forward.bias = bench.input("bias", in.vector());
   forward.out = spec.in_place ? forward.in : bench.output("out", out);
+  forward.slope = 0.375F;
   bench.backend().activation(forward);
+  if (spec.function == Activation::kLinear) return;
 
   if (spec.in_place && spec.function != Activation::kRelu) forward.in = make_input();
   const int tokens = spec.rows - kPaddingRows;
@@ -225,6 +227,11 @@ CaseList activation_cases() {
       {.name = "gelu", .function = kGelu, .rows = 16, .cols = 30, .dropout = 0.1F, .strided = true},
       {.name = "gelu_in_place", .function = kGelu, .rows = 8, .cols = 70, .in_place = true},
       {.name = "gelu_saturated", .function = kGelu, .rows = 8, .cols = 30, .spread = 120},
+      {.name = "gelu_tanh", .function = kGeluTanh, .rows = 16, .cols = 30, .dropout = 0.1F},
+      {.name = "gelu_tanh_saturated", .function = kGeluTanh, .rows = 8, .cols = 30, .spread = 120},
+      {.name = "gated_gelu_tanh", .function = kGeluTanh, .rows = 8, .cols = 70, .gated = true, .bias = false},
+      {.name = "linear", .function = kLinear, .rows = 16, .cols = 30, .bias = false, .dropout = 0.2F},
+      {.name = "linear_in_place", .function = kLinear, .rows = 8, .cols = 70, .bias = false, .in_place = true},
       {.name = "silu", .function = kSilu, .rows = 16, .cols = 30, .bias = false},
       {.name = "silu_saturated", .function = kSilu, .rows = 8, .cols = 30, .spread = 120},
       {.name = "gated_relu", .function = kRelu, .rows = 8, .cols = 20, .gated = true, .dropout = 0.2F},

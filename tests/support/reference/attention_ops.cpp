@@ -1,3 +1,4 @@
+// Attention in double precision, one query at a time.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -17,7 +18,7 @@ struct Query {
 };
 
 struct Gradients {
-  Dense q, k, v, table;
+  Dense q, k, v, table, bucket_table;
 };
 
 class Attender {
@@ -30,10 +31,15 @@ class Attender {
         q_(load(args.q)),
         k_(load(args.k)),
         v_(load(args.v)),
-        table_(load_or_zeros(bias_.relative_table, 2 * bias_.max_distance + 1, heads_.stride)) {}
+        table_(load_or_zeros(bias_.relative_table, 2 * bias_.max_distance + 1, heads_.stride)),
+        bucket_table_(load_or_zeros(bias_.bucket_table, 0, 0)) {}
 
   Gradients zero_gradients() const {
-    return {{q_.rows, q_.cols}, {k_.rows, k_.cols}, {v_.rows, v_.cols}, {table_.rows, table_.cols}};
+    return {{q_.rows, q_.cols},
+            {k_.rows, k_.cols},
+            {v_.rows, v_.cols},
+            {table_.rows, table_.cols},
+            {bucket_table_.rows, bucket_table_.cols}};
   }
 
   // The weights before dropout.
@@ -46,6 +52,7 @@ class Attender {
       if (bias_.alibi_slopes != nullptr) {
         scores(0, j) -= double{bias_.alibi_slopes[query.head]} * std::abs(query.position - j);
       }
+      if (bias_.bucket_table) scores(0, j) += bucket_table_(bucket(query, j), query.head);
     }
     const double total = log_sum_exp(scores, 0, scores.cols);
     for (double& score : scores.values) score = std::exp(score - total);
@@ -77,7 +84,9 @@ class Attender {
       mean += weights(0, j) * d_weights(0, j);
     }
     for (int j = 0; j < weights.cols; ++j) {
-      const double d_product = heads_.scale * weights(0, j) * (d_weights(0, j) - mean);
+      const double d_score = weights(0, j) * (d_weights(0, j) - mean);
+      const double d_product = heads_.scale * d_score;
+      if (bias_.bucket_table) gradients.bucket_table(bucket(query, j), query.head) += d_score;
       for (int d = 0; d < heads_.stride; ++d) {
         const double d_key = d_product * q_(query.row, column(query, d));
         gradients.q(query.row, column(query, d)) += d_product * item(k_, query, j, d);
@@ -96,6 +105,7 @@ class Attender {
     return std::clamp(j - query.position, -bias_.max_distance, bias_.max_distance) +
            bias_.max_distance;
   }
+  int bucket(const Query& query, int j) const { return bias_.buckets[table_row(query, j)]; }
   // Key or value j with its relative position term.
   double item(const Dense& items, const Query& query, int j, int d) const {
     return items(query.key_rows[j], key_column(query, d)) + table_(table_row(query, j), d);
@@ -107,7 +117,7 @@ class Attender {
   HeadShape heads_;
   PositionBias bias_;
   Dropout dropout_;
-  Dense q_, k_, v_, table_;
+  Dense q_, k_, v_, table_, bucket_table_;
 };
 
 template <typename Visit>
@@ -155,6 +165,7 @@ void ReferenceBackend::attention_backward(const AttentionBackwardArgs& args) {
   store(gradients.k, args.d_k);
   store(gradients.v, args.d_v);
   add_to(gradients.table, args.d_relative_table);
+  add_to(gradients.bucket_table, args.d_bucket_table);
 }
 
 void ReferenceBackend::cached_attention(const CachedAttentionArgs& args) {

@@ -20,6 +20,12 @@ ValueAndSlope evaluate(Activation function, double z) {
     const double density = std::exp(-z * z / 2) / std::sqrt(2 * std::numbers::pi);
     return {z * below, below + z * density};
   }
+  if (function == Activation::kGeluTanh) {
+    const double root = std::sqrt(2 / std::numbers::pi);
+    const double tanh = std::tanh(root * (z + 0.044715 * z * z * z));
+    const double inner_slope = root * (1 + 3 * 0.044715 * z * z);
+    return {z * (1 + tanh) / 2, (1 + tanh) / 2 + z * (1 - tanh * tanh) * inner_slope / 2};
+  }
   const double sigmoid = 1 / (1 + std::exp(-z));
   return {z * sigmoid, sigmoid * (1 + z * (1 - sigmoid))};
 }
@@ -148,7 +154,9 @@ void ReferenceBackend::activation(const ActivationArgs& args) {
   Dense out(z.rows, args.gated ? z.cols / 2 : z.cols);
   for (int r = 0; r < out.rows; ++r) {
     for (int c = 0; c < out.cols; ++c) {
-      out(r, c) = evaluate(args.function, z(r, c)).value * (args.gated ? z(r, out.cols + c) : 1);
+      const bool linear = args.function == Activation::kLinear;
+      const double value = linear ? args.slope * z(r, c) : evaluate(args.function, z(r, c)).value;
+      out(r, c) = value * (args.gated ? z(r, out.cols + c) : 1);
     }
   }
   apply_dropout(args.dropout, out);

@@ -28,10 +28,20 @@ HWY_INLINE ValueAndSlope silu(Vec z) {
   return {z * sigmoid, sigmoid * hn::MulAdd(z, splat(1) - sigmoid, splat(1))};
 }
 
+// (1 + tanh(u)) / 2 is the sigmoid of 2u.
+HWY_INLINE ValueAndSlope gelu_tanh(Vec z) {
+  const Vec square = z * z;
+  const Vec inner = z * hn::MulAdd(square, splat(0.0713548163F), splat(1.59576912F));
+  const Vec inner_slope = hn::MulAdd(square, splat(3 * 0.0713548163F), splat(1.59576912F));
+  const Vec sigmoid = splat(1) / (splat(1) + exponential(hn::Min(splat(60), hn::Neg(inner))));
+  return {z * sigmoid, sigmoid * hn::MulAdd(z * inner_slope, splat(1) - sigmoid, splat(1))};
+}
+
 HWY_INLINE ValueAndSlope evaluate(Activation function, Vec z) {
   if (function == Activation::kRelu) {
     return {hn::Max(zeros(), z), hn::IfThenElseZero(z > zeros(), splat(1))};
   }
+  if (function == Activation::kGeluTanh) return gelu_tanh(z);
   return function == Activation::kGelu ? gelu(z) : silu(z);
 }
 
@@ -103,7 +113,8 @@ void run(Context& context, const ActivationArgs& args) {
       float* out = args.out.row<float>(row);
       mask.draw(row, cols);
       for (int col = 0; col < cols; col += kLanes) {
-        Vec value = evaluate(function, z.left(col)).value;
+        Vec value = function == Activation::kLinear ? z.left(col) * splat(args.slope)
+                                                    : evaluate(function, z.left(col)).value;
         if (gated) value *= z.right(col);
         store(mask.apply(value, col), out + col, cols - col);
       }

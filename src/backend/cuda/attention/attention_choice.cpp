@@ -53,7 +53,8 @@ CudnnProblem describe_problem(const AttentionBackwardArgs& args) {
 // Empty if cuDNN computes what our kernels do.
 std::string missing_feature(const AttentionArgs& args) {
   if (args.dropout.rate > 0) return "its dropout masks are not ours; set -attention_dropout 0";
-  if (args.position_bias.alibi_slopes != nullptr || args.position_bias.relative_table) {
+  const PositionBias& bias = args.position_bias;
+  if (bias.alibi_slopes != nullptr || bias.relative_table || bias.bucket_table) {
     return "it lacks this model's relative positions";
   }
   return "";

@@ -29,6 +29,12 @@ HWY_INLINE void prefetch(const Matrix& part) {
   }
 }
 
+// From the last key and the first query on, so that the column grows with the query's lane.
+DistanceColumns distance_columns(const AttentionArgs& args) {
+  return {args.keys.longest - 1, -1,
+          round_up(args.keys.longest + args.queries.longest + kLanes, kLineFloats)};
+}
+
 class AttentionTask {
  public:
   AttentionTask(const AttentionArgs& args, Scratch& scratch)
@@ -37,7 +43,8 @@ class AttentionTask {
         columns_(scratch.matrix(args.heads.stride, kQueryBlock)),
         weights_(scratch.matrix(args.keys.longest, kQueryBlock)),
         mask_(args.dropout, args.keys.longest, scratch),
-        relative_(args.position_bias, kQueryBlock, scratch) {
+        relative_(args.position_bias, kQueryBlock, scratch),
+        bucket_terms_(distance_columns(args).expand(args.position_bias, args.heads, scratch)) {
     if (!mask_.active()) return;
     kept_by_query_ = scratch.matrix(kQueryBlock, round_up(args.keys.longest, kLineFloats));
     kept_ = scratch.matrix(kept_by_query_.cols, kQueryBlock);
@@ -63,7 +70,7 @@ class AttentionTask {
   }
 
   void backward(const AttentionBackwardArgs& args, Range units, const Matrix& d_table,
-                Scratch& scratch) {
+                const Matrix& d_bucket_terms, Scratch& scratch) {
     const Matrix d_scores = scratch.matrix(args_.keys.longest, kQueryBlock);
     for (int unit = units.first; unit < units.end; ++unit) {
       const QueryBlock whole = whole_unit(unit);
@@ -99,6 +106,7 @@ class AttentionTask {
         relative_.add_values(by_query(gradient, block), d_q);
         relative_.add_gradient(by_query(gradient, block), q, d_table);
         relative_.add_gradient(by_query(weights, block), d_out, d_table);
+        if (d_bucket_terms) add_bucket_gradient(block, gradient, d_bucket_terms);
         started = true;
       });
     }
@@ -167,6 +175,21 @@ class AttentionTask {
     return out;
   }
 
+  // Where the block's first query finds its term for `key`.
+  float* bucket_terms_at(const Matrix& terms, const QueryBlock& block, int key) const {
+    return terms.row<float>(block.head) + args_.keys.longest - 1 - key + block.first_position;
+  }
+  void add_bucket_gradient(const QueryBlock& block, const Matrix& d_scores,
+                           const Matrix& d_terms) const {
+    for (int key = 0; key < d_scores.rows; ++key) {
+      for (int first = 0; first < d_scores.cols; first += kLanes) {
+        add_into(
+            keep_first(load(d_scores.row<float>(key) + first), block.rows.size() - first, zeros()),
+            bucket_terms_at(d_terms, block, key) + first);
+      }
+    }
+  }
+
   // They are yet to be multiplied by the scale. Those of unseen keys are minus infinity.
   Matrix scores(const QueryBlock& block) const {
     const Matrix out = products(query_part(args_.q, block), args_.k, block, weights_);
@@ -175,6 +198,9 @@ class AttentionTask {
         add_alibi(slopes[block.head], args_.heads.scale, key - block.first_position, out.cols,
                   out.row<float>(key));
       }
+    }
+    for (int key = 0; bucket_terms_ && key < out.rows; ++key) {
+      add_row(bucket_terms_at(bucket_terms_, block, key), out.row<float>(key), out.cols);
     }
     for (int first = 0; args_.causal && first < out.cols; first += kLanes) {
       const int position = block.first_position + first;
@@ -258,6 +284,7 @@ class AttentionTask {
   Matrix kept_by_query_, kept_;
   RowMask mask_;
   RelativePositions relative_;
+  Matrix bucket_terms_;
 };
 
 Range padding_rows(const SeqLayout& layout) {
@@ -293,17 +320,23 @@ void run(Context& context, const AttentionBackwardArgs& args) {
   const AttentionArgs& forward = args.forward;
   const int tasks = attention_tasks(context, forward);
   const int distances = args.d_relative_table ? 2 * forward.position_bias.max_distance + 1 : 0;
-  const Matrix partial = context.shared().matrix(tasks * distances, forward.heads.stride);
+  const DistanceColumns columns = distance_columns(forward);
+  const int heads = args.d_bucket_table ? forward.heads.query_heads : 0;
+  // Each task sums its share of a position table's gradient apart. A model has one table at most.
+  const int part_rows = distances + heads;
+  const Matrix partial =
+      context.shared().matrix(tasks * part_rows, heads > 0 ? columns.count : forward.heads.stride);
   context.run(tasks, [&](int task, Scratch& scratch) HWY_ATTR {
-    const Matrix d_table =
-        distances > 0 ? partial.row_range(task * distances, distances) : Matrix{};
-    zero_rows(d_table, {0, distances});
+    const Matrix part = partial.row_range(task * part_rows, part_rows);
+    zero_rows(part, {0, part_rows});
     AttentionTask(forward, scratch)
-        .backward(args, attention_units(forward, task, tasks), d_table, scratch);
+        .backward(args, attention_units(forward, task, tasks), distances > 0 ? part : Matrix{},
+                  heads > 0 ? part : Matrix{}, scratch);
   });
-  for (int row = 0; row < partial.rows; ++row) {
-    add_row(partial.row<float>(row), args.d_relative_table.row<float>(row % distances),
-            partial.cols);
+  for (int task = 0; task < tasks; ++task) {
+    const Matrix part = partial.row_range(task * part_rows, part_rows);
+    if (distances > 0) add_rows(part, args.d_relative_table, {0, distances});
+    if (heads > 0) columns.fold(forward.position_bias, forward.heads, part, args.d_bucket_table);
   }
   zero_rows(args.d_q, padding_rows(forward.queries));
   zero_rows(args.d_k, padding_rows(forward.keys));

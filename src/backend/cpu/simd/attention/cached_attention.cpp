@@ -75,7 +75,11 @@ class CachedAttentionTask {
         key_cols_(scratch.take<int>(scores_.rows)),
         keys_(scratch.take<Place>(scores_.cols)),
         values_(scratch.take<Place>(scores_.cols)),
-        relative_(args.position_bias, args.heads.query_heads, scratch) {
+        relative_(args.position_bias, args.heads.query_heads, scratch),
+        longest_(longest),
+        bucket_terms_(
+            DistanceColumns{1 - longest, 1, round_up(longest + kLanes, kLineFloats)}.expand(
+                args.position_bias, args.heads, scratch)) {
     const int group = args.heads.query_heads / args.heads.key_heads;
     for (int head = 0; head < scores_.rows; ++head)
       key_cols_[head] = head / group * args.heads.stride;
@@ -140,6 +144,9 @@ class CachedAttentionTask {
     for (int head = 0; head < scores_.rows; ++head) {
       float* row = scores_.row<float>(head);
       if (slopes != nullptr) add_alibi(slopes[head], scale, count - 1, count, row);
+      if (bucket_terms_) {
+        add_row(bucket_terms_.row<float>(head) + longest_ - count, row, round_up(count, kLanes));
+      }
       totals_[head] = row_max(row, count);
     }
     for (int head = 0; head < scores_.rows; ++head) {
@@ -184,6 +191,8 @@ class CachedAttentionTask {
   Place* keys_;
   Place* values_;
   RelativePositions relative_;
+  int longest_;
+  Matrix bucket_terms_;
 };
 
 void store_new_keys(const CachedAttentionArgs& args, Range rows) {

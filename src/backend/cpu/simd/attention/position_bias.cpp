@@ -3,6 +3,35 @@
 
 ONMT_SIMD_BEGIN
 
+int DistanceColumns::bucket(const PositionBias& bias, int column) const {
+  const int limit = bias.max_distance;
+  return bias.buckets[std::clamp(first + column * step, -limit, limit) + limit];
+}
+
+Matrix DistanceColumns::expand(const PositionBias& bias, const HeadShape& heads,
+                               Scratch& scratch) const {
+  if (!bias.bucket_table) return {};
+  const Matrix terms = scratch.matrix(heads.query_heads, count);
+  const float unscale = 1 / heads.scale;
+  for (int column = 0; column < count; ++column) {
+    const float* row = bias.bucket_table.row<float>(bucket(bias, column));
+    for (int head = 0; head < terms.rows; ++head)
+      terms.row<float>(head)[column] = row[head] * unscale;
+  }
+  return terms;
+}
+
+void DistanceColumns::fold(const PositionBias& bias, const HeadShape& heads, const Matrix& d_terms,
+                           const Matrix& d_table) const {
+  const float unscale = 1 / heads.scale;
+  for (int column = 0; column < count; ++column) {
+    float* row = d_table.row<float>(bucket(bias, column));
+    for (int head = 0; head < d_terms.rows; ++head) {
+      row[head] += d_terms.row<float>(head)[column] * unscale;
+    }
+  }
+}
+
 RelativePositions::RelativePositions(const PositionBias& bias, int max_rows, Scratch& scratch)
     : max_distance_(bias.max_distance),
       table_(bias.relative_table.row_range(0, 2 * bias.max_distance + 1)) {

@@ -14,6 +14,24 @@ inline void add_alibi(float slope, float scale, int position, int keys, float* s
   }
 }
 
+// T5's terms laid out by distance, so that a row of scores gains a contiguous run of them. Each
+// head has a row, in which column c stands for the distance `first + c * step` from query to key.
+struct DistanceColumns {
+  int first = 0;
+  int step = 1;
+  int count = 0;  // a multiple of kLineFloats
+
+  // The terms divided by the heads' scale, which the scores are yet to be multiplied by. Absent
+  // without a bucket table.
+  Matrix expand(const PositionBias& bias, const HeadShape& heads, Scratch& scratch) const;
+  // Adds the gradient of such a matrix to that of the bucket table.
+  void fold(const PositionBias& bias, const HeadShape& heads, const Matrix& d_terms,
+            const Matrix& d_table) const;
+
+ private:
+  int bucket(const PositionBias& bias, int column) const;
+};
+
 // Scores or weights of some queries. Row i has the position `first_position + i * position_step`.
 struct ScoreView {
   float* data;
