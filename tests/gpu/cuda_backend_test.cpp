@@ -5,6 +5,7 @@
 #include "backend/cuda/gemm/peak_rates.h"
 #include "gpu/virtual_card.h"
 #include "onmt/backend/buffer.h"
+#include "onmt/backend/graph.h"
 #include "onmt/base/error.h"
 
 namespace onmt {
@@ -67,6 +68,7 @@ TEST(Replay, RecordsOnceAndRunsInterludesInPlace) {
 TEST(Replay, RunsEagerlyOnceACaptureHasFailed) {
   const auto backend = open_virtual_card({.faults = {Fault::kNoCapture}});
   EXPECT_EQ(replay_thrice(*backend), 4);
+  EXPECT_NE(backend->graph_use().failure, "");
   EXPECT_EQ(counters(1).graph_launches, 0);
 }
 
@@ -80,6 +82,28 @@ TEST(Replay, ABodyThatThrowsLeavesNoWorkBehind) {
   EXPECT_THROW(backend->replay("key", waits_inside), InternalError);
   backend->replay("key", [&] { counter.add(); });
   EXPECT_EQ(counter.runs(), 1);
+}
+
+TEST(Replay, TheKeyFollowsEveryInputButALayoutsSentences) {
+  struct Shape {
+    bool flag;  // padding follows
+    double repeats;
+  };
+  const auto backend = open_virtual_card({});
+  Counter counter(*backend);
+  const auto run = [&](const Shape& shape, const SeqLayout& layout, const std::vector<int>& list) {
+    const auto body = [](Counter* total, const Shape& shape, const auto&, const auto&) {
+      for (int i = 0; i < shape.repeats; ++i) total->add();
+    };
+    replay_graph(*backend, body, &counter, shape, layout, list);
+    return backend->graph_use().recorded;
+  };
+  EXPECT_EQ(run({true, 1}, {8, 2, 4}, {1}), 1);
+  EXPECT_EQ(run({true, 1}, {8, 3, 2}, {1}), 1);
+  EXPECT_EQ(run({true, 2}, {8, 3, 2}, {1}), 2);
+  EXPECT_EQ(run({true, 2}, {16, 3, 2}, {1}), 3);
+  EXPECT_EQ(run({true, 2}, {16, 3, 2}, {1, 0}), 4);
+  EXPECT_EQ(counter.runs(), 8);
 }
 
 TEST(Memory, TheLimitCoversTheContextAndSaysWhatIsNeeded) {

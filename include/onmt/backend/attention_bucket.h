@@ -10,8 +10,7 @@
 namespace onmt {
 
 // cuDNN's attention is compiled for a number of sentences and a length. It is thus the one
-// exception to SeqLayout's rule, and the key of a replayed body that calls Backend::attention must
-// include the `key()` of every layout's bucket.
+// exception to SeqLayout's rule, and Backend::layout_key puts a layout's bucket into graph keys.
 struct AttentionBucket {
   int sentences = 0;  // 0 if our own kernels run whatever else holds
   int length = 0;

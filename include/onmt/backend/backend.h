@@ -8,6 +8,7 @@
 #include <string>
 
 #include "onmt/backend/attention_ops.h"
+#include "onmt/backend/device_info.h"
 #include "onmt/backend/layer_ops.h"
 #include "onmt/backend/matrix.h"
 #include "onmt/backend/search_ops.h"
@@ -15,20 +16,12 @@
 
 namespace onmt {
 
-// The precision that the user asked for. A back end maps it to the dtype of its activations.
-enum class Precision : std::uint8_t { kFp32, kFp16, kBf16, kInt8 };
-
-struct DeviceInfo {
-  std::string name;  // as the log shows it
-  bool is_gpu = false;
-  DType dtype = DType::kF32;  // of activations and of the weights that operations read
-  double peak_flops = 0;      // dense GEMM rate in that dtype; 0 if unknown
-};
-
 struct MemoryUse {
   std::size_t allocated = 0;  // the back end's own scratch included
   std::size_t peak = 0;
   std::size_t limit = std::numeric_limits<std::size_t>::max();
+
+  std::size_t available() const { return limit > allocated ? limit - allocated : 0; }
 };
 
 // Work of the GEMMs run so far, replayed ones included, at their padded sizes.
@@ -36,6 +29,14 @@ struct GemmWork {
   double flops = 0;
   double tensor_core_flops = 0;
   std::string first_without_tensor_cores;  // its shape and the reason; empty if there was none
+};
+
+// What has come of Backend::replay so far.
+struct GraphUse {
+  std::uint64_t recorded = 0;
+  std::uint64_t replayed = 0;    // launches of a recording after its first
+  std::uint64_t unrecorded = 0;  // bodies that ran kernel by kernel
+  std::string failure;           // why recording was given up; empty if it was not
 };
 
 // One device and one ordered queue of work on it. Calls may return before their work is done, and
@@ -49,6 +50,7 @@ class Backend {
   virtual const DeviceInfo& info() const = 0;
   virtual MemoryUse memory_use() const = 0;
   virtual GemmWork gemm_work() const = 0;
+  virtual GraphUse graph_use() const { return {}; }
 
   // Uninitialised and 256-byte aligned; throws OutOfMemory. Queued work may still use what is
   // released.
@@ -74,8 +76,11 @@ class Backend {
 
   // Queues the work of `body`. A GPU may record it and, for later calls with the same key, replay
   // the recording without calling `body`, or call `body` again if recording fails. Equal keys
-  // therefore promise equal operations on equal addresses. `body` may not copy or wait.
+  // therefore promise equal operations on equal addresses. `body` may not copy or wait. Call it
+  // through `replay_graph`, which makes the key.
   virtual void replay(const std::string& /*key*/, const std::function<void()>& body) { body(); }
+  // What this back end's launches take from a layout's `sentences` and `longest`; usually nothing.
+  virtual std::string layout_key(const SeqLayout& /*layout*/) const { return {}; }
   // Within `replay`'s body: `action` runs at this point of every replay, outside the recording.
   // It is how collectives overlap the backward pass.
   virtual void interlude(const std::function<void()>& action) { action(); }

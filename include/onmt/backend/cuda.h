@@ -52,9 +52,11 @@ struct CudaOptions {
   Precision precision = Precision::kFp32;
   std::size_t memory_limit = 0;  // context included; 0 for all that is free
   bool graphs = true;
-  bool epilogues = true;  // bias and its gradient inside the GEMM, where cuBLASLt can
+  bool epilogues = true;  // bias, ReLU and the bias's gradient may run inside the GEMM
   std::size_t logit_chunk_bytes = std::size_t{256} << 20;
   AttentionProvider attention = AttentionProvider::kAuto;
+  std::size_t memory_bytes = 0;           // see describe_gpu
+  std::vector<std::string> gemm_choices;  // what `onmt tune` measured; see gemm_tuning.h
 };
 
 // Called again and again while the host waits for other ranks, with the seconds waited so far. It
@@ -67,6 +69,7 @@ struct GpuGroup {
   int size = 1;
   bool fp32_exchange = false;  // otherwise 16-bit training exchanges bf16
   WaitMonitor monitor;
+  WaitMonitor start_monitor;  // watches NCCL's start, which can take minutes; empty: `monitor`
 };
 
 // A back end that can also sum gradients with other cards; see Communicator.

@@ -34,6 +34,8 @@ struct DeviceOptions {
   AttentionProvider attention_backend = AttentionProvider::kAuto;
   bool cuda_graphs = true;
   bool gemm_epilogues = true;
+  Words gemm_choices;      // training only
+  bool self_check = true;  // training only
 
   void declare(OptionTable& table, DeviceUse purpose);
 };
@@ -73,6 +75,11 @@ class Devices {
   int first_rank() const;
   // What will be used: on the CPU, fp16 has become fp32.
   Precision precision() const;
+  // For when the user names none: fp16 on GPUs, or, for a model that overflows fp16, bf16 where
+  // every card of this process has it. Otherwise fp32.
+  Precision default_precision(bool overflows_fp16) const;
+  // Replaces the constructor's precision for back ends that are opened from now on.
+  void set_precision(Precision precision);
 
   // A back end on one local device, with no link to other ranks.
   std::unique_ptr<Backend> open(int local_index = 0) const;

@@ -18,6 +18,13 @@ struct SeqBatch {
   const std::uint32_t* row_keys = nullptr;   // see Dropout
 };
 
+// For replay_graph.
+template <typename Key>
+void add_to_key(Key& key, const SeqBatch& batch) {
+  const auto& [layout, ids, next_ids, rows_by_id, row_keys] = batch;
+  key.add(layout, ids, next_ids, rows_by_id, row_keys);
+}
+
 // Builds a SeqBatch on the host:
 //   packer.add(...) for each sentence;  packer.write(words);  batch = packer.view(upload(words));
 // Several packers may write to one `words`. Addresses depend only on the padded row counts.

@@ -25,10 +25,10 @@ DeviceInfo describe_card(const CudaOptions& options, const cudaDeviceProp& card)
     throw DeviceError(fmt::format("{} is sm_{} and has no bf16, which needs sm_80. Use fp16", name,
                                   arch_of(card)));
   }
-  DType dtype = DType::kF32;
-  if (options.precision == Precision::kFp16) dtype = DType::kF16;
-  if (options.precision == Precision::kBf16) dtype = DType::kBF16;
-  return {name, true, dtype, peak_flops(card.name, dtype)};
+  DeviceInfo info = describe_gpu(name, options.precision, options.memory_bytes);
+  info.peak_flops = peak_flops(card.name, info.dtype);
+  info.logit_bytes = options.logit_chunk_bytes;
+  return info;
 }
 
 // Graphs take memory on the card too, so their cache gets a share of the limit.

@@ -27,6 +27,7 @@ class CudaBackend final : public GpuBackend, public BeamOperations {
   const DeviceInfo& info() const override { return info_; }
   MemoryUse memory_use() const override { return memory_.use(); }
   GemmWork gemm_work() const override { return work_; }
+  GraphUse graph_use() const override { return recorder_.use(); }
 
   void* allocate(std::size_t bytes) override;
   void release(void* memory) noexcept override;
@@ -39,6 +40,9 @@ class CudaBackend final : public GpuBackend, public BeamOperations {
   Fence fence() override;
   void wait(Fence fence) override;
   void replay(const std::string& key, const std::function<void()>& body) override;
+  std::string layout_key(const SeqLayout& layout) const override {
+    return attention_.bucket(layout).key();
+  }
   void interlude(const std::function<void()>& action) override;
   void forget_recordings() override;
 

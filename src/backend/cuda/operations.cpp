@@ -156,8 +156,7 @@ void CudaBackend::output_loss(const OutputLossArgs& args) {
   const int rows = args.hidden.rows;
   const int width = args.weight.rows;
   const std::size_t row_bytes = width * size_of(info_.dtype);
-  const auto fitting = static_cast<int>(options_.logit_chunk_bytes / row_bytes);
-  const int most_rows = std::max(fitting / kPadMultiple, 1) * kPadMultiple;
+  const int most_rows = info_.logit_chunk_rows(width);
   const int chunk_rows = rows_per_chunk(rows, most_rows);
 
   const std::size_t logit_bytes = round_up(std::min(rows, most_rows) * row_bytes, std::size_t{256});

@@ -16,19 +16,27 @@ struct NotRecordable : std::exception {};
 }  // namespace
 
 void Recorder::replay(const std::string& key, const std::function<void()>& body) {
-  if (max_nodes_ == 0 || active_) return body();
+  if (active_) return body();
   active_ = true;
   const std::unique_ptr<bool, void (*)(bool*)> ending(&active_, [](bool* flag) { *flag = false; });
+  ++calls_;
 
-  std::shared_ptr<Recording> recording;
   if (const auto found = recordings_.find(key); found != recordings_.end()) {
-    recording = found->second;
-  } else {
-    const std::uint64_t generation = generation_;
-    recording = record(body);
-    if (!recording) return body();
-    // If memory moved meanwhile, the old blocks last for this one launch.
-    if (generation == generation_) keep(key, recording);
+    ++use_.replayed;
+    const std::shared_ptr<Recording> kept = found->second;  // an interlude may drop all recordings
+    return play(*kept);
+  }
+  const std::uint64_t generation = generation_;
+  const std::shared_ptr<Recording> recording = make_room() ? record(body) : nullptr;
+  if (!recording) {
+    ++use_.unrecorded;
+    return body();
+  }
+  ++use_.recorded;
+  // If memory moved meanwhile, the old blocks last for this one launch.
+  if (generation == generation_) {
+    nodes_ += recording->nodes;
+    recordings_[key] = recording;
   }
   play(*recording);
 }
@@ -71,6 +79,7 @@ std::shared_ptr<Recorder::Recording> Recorder::record(const std::function<void()
     finish();
     abandon_capture();
     log::warning(fmt::format("Running without CUDA graphs, which is slower: {}", failure.what()));
+    use_.failure = failure.what();
     max_nodes_ = 0;
     forget();
     return nullptr;
@@ -109,19 +118,22 @@ void Recorder::abandon_capture() {
   cudaGetLastError();
 }
 
-void Recorder::keep(const std::string& key, const std::shared_ptr<Recording>& recording) {
-  while (!recordings_.empty() && nodes_ + recording->nodes > max_nodes_) {
+// Building a graph costs more than launching its kernels one by one, so a full cache gives up only
+// recordings that have gone out of use. Other shapes then run unrecorded.
+bool Recorder::make_room() {
+  constexpr std::uint64_t kStaleCalls = 1024;
+  while (!recordings_.empty() && nodes_ + nodes_ / recordings_.size() > max_nodes_) {
     const auto oldest = std::ranges::min_element(
         recordings_, {}, [](const auto& entry) { return entry.second->last_used; });
+    if (calls_ - oldest->second->last_used < kStaleCalls) return false;
     nodes_ -= oldest->second->nodes;
     recordings_.erase(oldest);
   }
-  nodes_ += recording->nodes;
-  recordings_[key] = recording;
+  return max_nodes_ > 0;
 }
 
 void Recorder::play(Recording& recording) {
-  recording.last_used = ++plays_;
+  recording.last_used = calls_;
   for (const Segment& segment : recording.segments) {
     if (segment.graph) check(cudaGraphLaunch(segment.graph.get(), stream_), "launching a graph");
     if (segment.then) segment.then();

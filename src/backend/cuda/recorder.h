@@ -17,8 +17,8 @@ namespace onmt::cuda {
 // Nothing runs until all of it has been captured, so a failed capture has no effect.
 class Recorder {
  public:
-  // The least recently used recordings go when all together exceed `max_nodes`; 0 turns recording
-  // off. `work` is kept up to date for replayed GEMMs.
+  // All recordings together hold about `max_nodes`; 0 turns recording off. `work` is kept up to
+  // date for replayed GEMMs.
   Recorder(cudaStream_t stream, std::size_t max_nodes, GemmWork& work)
       : stream_(stream), max_nodes_(max_nodes), work_(work) {}
 
@@ -29,6 +29,7 @@ class Recorder {
   // unrecorded this once.
   void require_live() const;
 
+  const GraphUse& use() const { return use_; }
   bool capturing() const { return capturing_ != nullptr; }
   // Work has been captured that is not yet all queued.
   bool active() const { return active_; }
@@ -51,15 +52,16 @@ class Recorder {
   void begin_segment();
   void end_segment(const std::function<void()>& then);
   void abandon_capture();
-  void keep(const std::string& key, const std::shared_ptr<Recording>& recording);
+  bool make_room();
   void play(Recording& recording);
 
   cudaStream_t stream_;
   std::size_t max_nodes_;
   GemmWork& work_;
+  GraphUse use_;
   std::unordered_map<std::string, std::shared_ptr<Recording>> recordings_;
   std::size_t nodes_ = 0;
-  std::uint64_t plays_ = 0;
+  std::uint64_t calls_ = 0;       // of `replay`
   std::uint64_t generation_ = 0;  // grows with every `forget`
   Recording* capturing_ = nullptr;
   bool active_ = false;

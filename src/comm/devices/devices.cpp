@@ -63,6 +63,16 @@ struct Devices::State {
     return options.use == DeviceUse::kTraining && (cards.size() > 1 || placement.distributed());
   }
 
+  // Opening each card once brings every remaining problem to light now.
+  void check_precision() {
+    if (!cards.empty()) {
+      in_parallel(local_count(), [this](int index) { open_gpu(index); });
+    } else if (precision == Precision::kFp16) {
+      log::warning("fp16 needs a GPU: the CPU computes in fp32.");
+      precision = Precision::kFp32;
+    }
+  }
+
   void claim_cards() {
     cards = share_out(find_cards(choice, list_gpus()), choice, placement);
     for (const GpuCard& card : cards) {
@@ -71,8 +81,7 @@ struct Devices::State {
                                     card.gpuid, card.name, card.problem));
     }
     claim_gpus(cards, has_collectives());
-    // Opening each card once brings every remaining problem to light now.
-    in_parallel(local_count(), [this](int index) { open_gpu(index); });
+    check_precision();
     for (const GpuCard& card : cards) {
       log::info(fmt::format("GPU {}: {}, sm_{}, {} MiB, {}", card.gpuid, card.name, card.arch,
                             card.total_bytes >> 20, card.uuid));
@@ -84,10 +93,7 @@ struct Devices::State {
     if (options.attention_backend == AttentionProvider::kCudnn && !choice.on_gpu()) {
       throw UserError("-attention_backend cudnn needs a GPU; add -gpuid or leave it out");
     }
-    if (precision == Precision::kFp16) {
-      log::warning("fp16 needs a GPU: the CPU computes in fp32.");
-      precision = Precision::kFp32;
-    }
+    check_precision();
     if (choice.on_gpu()) return;
     if (const GpuInventory inventory = list_gpus(); !inventory.cards.empty()) {
       log::warning("Running on the CPU although a GPU is visible. " + explain_numbering(inventory));
@@ -105,7 +111,9 @@ struct Devices::State {
          .memory_limit = memory.on(card),
          .graphs = options.cuda_graphs,
          .epilogues = options.gemm_epilogues,
-         .attention = spare_cudnn ? AttentionProvider::kNative : options.attention_backend});
+         .attention = spare_cudnn ? AttentionProvider::kNative : options.attention_backend,
+         .memory_bytes = memory.on(card) > 0 ? memory.on(card) : card.total_bytes,
+         .gemm_choices = options.gemm_choices});
   }
 
   std::unique_ptr<Backend> open_cpu() const {
@@ -195,6 +203,18 @@ int Devices::local_count() const {
 }
 Precision Devices::precision() const {
   return state_->precision;
+}
+
+Precision Devices::default_precision(bool overflows_fp16) const {
+  if (!on_gpu()) return Precision::kFp32;
+  if (!overflows_fp16) return Precision::kFp16;
+  return std::ranges::all_of(cards(), &GpuCard::has_bf16) ? Precision::kBf16 : Precision::kFp32;
+}
+
+void Devices::set_precision(Precision precision) {
+  if (precision == state_->precision) return;
+  state_->precision = precision;
+  state_->check_precision();
 }
 
 int Devices::world_size() const {

@@ -65,12 +65,10 @@ void estimate_disk(const TrainSetup& setup, CheckReport& report) {
 }
 
 void estimate_memory(const TrainSetup& setup, const DeviceRequest& request, CheckReport& report) {
-  const Precision precision = request.on_gpu ? setup.options.run.model_dtype : Precision::kFp32;
-  const DeviceInfo device{.name = request.on_gpu ? "each GPU" : "the CPU",
-                          .is_gpu = request.on_gpu,
-                          .dtype = precision == Precision::kFp16   ? DType::kF16
-                                   : precision == Precision::kBf16 ? DType::kBF16
-                                                                   : DType::kF32};
+  const std::size_t card_bytes = request.memory_limit > 0 ? request.memory_limit : SIZE_MAX;
+  const DeviceInfo device =
+      request.on_gpu ? describe_gpu("each GPU", setup.options.run.model_dtype, card_bytes)
+                     : DeviceInfo{.name = "the CPU"};
   // The card is unknown here, so this assumes the smallest context, that of the oldest.
   const std::size_t context = std::min(request.memory_limit, context_allowance(75));
   const std::size_t available = request.memory_limit > 0 ? request.memory_limit - context

@@ -22,8 +22,7 @@ double best_seconds_of(Backend& backend, const std::function<void()>& work) {
 }
 
 std::size_t room_on(const Backend& backend) {
-  const MemoryUse use = backend.memory_use();
-  return std::min((use.limit - std::min(use.allocated, use.limit)) / 2, kMostBytes);
+  return std::min(backend.memory_use().available() / 2, kMostBytes);
 }
 
 double gemm_rate(Backend& backend) {
@@ -67,7 +66,7 @@ double copy_rate(Backend& backend) {
     seconds = best_seconds_of(
         backend, [&] { backend.convert(from.span(DType::kF32), to.span(DType::kF32)); });
     const double this_rate = 2 * static_cast<double>(bytes) / seconds;
-    rate = backend.info().is_gpu ? this_rate : std::max(rate, this_rate);
+    rate = backend.info().works_in_cache() ? std::max(rate, this_rate) : this_rate;
   }
   return rate;
 }
@@ -82,7 +81,7 @@ double seconds_of(Backend& backend, const std::function<void()>& work) {
   work();
   backend.synchronize();
   const double once = watch.lap();
-  if (!backend.info().is_gpu || once > kShortSeconds) return once;
+  if (!backend.info().is_asynchronous() || once > kShortSeconds) return once;
   for (int i = 0; i < kRepeats; ++i) work();
   backend.synchronize();
   return watch.seconds() / kRepeats;

@@ -162,7 +162,7 @@ void Trainer::report_window() {
     const Backend& backend = train_step_.backend();
     const TimeShares time = context_.time.since(reported_time_);
     const double flops_per_second = (backend.gemm_work().flops - reported_flops_) / time.total();
-    const double peak = backend.info().is_gpu ? backend.info().peak_flops : 0;
+    const double peak = backend.info().peak_flops;
     reporter_->report({.at = report_point(),
                        .window = state_.window,
                        .time = time,

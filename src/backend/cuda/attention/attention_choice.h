@@ -10,6 +10,7 @@
 #include "backend/cuda/attention/cudnn_api.h"
 #include "backend/cuda/memory.h"
 #include "backend/cuda/recorder.h"
+#include "onmt/backend/attention_bucket.h"
 #include "onmt/backend/cuda.h"
 
 namespace onmt::cuda {
@@ -32,6 +33,9 @@ class AttentionChoice {
 
   // The backward pass if `d_out` is present, else the forward one.
   void run(const AttentionBackwardArgs& args);
+  AttentionBucket bucket(const SeqLayout& layout) const {
+    return AttentionBucket::of(layout, provider_);
+  }
 
  private:
   struct CompiledPlan {
