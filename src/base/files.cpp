@@ -10,14 +10,18 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <random>
 #include <utility>
 
-#include "onmt/base/descriptor.h"
 #include "onmt/base/error.h"
+#include "onmt/base/file_lock.h"
 #include "onmt/base/paths.h"
 
 namespace onmt {
 namespace {
+
+constexpr std::string_view kTemporaryMark = ".onmt-";
+constexpr std::size_t kTemporaryTailBytes = std::string_view(".onmt-XXXXXXXX.tmp").size();
 
 [[noreturn]] void fail_to_read(const std::string& path) {
   throw UserError(fmt::format("cannot read {}: {}", path, system_reason()));
@@ -27,6 +31,20 @@ namespace {
 void sync_folder_of(const std::string& path) {
   const auto folder = Descriptor::for_reading(folder_of(path));
   if (folder.get() >= 0) fsync(folder.get());
+}
+
+void sweep_temporaries_of(const std::string& path) {
+  const std::string name = path.substr(path.rfind('/') + 1);
+  for (const std::string& other : list_folder(folder_of(path))) {
+    if (name.empty() || finished_name(other) != name) continue;
+    const std::string temporary = path + other.substr(name.size());
+    const Descriptor file(open(temporary.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+    const LockResult lock = lock_file(file.get());
+    if (lock == LockResult::kTaken) unlink(temporary.c_str());
+    if (lock != LockResult::kHeldByAnother) continue;
+    throw UserError(
+        fmt::format("another job is writing {}. Wait for it, or choose another name", path));
+  }
 }
 
 }  // namespace
@@ -50,24 +68,25 @@ std::string read_file(const std::string& path, std::size_t max_bytes) {
   }
 }
 
-AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), temporary_path_(path_ + ".tmp") {
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   // The rename would replace a device or a pipe rather than write to it.
   struct stat existing {};
   if (stat(path_.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode)) {
     throw UserError(fmt::format("cannot write {}: it is not a regular file; name one", path_));
   }
-  descriptor_ = open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) fail();
+  sweep_temporaries_of(path_);
+  temporary_path_ = fmt::format("{}{}{:08x}.tmp", path_, kTemporaryMark, std::random_device()());
+  file_ = open_locked(temporary_path_, LockWait::kYes).file;
+  if (!file_) fail();
 }
 
 AtomicFile::~AtomicFile() {
-  if (descriptor_ >= 0) close(descriptor_);
   if (!committed_) unlink(temporary_path_.c_str());
 }
 
 void AtomicFile::write(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t count = ::write(file_.get(), bytes.data(), bytes.size());
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail();
     bytes.remove_prefix(count);
@@ -75,16 +94,20 @@ void AtomicFile::write(std::string_view bytes) {
 }
 
 void AtomicFile::commit() {
-  if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0 ||
-      std::rename(temporary_path_.c_str(), path_.c_str()) != 0) {
-    fail();
-  }
+  if (fsync(file_.get()) != 0 || std::rename(temporary_path_.c_str(), path_.c_str()) != 0) fail();
+  file_ = Descriptor();
   committed_ = true;
   sync_folder_of(path_);
 }
 
 void AtomicFile::fail() const {
   throw RunError(fmt::format("cannot write {}: {}", path_, system_reason()));
+}
+
+std::string_view finished_name(std::string_view temporary_name) {
+  if (temporary_name.size() <= kTemporaryTailBytes || !temporary_name.ends_with(".tmp")) return {};
+  const std::size_t end = temporary_name.size() - kTemporaryTailBytes;
+  return temporary_name.substr(0, temporary_name.substr(end).starts_with(kTemporaryMark) ? end : 0);
 }
 
 void write_file_atomically(const std::string& path, std::string_view bytes) {

@@ -1,12 +1,15 @@
+// The files of a run: listing, pruning, moving aside and locking.
 #include "onmt/checkpoint/run_files.h"
 
 #include <gmock/gmock.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
 
 #include "checkpoint/tiny_checkpoint.h"
+#include "onmt/base/file_lock.h"
 #include "onmt/base/files.h"
 #include "onmt/base/paths.h"
 #include "support/temp_dir.h"
@@ -70,8 +73,11 @@ TEST_F(Runs, NamesResolveToBestThenLast) {
 }
 
 TEST_F(Runs, PruningKeepsTheNewestAndTheBest) {
-  save({10, 20, 30, 40});
-  folder.write("m_step_10.pt", "");
+  Checkpoint with_twin = tiny_checkpoint(10);
+  with_twin.options["save_format"] = {"pytorch"};
+  run.save_pytorch_step(with_twin);
+  run.save_step(with_twin);
+  save({20, 30, 40});
   folder.write("m_step_99.safetensors", "damaged");
   run.publish_best(10);
   run.prune(-1, 40);
@@ -82,6 +88,57 @@ TEST_F(Runs, PruningKeepsTheNewestAndTheBest) {
   run.prune(0, 40);
   EXPECT_EQ(run.steps(), (Steps{40, 99}));
   EXPECT_EQ(step_of(run.best_path()), 10);
+}
+
+TEST_F(Runs, PruningLeavesWhatTheRunDidNotWrite) {
+  save({10, 20, 30});
+  folder.write("m_step_10.pt", "the user's");
+  Checkpoint average = tiny_checkpoint(11);
+  average.training.reset();
+  save_checkpoint(average, run.step_path(11));
+  Checkpoint of_another_run = tiny_checkpoint(12);
+  of_another_run.options["seed"] = {"7"};
+  save_checkpoint(of_another_run, run.step_path(12));
+  save_checkpoint(tiny_checkpoint(10), run.step_path(25));
+  run.prune(2, 30);
+  EXPECT_EQ(run.steps(), (Steps{11, 12, 20, 25, 30}));
+  EXPECT_EQ(read_file(run.pytorch_step_path(10)), "the user's");
+}
+
+TEST_F(Runs, SavingMovesAnotherModelOutOfItsWay) {
+  Checkpoint other = tiny_checkpoint(3);
+  other.training.reset();
+  save_checkpoint(other, run.step_path(10));
+  save_pytorch(other, run.pytorch_step_path(10));
+  for (int job = 0; job < 2; ++job) {
+    run.save_pytorch_step(tiny_checkpoint(10));
+    save({10});
+  }
+  for (const char* name : {"m_old_1/m_step_10.pt", "m_old_2/m_step_10.safetensors"}) {
+    EXPECT_EQ(fingerprint(load_model("", folder.file(name)).weights), fingerprint(other.weights));
+  }
+  EXPECT_FALSE(path_exists(folder.file("m_old_3")));
+}
+
+TEST_F(Runs, AJobNoticesThatItsLockIsGoneAndLeavesTheNextOnesAlone) {
+  std::optional<RunLock> first(run);
+  first->confirm();
+  std::filesystem::remove(folder.file("m.lock"));
+  const RunLock second(run);
+  EXPECT_THROW(first->confirm(), RunError);
+  first.reset();
+  second.confirm();
+}
+
+TEST_F(Runs, BothKindsOfLockCount) {
+  const std::string path = folder.write("m.lock", "");
+  {
+    const LockedFile on_another_node = open_locked(path);
+    EXPECT_THROW(RunLock{run}, UserError);
+  }
+  const auto of_a_script = Descriptor::for_reading(path);
+  ASSERT_EQ(flock(of_a_script.get(), LOCK_EX), 0);
+  EXPECT_THROW(RunLock{run}, UserError);
 }
 
 TEST_F(Runs, AFullDiskKeepsTheOldFiles) {
@@ -102,8 +159,8 @@ TEST_F(Runs, AFullDiskKeepsTheOldFiles) {
 
 TEST_F(Runs, CleaningUpTouchesOnlyThisRunAndLosesNothing) {
   save({10});
-  for (const char* name :
-       {"m_metrics.jsonl", "m_step_20.safetensors.tmp", "m_notes.tmp", "m2_last.safetensors"}) {
+  for (const char* name : {"m_metrics.jsonl", "m_step_20.safetensors.tmp",
+                           "m_step_9.pt.onmt-0123abcd.tmp", "m_notes.tmp", "m2_last.safetensors"}) {
     folder.write(name, "");
   }
   run.remove_unfinished();

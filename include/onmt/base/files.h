@@ -5,13 +5,17 @@
 #include <string>
 #include <string_view>
 
+#include "onmt/base/descriptor.h"
+
 namespace onmt {
 
 // The whole file. Throws UserError if it is unreadable or longer than `max_bytes`.
 std::string read_file(const std::string& path, std::size_t max_bytes = std::size_t{1} << 30);
 
-// Writes `path`.tmp; `commit` syncs it and renames it to `path`. Without a commit the temporary
-// file is removed and an older `path` is untouched. Failures throw RunError.
+// Writes a temporary file of its own, `path`.onmt-XXXXXXXX.tmp; `commit` syncs it and renames it to
+// `path`. Without a commit it is removed and an older `path` is untouched. The constructor deletes
+// what killed writers of `path` left, and throws UserError if a live one is at work. Other failures
+// throw RunError.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
@@ -28,9 +32,12 @@ class AtomicFile {
 
   std::string path_;
   std::string temporary_path_;
-  int descriptor_ = -1;
+  Descriptor file_;  // locked, which tells others that its writer lives
   bool committed_ = false;
 };
+
+// "x" for AtomicFile's "x.onmt-XXXXXXXX.tmp"; empty for any other name.
+std::string_view finished_name(std::string_view temporary_name);
 
 void write_file_atomically(const std::string& path, std::string_view bytes);
 

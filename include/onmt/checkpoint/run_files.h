@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "onmt/base/descriptor.h"
 #include "onmt/checkpoint/checkpoint.h"
 
 namespace onmt {
@@ -33,16 +34,20 @@ class RunFiles {
   // UserError if it has some and none is usable.
   std::optional<Checkpoint> load_newest() const;
 
-  // Writes the step file of `checkpoint.training->step`, then makes it _last.
+  // Writes the step file of `checkpoint.training->step`, then makes it _last. Here and for
+  // the twin, a file of that name that the run did not write is first moved to `prefix`_old_N.
   void save_step(const Checkpoint& checkpoint) const;
+  // Writes the step's .pt twin. Call it before `save_step`.
+  void save_pytorch_step(const Checkpoint& checkpoint) const;
   // Makes an existing step file _last or _best: a hard link where possible, or else a copy.
   void publish_last(std::int64_t step) const;
   void publish_best(std::int64_t step) const;
   // For a best model that has no step file.
   void save_best(const Checkpoint& checkpoint) const;
 
-  // Deletes step files, .pt ones too, until `keep` are left up to `saved_step`, the one that was
-  // just written. That one, _last and _best always stay. A negative `keep` keeps all.
+  // Deletes the run's own step files, with the .pt twins that it wrote, until `keep` are left up to
+  // `saved_step`, the one that was just written. That one, _last and _best always stay. A negative
+  // `keep` keeps all.
   void prune(int keep, std::int64_t saved_step) const;
   // Deletes the .tmp files that a killed job left.
   void remove_unfinished() const;
@@ -63,9 +68,13 @@ class RunLock {
   RunLock(const RunLock&) = delete;
   RunLock& operator=(const RunLock&) = delete;
 
+  // Throws RunError if the lock's file has been deleted or moved, since the run's files may then be
+  // another job's.
+  void confirm() const;
+
  private:
   std::string path_;
-  int descriptor_ = -1;
+  Descriptor file_;
 };
 
 }  // namespace onmt

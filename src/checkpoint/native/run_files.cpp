@@ -12,6 +12,7 @@
 #include <charconv>
 #include <system_error>
 
+#include "onmt/base/file_lock.h"
 #include "onmt/base/files.h"
 #include "onmt/base/log.h"
 #include "onmt/base/paths.h"
@@ -65,11 +66,55 @@ void delete_old_file(const std::string& path) {
   }
 }
 
-bool still_has_name(int descriptor, const std::string& path) {
-  struct stat opened {};
-  struct stat named {};
-  return fstat(descriptor, &opened) == 0 && stat(path.c_str(), &named) == 0 &&
-         opened.st_ino == named.st_ino;
+// The header of a step file, if a training run saved it at that step.
+std::optional<Checkpoint> trained_step_header(const RunFiles& run, std::int64_t step) {
+  try {
+    Checkpoint header = load_checkpoint(run.step_path(step), LoadScope::kMetadata);
+    if (header.training && header.training->step == step) return header;
+  } catch (const UserError&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+Words saved_option(const Checkpoint& checkpoint, const std::string& name) {
+  const auto found = checkpoint.options.find(name);
+  return found == checkpoint.options.end() ? Words{} : found->second;
+}
+
+// Moves the files `prefix` + tail into a new folder, `prefix`_old_N, and returns its name.
+std::string move_to_old_folder(const std::string& prefix, const Words& tails) {
+  std::string folder;
+  for (int number = 1; folder.empty() || path_exists(folder); ++number) {
+    folder = fmt::format("{}_old_{}", prefix, number);
+  }
+  make_folder(folder);
+  for (const std::string& tail : tails) {
+    const std::string source = prefix + tail;
+    const std::string target = folder + "/" + source.substr(source.rfind('/') + 1);
+    if (rename(source.c_str(), target.c_str()) != 0) {
+      throw RunError(fmt::format("cannot move {} to {}: {}", source, folder, system_reason()));
+    }
+  }
+  return folder;
+}
+
+// Whether the file holds a model other than `checkpoint`'s. A job that was killed between a twin
+// and its step file leaves the same model, and a damaged file holds none.
+bool holds_another_model(const std::string& path, const Checkpoint& checkpoint) {
+  try {
+    return is_file(path) &&
+           fingerprint(load_model("save_model", path).weights) != fingerprint(checkpoint.weights);
+  } catch (const DamagedFile&) {
+    return false;
+  } catch (const UserError&) {
+    return true;
+  }
+}
+
+void move_foreign_file(const std::string& prefix, const std::string& path) {
+  const std::string folder = move_to_old_folder(prefix, {path.substr(prefix.size())});
+  log::warning(fmt::format("This run did not write {}, so that file is now in {}", path, folder));
 }
 
 }  // namespace
@@ -127,8 +172,18 @@ std::optional<Checkpoint> RunFiles::load_newest() const {
 
 void RunFiles::save_step(const Checkpoint& checkpoint) const {
   require(checkpoint.training.has_value(), "a step file needs training state");
-  save_checkpoint(checkpoint, step_path(checkpoint.training->step));
-  publish_last(checkpoint.training->step);
+  const std::int64_t step = checkpoint.training->step;
+  if (holds_another_model(step_path(step), checkpoint) && !trained_step_header(*this, step)) {
+    move_foreign_file(prefix_, step_path(step));
+  }
+  save_checkpoint(checkpoint, step_path(step));
+  publish_last(step);
+}
+
+void RunFiles::save_pytorch_step(const Checkpoint& checkpoint) const {
+  const std::string path = pytorch_step_path(checkpoint.training.value().step);
+  if (holds_another_model(path, checkpoint)) move_foreign_file(prefix_, path);
+  save_pytorch(checkpoint, path);
 }
 
 void RunFiles::publish_last(std::int64_t step) const {
@@ -140,78 +195,79 @@ void RunFiles::publish_best(std::int64_t step) const {
 }
 
 void RunFiles::save_best(const Checkpoint& checkpoint) const {
-  // A leftover may be a link to a step file, which writing to it would destroy.
-  unlink((best_path() + ".tmp").c_str());
   save_checkpoint(checkpoint, best_path());
 }
 
 void RunFiles::prune(int keep, std::int64_t saved_step) const {
   if (keep < 0) return;
-  // Later files were skipped as damaged, so they must not take a good one's place.
+  const std::optional<Checkpoint> newest = trained_step_header(*this, saved_step);
+  if (!newest) return;
   std::vector<std::int64_t> older = steps();
+  // Later files were skipped as damaged, so they must not take a good one's place.
   std::erase_if(older, [&](std::int64_t step) { return step >= saved_step; });
-  const std::size_t kept = std::max(keep, 1) - 1;
-  for (std::size_t index = 0; index + kept < older.size(); ++index) {
-    delete_old_file(pytorch_step_path(older[index]));
-    delete_old_file(step_path(older[index]));
+  int kept = 1;
+  for (auto step = older.rbegin(); step != older.rend(); ++step) {
+    // An average or a copy from another run may have such a name too.
+    const std::optional<Checkpoint> header = trained_step_header(*this, *step);
+    if (!header || saved_option(*header, "seed") != saved_option(*newest, "seed")) continue;
+    if (++kept <= keep) continue;
+    const bool wrote_twin = saved_option(*header, "save_format") == Words{"pytorch"};
+    if (wrote_twin) delete_old_file(pytorch_step_path(*step));
+    delete_old_file(step_path(*step));
   }
 }
 
 void RunFiles::remove_unfinished() const {
-  const std::string_view ending = ".tmp";
   for (const std::string& tail : name_tails(prefix_)) {
-    if (tail.ends_with(ending) && belongs_to_run(tail.substr(0, tail.size() - ending.size()))) {
-      delete_old_file(prefix_ + tail);
-    }
+    // Links, and the unfinished files of earlier versions, have only the ending added.
+    const bool bare = tail.ends_with(".tmp") && belongs_to_run(tail.substr(0, tail.rfind('.')));
+    if (bare || belongs_to_run(finished_name(tail))) delete_old_file(prefix_ + tail);
   }
 }
 
 std::string RunFiles::move_aside() const {
   Words tails = name_tails(prefix_);
   std::erase_if(tails, [](const std::string& tail) { return !belongs_to_run(tail); });
-  if (tails.empty()) return "";
-  std::string folder;
-  for (int number = 1; folder.empty() || path_exists(folder); ++number) {
-    folder = fmt::format("{}_old_{}", prefix_, number);
-  }
-  make_folder(folder);
-  for (const std::string& tail : tails) {
-    const std::string source = prefix_ + tail;
-    const std::string target = folder + "/" + source.substr(source.rfind('/') + 1);
-    if (rename(source.c_str(), target.c_str()) != 0) {
-      throw RunError(fmt::format("cannot move {} to {}: {}", source, folder, system_reason()));
-    }
-  }
-  return folder;
+  return tails.empty() ? "" : move_to_old_folder(prefix_, tails);
 }
 
 RunLock::RunLock(const RunFiles& run) : path_(run.prefix() + ".lock") {
   make_folder(folder_of(path_));
-  // The holder deletes the file as it leaves, so a lock counts only while its file has the name.
-  do {
-    if (descriptor_ >= 0) close(descriptor_);
-    descriptor_ = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (descriptor_ < 0) {
-      throw UserError(fmt::format("-save_model {}: cannot write to {}: {}", run.prefix(),
-                                  folder_of(path_), system_reason()));
-    }
-    if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) continue;
-    if (errno != EWOULDBLOCK) {
-      log::warning(fmt::format("Cannot lock {} ({}); make sure that no other job writes this run",
-                               path_, system_reason()));
-      return;
-    }
-    close(descriptor_);
+  // Earlier versions, and users' scripts, know only `flock`. Some file systems make it conflict
+  // with our own lock, so it is tested before that and taken after it.
+  const bool held_by_flock =
+      flock(Descriptor::for_reading(path_).get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  LockedFile opened = open_locked(path_);
+  if (!opened.file) {
+    throw UserError(fmt::format("-save_model {}: cannot write to {}: {}", run.prefix(),
+                                folder_of(path_), system_reason()));
+  }
+  if (held_by_flock || opened.lock == LockResult::kHeldByAnother) {
     throw UserError(fmt::format(
         "-save_model {}: another job is writing this run (it holds the lock {}). Wait for it, "
         "stop it, or choose another -save_model",
         run.prefix(), path_));
-  } while (!still_has_name(descriptor_, path_));
+  }
+  if (opened.lock == LockResult::kUnsupported) {
+    log::warning(fmt::format("Cannot lock {} ({}); make sure that no other job writes this run",
+                             path_, system_reason()));
+  }
+  file_ = std::move(opened.file);
+  flock(file_.get(), LOCK_EX | LOCK_NB);
 }
 
 RunLock::~RunLock() {
-  unlink(path_.c_str());
-  close(descriptor_);
+  if (has_name(file_.get(), path_)) unlink(path_.c_str());
+}
+
+void RunLock::confirm() const {
+  if (!has_name(file_.get(), path_)) {
+    throw RunError(fmt::format(
+        "{} was deleted or moved while this job ran, so the run's files may now be another job's "
+        "and this one writes no more of them",
+        path_));
+  }
+  futimens(file_.get(), nullptr);  // scratch file systems purge files by age
 }
 
 }  // namespace onmt

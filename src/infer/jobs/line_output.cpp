@@ -2,7 +2,6 @@
 #include "infer/jobs/line_output.h"
 
 #include <fmt/core.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include <cstring>
 
 #include "onmt/base/error.h"
+#include "onmt/base/file_lock.h"
 #include "onmt/base/log.h"
 
 namespace onmt {
@@ -53,8 +53,7 @@ LineOutput::LineOutput(const JobOptions& job, int lines_per_input)
     if (resume) throw UserError(fmt::format("-resume auto: -output {} is not a file", name_));
     return;
   }
-  // File systems without locks answer with another error, and go unprotected.
-  if (flock(fileno(file_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  if (lock_file(fileno(file_.get())) == LockResult::kHeldByAnother) {
     throw UserError(fmt::format("another job is writing -output {}", name_));
   }
   const off_t size = resume ? measure_complete_results() : 0;

@@ -17,16 +17,15 @@ namespace {
 
 // Otherwise a power cut could leave a checkpoint without the records that lead up to it.
 void sync_metrics(const RunFiles& files) {
-  const int file = open(files.metrics_path().c_str(), O_WRONLY | O_CLOEXEC);
-  if (file < 0) return;
-  fsync(file);
-  close(file);
+  const Descriptor file(open(files.metrics_path().c_str(), O_WRONLY | O_CLOEXEC));
+  if (file) fsync(file.get());
 }
 
 }  // namespace
 
 void Saver::start(Checkpoint checkpoint, SaveAs targets) {
   wait();
+  setup_.lock->confirm();
   const RunFiles& files = setup_.files;
   const std::int64_t step = checkpoint.training.value().step;
   const bool also_pytorch = targets.step && setup_.options.run.save_format == SaveFormat::kPytorch;
@@ -38,7 +37,7 @@ void Saver::start(Checkpoint checkpoint, SaveAs targets) {
     const Stopwatch watch;
     sync_metrics(files);
     // The step file comes after its twin, since it is what tells the next job that all is saved.
-    if (also_pytorch) save_pytorch(checkpoint, files.pytorch_step_path(step));
+    if (also_pytorch) files.save_pytorch_step(checkpoint);
     if (targets.step) {
       files.save_step(checkpoint);
       if (targets.best) files.publish_best(step);

@@ -159,6 +159,7 @@ bool Trainer::read_counters() {
 
 void Trainer::report_window() {
   if (reporter_ && state_.window.batches > 0) {
+    setup_.lock->confirm();
     const Backend& backend = train_step_.backend();
     const TimeShares time = context_.time.since(reported_time_);
     const double flops_per_second = (backend.gemm_work().flops - reported_flops_) / time.total();
@@ -225,7 +226,6 @@ bool Trainer::save(SaveAs targets) {
 }
 
 bool Trainer::do_due_actions(DueActions& due) {
-  if (reporter_) reporter_->clear_live_line();
   const bool healthy = read_counters();
   if (due.report) report_window();
   // With a fixed loss scale, a skipped update casts doubt on the weights that it started from.

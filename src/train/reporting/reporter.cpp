@@ -2,16 +2,12 @@
 #include "train/reporting/reporter.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "onmt/base/log.h"
 #include "onmt/base/units.h"
 
 namespace onmt {
 namespace {
-
-constexpr double kLiveLineSeconds = 0.25;
-constexpr const char* kEraseLine = "\r\033[K";
 
 std::string batch_sizes(const Statistics& tally) {
   return fmt::format("{:4.0f}/{:4.0f}/{:2.0f}", tally.source_tokens / tally.batches,
@@ -45,7 +41,6 @@ void log_perplexity(const ValidationResult& result, bool is_main_set) {
 Reporter::Reporter(const TrainSetup& setup, std::int64_t step, std::int64_t validated_step)
     : options_(setup.options.run),
       metrics_(setup.files.metrics_path(), step, validated_step),
-      on_terminal_(isatty(STDERR_FILENO) == 1),
       first_step_(step >= 0 ? step : setup.start.training.step) {
   if (options_.tensorboard) {
     const std::string& prefix = options_.save_model;
@@ -114,8 +109,7 @@ void Reporter::report(const ReportPoint& at, const Statistics& whole_run,
 
 void Reporter::show_live_line(std::int64_t step, std::int64_t target_tokens) {
   target_tokens_ += static_cast<double>(target_tokens);
-  if (!on_terminal_ || (live_line_shown_ && since_live_line_.seconds() < kLiveLineSeconds)) return;
-  since_live_line_.lap();
+  if (!live_line_.due()) return;
   const double seconds = since_start_.seconds();
   std::string line = fmt::format("step {}", step);
   if (options_.train_steps > 0) line += fmt::format(" of {}", options_.train_steps);
@@ -126,12 +120,7 @@ void Reporter::show_live_line(std::int64_t step, std::int64_t target_tokens) {
     line += fmt::format(", {} left", spelled_duration(seconds * steps_left /
                                                       static_cast<double>(step - first_step_)));
   }
-  std::fputs((kEraseLine + line + '\r').c_str(), stderr);
-  live_line_shown_ = true;
-}
-
-void Reporter::clear_live_line() {
-  if (std::exchange(live_line_shown_, false)) std::fputs(kEraseLine, stderr);
+  live_line_.show(line);
 }
 
 }  // namespace onmt
