@@ -20,7 +20,8 @@ std::optional<bool> parse_flag(std::string word) {
   return std::nullopt;
 }
 
-// Accepts a plus sign and digit groups (100_000), as Python and YAML do.
+// Accepts a plus sign and digit groups (100_000), as Python and YAML do. A whole number may be
+// written as 1e3 or 1000.0.
 template <typename Number>
 std::optional<Number> parse_number(std::string word) {
   if (word.starts_with('+')) word.erase(0, 1);
@@ -28,10 +29,18 @@ std::optional<Number> parse_number(std::string word) {
   Number number{};
   const char* end = word.data() + word.size();
   const auto [stop, status] = std::from_chars(word.data(), end, number);
-  if (status != std::errc() || stop != end || !std::isfinite(static_cast<double>(number))) {
-    return std::nullopt;
+  if (status == std::errc() && stop == end && std::isfinite(static_cast<double>(number))) {
+    return number;
   }
-  return number;
+  if constexpr (std::is_integral_v<Number>) {
+    // Up to 2^53, a double holds every whole number.
+    const double largest = std::min<double>(std::numeric_limits<Number>::max(), 0x1p53 - 1);
+    const std::optional<double> real = parse_number<double>(word);
+    if (real && *real == std::trunc(*real) && std::abs(*real) <= largest) {
+      return static_cast<Number>(*real);
+    }
+  }
+  return std::nullopt;
 }
 
 template <typename T>
@@ -81,6 +90,70 @@ Option& Option::keep_commas() {
 Option& Option::of_class(OptionClass kind) {
   kind_ = kind;
   return *this;
+}
+
+Option& Option::reads(FileKind kind) {
+  role_ = {.kind = kind};
+  return *this;
+}
+
+Option& Option::writes(FileKind kind) {
+  role_ = {.kind = kind, .written = true};
+  return *this;
+}
+
+Option& Option::files(std::function<NamedFiles()> list) {
+  list_files_ = std::move(list);
+  return *this;
+}
+
+Option& Option::names_no_file() {
+  names_no_file_ = true;
+  return *this;
+}
+
+Option& Option::idle_if(std::function<bool()> condition, std::string why) {
+  idle_conditions_.emplace_back(std::move(condition), std::move(why));
+  return *this;
+}
+
+Option& Option::if_absent(Words value) {
+  if_absent_ = std::move(value);
+  return *this;
+}
+
+Option& Option::remembered() {
+  remembered_ = true;
+  return *this;
+}
+
+Option& Option::settled() {
+  settled_ = true;
+  return *this;
+}
+
+NamedFiles Option::named_files() const {
+  NamedFiles named;
+  if (list_files_) {
+    named = list_files_();
+  } else if (role_) {
+    for (const std::string& path : value()) named.push_back({path, role_->kind, role_->written});
+  }
+  std::erase_if(named, [](const NamedFile& file) { return file.path.empty(); });
+  return named;
+}
+
+Words Option::idle_reasons() const {
+  Words reasons;
+  for (const auto& [condition, why] : idle_conditions_) reasons.push_back(why);
+  return reasons;
+}
+
+std::optional<std::string> Option::why_idle() const {
+  for (const auto& [condition, why] : idle_conditions_) {
+    if (condition()) return why;
+  }
+  return std::nullopt;
 }
 
 template <typename T>

@@ -52,7 +52,8 @@ void convert_weights(TensorMap& weights, Quantization quantization) {
 
 void ExportOptions::declare(OptionTable& table) {
   table.add("output", &output, "The file to write, or the folder for ctranslate2 and huggingface.")
-      .alias("o");
+      .alias("o")
+      .writes(FileKind::kModel);
   table.add_enum("format", &format, {"onmt", "pytorch", "ctranslate2", "huggingface"},
                  "Ours, without training state; OpenNMT-py's .pt; CTranslate2's; or MarianMT's.");
   table

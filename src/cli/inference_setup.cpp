@@ -29,7 +29,8 @@ void InferenceSetup::declare(OptionTable& table, const std::string& tgt_help) {
       .add("model", &models,
            "A checkpoint, a run's prefix, an OpenNMT-py .pt or a Hugging Face folder; several "
            "translation models form an ensemble")
-      .keep_commas();
+      .keep_commas()
+      .reads(FileKind::kModel);
   job.declare(table, tgt_help);
   text.declare(table);
 }

@@ -31,10 +31,13 @@ CommandFactories command_factories() {
 
 void CommonOptions::declare(OptionTable& table) {
   table.group("General");
-  table.add("config", &config, "YAML file of option values. The command line overrides it.");
-  table.add("save_config", &save_config,
-            "Write the options that were given to this YAML file, and stop.");
-  table.add("log_file", &log_file, "Append the log to this file too.");
+  table.add("config", &config, "YAML file of option values. The command line overrides it.")
+      .reads(FileKind::kConfig);
+  table
+      .add("save_config", &save_config,
+           "Write the options that were given to this YAML file, and stop.")
+      .writes(FileKind::kConfig);
+  table.add("log_file", &log_file, "Append the log to this file too.").writes(FileKind::kLog);
   table.add_enum("log_level", &log_level, {"DEBUG", "INFO", "WARNING", "ERROR", "NONE"},
                  "The least serious messages to log. A fatal error is always shown.");
   table.add("help", &help, "Describe the command and its options.").alias("h");

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "data/corpus/data_section.h"
 #include "onmt/base/error.h"
 #include "onmt/base/parallel.h"
 
@@ -32,7 +33,7 @@ void check_accumulation(const BatchOptions& options) {
 void CorpusOptions::declare(OptionTable& table) {
   table.group("Corpora");
   const auto add_paths = [&](const char* name, Words* paths, const char* help) {
-    table.add(name, paths, help).keep_commas();
+    table.add(name, paths, help).keep_commas().reads();
   };
   add_paths("train_src", &train_src,
             "Source text, one sentence per line: plain, gzip, zstd or a pipe. Several files form "
@@ -50,7 +51,8 @@ void CorpusOptions::declare(OptionTable& table) {
       .add("data", &data,
            "Named corpora in YAML, each with path_src and path_tgt or path_tsv, and optionally "
            "weight, transforms, prefixes and suffixes; valid and valid_* are validation sets")
-      .structured();
+      .structured()
+      .files([this] { return data.empty() ? NamedFiles() : files_of_data_section(data); });
   table.add_enum("skip_empty_level", &skip_empty_level, {"silent", "warning", "error"},
                  "Pairs with a blank side are dropped without a warning, with one, or refused");
   table.add("drop_valid_overlap", &drop_valid_overlap,
@@ -67,7 +69,8 @@ void BatchOptions::declare(OptionTable& table) {
   table.add_enum("batch_type", &batch_type, {"sents", "tokens"},
                  "Count sentences, or sentences times the longest of them");
   table.add("batch_size_multiple", &batch_size_multiple, "Sentences per batch divide by this")
-      .range(1, 1024);
+      .range(1, 1024)
+      .settled();
   table.add("accum_count", &accum_count, "Batches per device in each update").range(1);
   table.add("accum_steps", &accum_steps, "The step after which each -accum_count applies").range(0);
   table
@@ -81,7 +84,8 @@ void BatchOptions::declare(OptionTable& table) {
   table.add("single_pass", &single_pass, "Train on every pair of every corpus once, then stop");
   table.add("max_epochs", &max_epochs, "Stop after this many epochs; 0 sets no limit")
       .range(0)
-      .of_class(OptionClass::kFree);
+      .of_class(OptionClass::kFree)
+      .remembered();
   table
       .add("valid_batch_size", &valid_batch_size,
            "Size of a validation batch, in -batch_type units; below 256 always in sentences")

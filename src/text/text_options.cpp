@@ -34,7 +34,8 @@ void declare_subwords(OptionTable& table, Side side, SubwordOptions& options) {
       .add(name("subword_model"), &options.model,
            fmt::format("SentencePiece model or BPE codes for the {}{}", word,
                        side == Side::kTarget ? "; by default the source's" : ""))
-      .of_class(OptionClass::kFree);
+      .of_class(OptionClass::kFree)
+      .reads(FileKind::kSubwordModel);
   table
       .add(name("subword_nbest"), &options.nbest,
            fmt::format("Sample the {}'s SentencePiece segmentation from this many best ones in "
@@ -48,7 +49,8 @@ void declare_subwords(OptionTable& table, Side side, SubwordOptions& options) {
   table
       .add(name("subword_vocab"), &options.vocab,
            fmt::format("Counted vocabulary that restricts the {}'s subwords", word))
-      .of_class(OptionClass::kFree);
+      .of_class(OptionClass::kFree)
+      .reads(FileKind::kVocabulary);
   table
       .add(name("vocab_threshold"), &options.vocab_threshold,
            fmt::format("Lowest count of a subword allowed by -{}; 0 allows all",
@@ -141,7 +143,8 @@ void VocabularyOptions::declare(OptionTable& table) {
     table
         .add(side_option(side, "vocab"), &path[side],
              fmt::format("File of {} tokens, one per line, with or without counts", word))
-        .of_class(OptionClass::kFree);
+        .of_class(OptionClass::kFree)
+        .reads(FileKind::kVocabulary);
     table
         .add(side_option(side, "vocab_size"), &max_size[side],
              fmt::format("Most tokens taken from the {} file, specials included; 0 is all", word))

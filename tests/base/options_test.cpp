@@ -1,6 +1,11 @@
+// The option table: parsing, precedence, file roles and idle options.
 #include "onmt/base/options.h"
 
 #include <gmock/gmock.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
 
 #include "onmt/base/error.h"
 
@@ -55,7 +60,8 @@ TEST_F(OptionTableTest, DefaultsNeverOverrideTheUser) {
 }
 
 TEST_F(OptionTableTest, RefusalsNameTheOptionAndKeepTheValue) {
-  expect_refusal("steps", {"1e5"}, "-steps must be a whole number");
+  expect_refusal("steps", {"1.5"}, "-steps must be a whole number");
+  expect_refusal("steps", {"1e10"}, "-steps must be a whole number");
   expect_refusal("steps", {"99999999999"}, "-steps must be a whole number");
   expect_refusal("steps", {"0"}, "at least 1");
   expect_refusal("steps", {"1", "2"}, "takes one value");
@@ -66,11 +72,74 @@ TEST_F(OptionTableTest, RefusalsNameTheOptionAndKeepTheValue) {
   EXPECT_THAT(rates, ElementsAre(0.3));
 }
 
+TEST_F(OptionTableTest, AWholeNumberMayHaveAnExponent) {
+  table.set("steps", {"1.5e3"});
+  EXPECT_EQ(steps, 1500);
+}
+
+TEST(Precedence, TheStrongestSourceWinsInEveryOrder) {
+  for (int sources = 2; sources <= 6; ++sources) {
+    std::array order = {1, 2, 3, 4, 5, 6};
+    do {
+      int value = 0;
+      OptionTable table;
+      table.add("value", &value, "");
+      for (int i = 0; i < sources; ++i) {
+        table.offer("value", {std::to_string(order[i])}, static_cast<OptionSource>(order[i]));
+      }
+      ASSERT_EQ(value, sources);
+      ASSERT_EQ(table.source("value"), static_cast<OptionSource>(sources));
+    } while (std::next_permutation(order.begin(), order.begin() + sources));
+  }
+}
+
+TEST_F(OptionTableTest, AnOlderCheckpointImpliesAValue) {
+  table.at("colour").if_absent({"red"});
+  EXPECT_EQ(table.completed({}), (OptionValues{{"colour", {"red"}}}));
+  EXPECT_THAT(table.completed({{"colour", {"green"}}}).at("colour"), ElementsAre("green"));
+}
+
+TEST_F(OptionTableTest, AnIdleOptionIsNamedOnceAndOnlyIfGiven) {
+  table.at("steps").idle_if([&] { return !verbose; }, "without -verbose");
+  const auto logged = [&] {
+    ::testing::internal::CaptureStderr();
+    table.warn_of_idle_options();
+    return ::testing::internal::GetCapturedStderr();
+  };
+  table.offer("steps", {"6"}, OptionSource::kPreset);
+  EXPECT_EQ(logged(), "");
+  table.offer("steps", {"7"}, OptionSource::kConfig);
+  EXPECT_THAT(logged(), HasSubstr("WARNING] -steps has no effect without -verbose"));
+  EXPECT_EQ(logged(), "");
+}
+
+TEST(Paths, AConfigsVariablesAreExpanded) {
+  setenv("HOME", "/home/me", 1);
+  setenv("ONMT_TEST_DISK", "/disk", 1);
+  const auto stored = [](const std::string& text, OptionSource source) {
+    std::string path;
+    OptionTable table;
+    table.add("path", &path, "").writes(FileKind::kText);
+    table.offer("path", {text}, source);
+    return path;
+  };
+  using enum OptionSource;
+  EXPECT_EQ(stored("~/a$ONMT_TEST_DISK/${ONMT_TEST_DISK}b", kConfig), "/home/me/a/disk//diskb");
+  EXPECT_EQ(stored("a~/5$/$1/${x", kConfig), "a~/5$/$1/${x");
+  EXPECT_EQ(stored("~/$ONMT_TEST_DISK", kCommandLine), "/home/me/$ONMT_TEST_DISK");
+  EXPECT_EQ(stored("~/a", kCheckpoint), "~/a");
+  EXPECT_THAT([&] { stored("$ONMT_TEST_UNSET/a", kConfig); },
+              ThrowsMessage<UserError>(HasSubstr("ONMT_TEST_UNSET is not set")));
+}
+
 TEST(Duration, ReadsUnitsAndRefusesTheRest) {
   EXPECT_EQ(parse_duration("t", "90"), 90);
   EXPECT_EQ(parse_duration("t", "1h30m"), 5400);
   EXPECT_EQ(parse_duration("t", "0.5d"), 43200);
-  for (const char* text : {"", "h", "4x", "-1s", "1h30", "1:30"}) {
+  EXPECT_EQ(parse_duration("t", "4:00:30"), 14430);
+  EXPECT_EQ(parse_duration("t", "1-12"), 129600);
+  EXPECT_EQ(parse_duration("t", "1-00:02:03"), 86523);
+  for (const char* text : {"", "h", "4x", "-1s", "1h30", "1:30", "1:2:3:4", "1-", "1:2-3"}) {
     EXPECT_THROW(parse_duration("t", text), UserError) << text;
   }
 }

@@ -16,9 +16,11 @@ class AverageCommand final : public Command {
     table.group("Averaging");
     table.add("models", &models_, "The checkpoints. The first gives the options and vocabulary.")
         .alias("m")
-        .keep_commas();
+        .keep_commas()
+        .reads(FileKind::kModel);
     table.add("output", &output_, "The result: in OpenNMT-py's format if it ends in .pt.")
-        .alias("o");
+        .alias("o")
+        .writes(FileKind::kModel);
     table.add("fp32", &fp32_, "Has no effect: the average is always written in fp32.").alias("f");
   }
 

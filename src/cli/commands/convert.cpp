@@ -19,7 +19,8 @@ class ConvertCommand final : public Command {
   void declare(OptionTable& table) override {
     table.group("Conversion");
     table.add("model", &model_, "A checkpoint, a run's prefix, a .pt or a Hugging Face folder.")
-        .alias("m");
+        .alias("m")
+        .reads(FileKind::kModel);
     export_.declare(table);
     text_.declare(table);
   }

@@ -21,6 +21,10 @@ class EmbedCommand : public Command {
 
   void declare(OptionTable& table) override {
     setup_.declare(table, "The sentences that -similarity compares with those of -src");
+    table.at("output").files([this] {
+      return NamedFiles{
+          {setup_.job.output, similarity_ ? FileKind::kText : FileKind::kVectors, true}};
+    });
     table.group("Vectors");
     table.add("similarity", &similarity_, "Print the cosine of each pair instead of vectors");
   }

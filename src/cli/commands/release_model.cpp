@@ -16,7 +16,8 @@ class ReleaseModelCommand final : public Command {
   void declare(OptionTable& table) override {
     table.group("Release");
     table.add("model", &model_, "A checkpoint, a run's prefix, a .pt or a Hugging Face folder.")
-        .alias("m");
+        .alias("m")
+        .reads(FileKind::kModel);
     export_.declare(table);
   }
 

@@ -18,8 +18,10 @@ class ReportCommand : public Command {
   }
 
   void declare(OptionTable& table) override {
-    table.add("model", &runs_, "The runs: each one's -save_model prefix, or its metrics file.");
-    table.add("output", &output_, "The page to write; standard output if there is none.");
+    table.add("model", &runs_, "The runs: each one's -save_model prefix, or its metrics file.")
+        .reads(FileKind::kRun);
+    table.add("output", &output_, "The page to write; standard output if there is none.")
+        .writes(FileKind::kPage);
   }
 
   ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {

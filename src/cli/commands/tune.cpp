@@ -24,7 +24,8 @@ class TuneCommand : public Command {
   void declare(OptionTable& table) override {
     table.group("Tuning");
     table.add("budget", &budget_, "About how long to take, such as 90s or 5m.");
-    table.add("tuned_config", &path_, "Write the config to this file instead of stdout.");
+    table.add("tuned_config", &path_, "Write the config to this file instead of stdout.")
+        .writes(FileKind::kConfig);
     options_.declare(table);
   }
 

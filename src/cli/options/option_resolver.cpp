@@ -58,7 +58,9 @@ void store_setting(const Setting& setting, OptionTable& table) {
                     "the indentation",
                     setting.name));
   }
-  table.set(setting.name, setting.words);
+  table.offer(setting.name, setting.words,
+              setting.place.empty() ? OptionSource::kCommandLine : OptionSource::kConfig,
+              setting.place);
 }
 
 }  // namespace

@@ -40,14 +40,29 @@ class CorpusEntry {
     files_.tsv_columns = tsv_columns;
     for (const Side side : kSides) {
       const char* path_key = side == Side::kSource ? "path_src" : "path_tgt";
-      keys_.add(path_key, &files_.aligned[side], "").keep_commas();
+      keys_.add(path_key, &files_.aligned[side], "").keep_commas().reads();
       keys_.add(side_option(side, "prefix"), &own_.prefix[side], "");
       keys_.add(side_option(side, "suffix"), &own_.suffix[side], "");
     }
-    keys_.add("path_tsv", &files_.tsv, "").keep_commas();
+    keys_.add("path_tsv", &files_.tsv, "").keep_commas().reads();
     keys_.add("tsv_columns", &files_.tsv_columns, "").range(1);
     keys_.add("weight", &spec_.weight, "").range(1, 1'000'000);
     keys_.add("transforms", &own_.names, "");
+  }
+
+  // Skips what `parse` would refuse.
+  NamedFiles files_of(const YAML::Node& entry) {
+    NamedFiles files;
+    for (const Option& key : keys_.options()) {
+      if (!key.names_files() || !entry.IsMap() || !entry[key.name()]) continue;
+      try {
+        set(key.name(), entry[key.name()]);
+      } catch (const UserError&) {
+        continue;
+      }
+      std::ranges::move(key.named_files(), std::back_inserter(files));
+    }
+    return files;
   }
 
   CorpusSpec parse(const YAML::Node& entry) {
@@ -79,7 +94,7 @@ class CorpusEntry {
   void set(const std::string& key, const YAML::Node& value) {
     if (keys_.find(key) != nullptr) {
       if (keys_.given(key)) throw UserError(fmt::format("{} is given twice", key));
-      if (!value.IsNull()) keys_.set(key, words_of(key, value));
+      if (!value.IsNull()) keys_.offer(key, words_of(key, value), OptionSource::kConfig);
     } else if (key == "path_align" || key == "path_txt") {
       if (value.IsNull()) return;
       throw UserError(fmt::format("{} ({}) is not supported; remove it", key,
@@ -126,6 +141,16 @@ void warn_if_named_like_validation(const CorpusSpec& spec) {
 }
 
 }  // namespace
+
+NamedFiles files_of_data_section(const std::string& yaml) {
+  NamedFiles files;
+  const YAML::Node section = load_data_yaml(yaml);
+  if (!section.IsMap()) return files;
+  for (const auto& item : section) {
+    std::ranges::move(CorpusEntry("", {}).files_of(item.second), std::back_inserter(files));
+  }
+  return files;
+}
 
 std::vector<CorpusSpec> parse_data_section(const std::string& yaml,
                                            const std::vector<int>& tsv_columns) {

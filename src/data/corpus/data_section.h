@@ -21,4 +21,7 @@ struct FileLists {
   std::vector<CorpusFiles> pair_up(const Sided<std::string>& names) const;
 };
 
+// The files that the section names, for the guard of outputs.
+NamedFiles files_of_data_section(const std::string& yaml);
+
 }  // namespace onmt

@@ -91,8 +91,14 @@ TextOptions learn_subwords(const Corpora& corpora, const BuildVocabOptions& opti
 void BuildVocabOptions::declare(OptionTable& table) {
   corpus.declare(table);
   table.group("Vocabulary");
-  table.add("src_vocab", &vocab_path.source, "The source vocabulary file to write");
-  table.add("tgt_vocab", &vocab_path.target, "The target vocabulary file to write");
+  table.add("src_vocab", &vocab_path.source, "The source vocabulary file to write")
+      .writes(FileKind::kVocabulary);
+  table.add("tgt_vocab", &vocab_path.target, "The target vocabulary file to write")
+      .files([this] {
+        return NamedFiles{{share_vocab ? "" : vocab_path.target, FileKind::kVocabulary, true}};
+      })
+      .idle_if([this] { return share_vocab && vocab_path.target != vocab_path.source; },
+               "with -share_vocab");
   table.add("share_vocab", &share_vocab, "Count both sides into -src_vocab");
   table.add("overwrite", &overwrite, "Replace files that exist");
   table.add("seed", &seed, "Seed of subword sampling and noise");
@@ -100,10 +106,24 @@ void BuildVocabOptions::declare(OptionTable& table) {
       "learn_subwords", &learn_subwords,
       "First learn onmt_tokenize's -src_subword_model, of -src_subword_type, from both sides");
   table.add("learn_subwords_size", &learn_subwords_size, "Its BPE merges or SentencePiece pieces")
-      .range(1, 1 << 20);
+      .range(1, 1 << 20)
+      .idle_if([this] { return !learn_subwords; }, "without -learn_subwords");
   sample.declare(table);
   table.add("dump_samples", &dump_samples, "Also write the transformed lines, under sample/");
   text.declare(table);
+  table.at("src_subword_model").files([this] {
+    const SubwordOptions& subwords = text.subwords.source;
+    const bool placed =
+        learn_subwords && subwords.type != SubwordType::kNone && !sample.save_data.empty();
+    return NamedFiles{{placed ? learned_model_path(*this) : subwords.model, FileKind::kSubwordModel,
+                       learn_subwords}};
+  });
+  // The model that is learned serves both sides, so naming it here makes it no input.
+  table.at("tgt_subword_model").files([this] {
+    const auto& [source, target] = text.subwords;
+    const bool learned = learn_subwords && target.model == source.model;
+    return NamedFiles{{learned ? "" : target.model, FileKind::kSubwordModel}};
+  });
 }
 
 void build_vocab(const BuildVocabOptions& options) {

@@ -32,7 +32,11 @@ void SampleOptions::declare(OptionTable& table) {
            n_sample == 0 ? "Write this many transformed lines of each corpus (-1: all), and stop"
                          : "Lines to read from each corpus; -1 reads all")
       .range(-1);
-  table.add("save_data", &save_data, "A prefix in whose folder samples and subword models go");
+  table.add("save_data", &save_data, "A prefix in whose folder samples and subword models go")
+      .files([this] {
+        if (save_data.empty() || n_sample == 0) return NamedFiles();
+        return NamedFiles{{beside_save_data("sample", "the samples"), FileKind::kFolder, true}};
+      });
 }
 
 std::string SampleOptions::beside_save_data(const std::string& name, const char* purpose) const {

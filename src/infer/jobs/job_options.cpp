@@ -7,9 +7,10 @@ namespace onmt {
 void JobOptions::declare(OptionTable& table, const std::string& tgt_help) {
   constexpr int kShortestLimit = 8;
   table.group("Input and output");
-  table.add("src", &src, "Source text, one sentence per line, perhaps compressed; - is stdin");
-  table.add("tgt", &tgt, tgt_help);
-  table.add("output", &output, "Where the results go; - is stdout");
+  table.add("src", &src, "Source text, one sentence per line, perhaps compressed; - is stdin")
+      .reads();
+  table.add("tgt", &tgt, tgt_help).reads();
+  table.add("output", &output, "Where the results go; - is stdout").writes(FileKind::kText);
   table.add("shard", &shard, "K/N: do only the Kth of N consecutive parts of the input, from 1");
   table.add_enum("resume", &resume, {"never", "auto"},
                  "With auto, keep the lines that -output already holds and continue after them");
@@ -34,8 +35,10 @@ void TranslateOptions::declare(OptionTable& table) {
   table.add("tgt_file_prefix", &tgt_file_prefix, "Start each translation with its line of -tgt");
   table.add("replace_unk", &replace_unk,
             "Replace each unknown token by the source token that got the most attention");
-  table.add("phrase_table", &phrase_table,
-            "File of source|||target lines that -replace_unk looks such tokens up in");
+  table
+      .add("phrase_table", &phrase_table,
+           "File of source|||target lines that -replace_unk looks such tokens up in")
+      .reads();
 
   table.group("Reports");
   table.add("with_score", &with_score, "Append a tab and the score to each translation");

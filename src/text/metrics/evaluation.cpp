@@ -33,8 +33,10 @@ bool next_row(std::vector<LineReader>& files, std::vector<std::string_view>& row
 
 void EvaluationOptions::declare(OptionTable& table) {
   table.group("Evaluation");
-  table.add("hyp", &hypotheses, "Translations, one per line, not tokenised; - is stdin");
-  table.add("ref", &references, "One or more files of reference translations").keep_commas();
+  table.add("hyp", &hypotheses, "Translations, one per line, not tokenised; - is stdin").reads();
+  table.add("ref", &references, "One or more files of reference translations")
+      .keep_commas()
+      .reads();
   table.add_enum("tokenize", &tokenizer, {kBleuTokenizerNames.begin(), kBleuTokenizerNames.end()},
                  "sacreBLEU's tokeniser for BLEU; use zh for Chinese, and char for other "
                  "languages written without spaces");

@@ -23,25 +23,30 @@ constexpr std::array<std::array<const char*, 2>, 5> kWidthShorthands = {
 
 void declare_saving(RunOptions& run, OptionTable& table) {
   table.group("Saving and resuming");
-  table.add("save_model", &run.save_model, "Prefix of the run's files, such as run/ende.");
+  table.add("save_model", &run.save_model, "Prefix of the run's files, such as run/ende.")
+      .writes(FileKind::kRun);
   table.add_enum("save_format", &run.save_format, {"safetensors", "pytorch"},
                  "pytorch also writes each checkpoint as a .pt file for OpenNMT-py.");
   table
       .add("save_checkpoint_steps", &run.save_checkpoint_steps,
            "Save every so many updates; 0 saves only at the end and at a pause.")
       .alias("save_every")
-      .range(0);
+      .range(0)
+      .remembered();
   table
       .add("keep_checkpoint", &run.keep_checkpoint,
            "Keep only the newest so many step files; -1 keeps all, and 0 saves nothing.")
-      .range(-1);
+      .range(-1)
+      .remembered();
   table.add("save_interval", &run.save_interval, "Also save this often by the clock, such as 10m.");
   table.add("max_time", &run.max_time,
             "Save and exit with status 75 before this much time has passed, such as 4h.");
   table.add_enum("resume", &run.resume, {"auto", "never"},
                  "auto continues the run at -save_model; never moves its files aside.");
-  table.add("train_from", &run.train_from,
-            "Start from this model: a checkpoint, a run, a .pt file or a Hugging Face folder.");
+  table
+      .add("train_from", &run.train_from,
+           "Start from this model: a checkpoint, a run, a .pt file or a Hugging Face folder.")
+      .reads(FileKind::kModel);
   table.add_enum("reset_optim", &run.reset_optim, {"none", "all", "states", "keep_states"},
                  "With -train_from: none keeps its optimiser options, step and moments; states "
                  "clears the moments; keep_states takes new options; all starts afresh.");
@@ -53,10 +58,13 @@ void declare_saving(RunOptions& run, OptionTable& table) {
 
 void declare_duration(RunOptions& run, OptionTable& table) {
   table.group("Recipe, length and validation", OptionClass::kTrajectory);
-  table.add_enum("preset", &run.preset, {"auto", "tiny", "base", "big", "none"},
-                 "A whole recipe, which any option overrides. auto chooses from the corpus and the "
-                 "devices; none takes OpenNMT-py's defaults.");
-  table.add("seed", &run.seed, "Seed of all randomness; a negative one is drawn at random.");
+  table
+      .add_enum("preset", &run.preset, {"auto", "tiny", "base", "big", "none"},
+                "A whole recipe, which any option overrides. auto chooses from the corpus and the "
+                "devices; none takes OpenNMT-py's defaults.")
+      .settled();
+  table.add("seed", &run.seed, "Seed of all randomness; a negative one is drawn at random.")
+      .settled();
   table.add("train_steps", &run.train_steps, "Stop after this update; 0 for no limit.").range(0);
   table.add("valid_steps", &run.valid_steps, "Validate every so many updates, and at the end.")
       .range(0);
@@ -92,7 +100,9 @@ void declare_precision_and_reports(RunOptions& run, OptionTable& table) {
   table.add("valid_samples", &run.valid_samples, "Translations to show at each validation.")
       .range(0, 100);
   table.add("tensorboard", &run.tensorboard, "Write TensorBoard event files.");
-  table.add("tensorboard_log_dir", &run.tensorboard_log_dir, "Their folder.");
+  table.add("tensorboard_log_dir", &run.tensorboard_log_dir, "Their folder.").files([&run] {
+    return NamedFiles{{run.tensorboard ? run.tensorboard_log_dir : "", FileKind::kFolder, true}};
+  });
 }
 
 void check_dropout_schedule(const LearningOptions& learning) {

@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "onmt/base/log.h"
@@ -11,10 +10,6 @@
 
 namespace onmt {
 namespace {
-
-constexpr std::array kSettledOptions = {"preset", "seed", "batch_size_multiple"};
-// Free to change, but a preset chose them, and it is not applied again.
-constexpr std::array kRememberedOptions = {"save_checkpoint_steps", "keep_checkpoint"};
 
 std::string ways_out(const TrainSetup& setup) {
   return fmt::format(
@@ -65,15 +60,13 @@ void adopt_trajectory(TrainSetup& setup, const OptionValues& saved) {
   for (const auto& [name, old_value] : saved) {
     const Option* option = table.find(name);
     if (option == nullptr) continue;
-    if (option->kind() == OptionClass::kFree && std::ranges::count(kRememberedOptions, name) == 0) {
-      continue;
-    }
+    if (option->kind() == OptionClass::kFree && !option->is_remembered()) continue;
     table.set_default(name, old_value);
     if (option->value() == old_value || option->kind() == OptionClass::kFree) continue;
     const std::string change =
         fmt::format("-{} was {} in the run {}, and is now {}", name, spelled(old_value),
                     setup.files.prefix(), spelled(option->value()));
-    if (option->kind() == OptionClass::kModel || std::ranges::count(kSettledOptions, name) > 0) {
+    if (option->kind() == OptionClass::kModel || option->is_settled()) {
       throw UserError(fmt::format("{}, but it cannot change. {}", change, ways_out(setup)));
     }
     log::warning(change);
@@ -137,7 +130,7 @@ void resume_run(TrainSetup& setup, Checkpoint newest) {
       setup.options.run.reset_optim != ResetOptim::kKeepStates) {
     keep_optimizer_options(setup.table, newest);
   }
-  adopt_trajectory(setup, newest.options);
+  adopt_trajectory(setup, setup.table.completed(newest.options));
   adopt_codec(setup, newest);
   if (const RunState& state = setup.start.state; state.rollbacks > 0) {
     log::info(fmt::format("After {} rollback(s), the run goes on with the learning rate times {}",
