@@ -15,11 +15,12 @@ void require_same_model(const Checkpoint& first, const Checkpoint& other) {
   };
   const OptionValues others = other.model.to_values();
   for (const auto& [name, words] : first.model.to_values()) {
-    if (others.at(name) != words) {
+    if (others.contains(name) && others.at(name) != words) {
       throw refuse(fmt::format("{} is {} in one and {} in the other", name, fmt::join(words, " "),
                                fmt::join(others.at(name), " ")));
     }
   }
+  if (first.model != other.model) throw refuse("they are of different families");
   if (first.sentence_head && !first.sentence_head->dense.empty()) {
     throw refuse("encoders with a dense layer cannot be averaged");
   }

@@ -3,17 +3,12 @@
 
 #include <string>
 
+#include "model/tensor_names.h"
 #include "onmt/checkpoint/checkpoint.h"
 
 namespace onmt {
 
-inline constexpr const char* kSourceEmbedding =
-    "encoder.embeddings.make_embedding.emb_luts.0.weight";
-inline constexpr const char* kTargetEmbedding =
-    "decoder.embeddings.make_embedding.emb_luts.0.weight";
 inline constexpr const char* kLearnedPositions = "encoder.embeddings.positions.weight";
-inline constexpr const char* kGeneratorWeight = "generator.weight";
-inline constexpr const char* kGeneratorBias = "generator.bias";
 
 // With the final dot: "encoder.transformer.3.".
 std::string encoder_layer_prefix(int layer);

@@ -22,8 +22,28 @@ void declare_stored(ModelConfig& config, OptionTable& table) {
   table.add("tgt_vocab_size", &config.tgt_vocab_size, "").range(0, kMaxVocabulary);
 }
 
+// The fields that the first release did not know. It can read a model that uses none of them.
+void declare_family_fields(ModelConfig& config, OptionTable& table) {
+  table.add("family", &config.family, "");
+  table.add("head_dim", &config.head_dim, "").range(0, kMaxHeadStride);
+  table.add("scale_attention", &config.scale_attention, "");
+  table.add("tanh_gelu", &config.tanh_gelu, "");
+  table.add("first_position", &config.first_position, "").range(0, kMaxPositions);
+  table.add("train_positions", &config.train_positions, "");
+  table.add("position_buckets", &config.position_buckets, "").range(0, kMaxPositions);
+  table.add("bucket_max_distance", &config.bucket_max_distance, "").range(0, kMaxPositions);
+  table.add("final_dropout", &config.final_dropout, "");
+  table.add("scale_output", &config.scale_output, "");
+  table.add("train_output_bias", &config.train_output_bias, "");
+  table.add("overflows_fp16", &config.overflows_fp16, "");
+}
+
 void validate_heads(const ModelConfig& config) {
-  if (config.hidden_size % config.heads != 0) {
+  if (config.heads * config.head_dim > kMaxFeedForward) {
+    throw UserError(
+        fmt::format("{} heads of {} dimensions are too many", config.heads, config.head_dim));
+  }
+  if (config.head_dim == 0 && config.hidden_size % config.heads != 0) {
     throw UserError(fmt::format("-hidden_size {} must be a multiple of -heads {}",
                                 config.hidden_size, config.heads));
   }
@@ -42,6 +62,17 @@ void validate_positions(const ModelConfig& config) {
     throw UserError(
         "-position_encoding and -max_relative_positions are two ways to give positions; choose "
         "one");
+  }
+  if (const int buckets = config.position_buckets; buckets > 0) {
+    if (config.position_encoding || config.max_relative_positions != 0) {
+      throw UserError(
+          "the model has T5's relative positions, and so no others; leave -position_encoding and "
+          "-max_relative_positions out");
+    }
+    if (buckets < 4 || config.bucket_max_distance <= buckets / 2) {
+      throw UserError(fmt::format("{} position buckets cannot reach a distance of {}", buckets,
+                                  config.bucket_max_distance));
+    }
   }
   const bool learned = config.position_encoding_type == PositionTable::kLearned;
   if (config.position_encoding && learned && config.learned_positions == 0) {
@@ -68,7 +99,7 @@ Activation ModelConfig::activation() const {
       return Activation::kRelu;
     case FeedForwardKind::kGelu:
     case FeedForwardKind::kGatedGelu:
-      return Activation::kGelu;
+      return tanh_gelu ? Activation::kGeluTanh : Activation::kGelu;
     default:
       return Activation::kSilu;
   }
@@ -100,7 +131,7 @@ void ModelConfig::declare(OptionTable& table) {
   table.add("position_encoding", &position_encoding, "Add sinusoids to the scaled embeddings.");
   table.add_enum("position_encoding_type", &position_encoding_type,
                  {"SinusoidalInterleaved", "SinusoidalConcat", "SinusoidalMarian", "Learned"},
-                 "Layout of the sinusoids. Learned is for imported encoders only.");
+                 "Layout of the sinusoids. Learned is for imported models only.");
   table
       .add("max_relative_positions", &max_relative_positions,
            "Relative positions: Shaw's up to this distance, -1 for rotary, -2 for ALiBi.")
@@ -115,6 +146,7 @@ void ModelConfig::declare_imported(OptionTable& table) {
   table.add("embedding_norm", &embedding_norm, "");
   table.add("learned_positions", &learned_positions, "").range(0, kMaxVocabulary);
   table.add("scale_embeddings", &scale_embeddings, "");
+  declare_family_fields(*this, table);
 }
 
 void ModelConfig::validate() const {
@@ -132,7 +164,14 @@ OptionValues ModelConfig::to_values() const {
   ModelConfig copy = *this;
   OptionTable table;
   declare_stored(copy, table);
-  return table.values();
+  OptionValues values = table.values();
+  ModelConfig defaults;
+  OptionTable optional;
+  declare_family_fields(defaults, optional);
+  for (const auto& [name, words] : optional.values()) {
+    if (values.at(name) == words) values.erase(name);
+  }
+  return values;
 }
 
 ModelConfig ModelConfig::from_values(const OptionValues& values) {

@@ -22,9 +22,9 @@ Linear Declarer::linear(const std::vector<Projection>& parts, Axis in, bool with
 }
 
 Norm Declarer::norm(const std::string& module) {
-  Norm norm{.kind = config_.layer_norm,
-            .logical_cols = config_.hidden_size,
-            .epsilon = static_cast<float>(config_.norm_eps),
+  Norm norm{.kind = spec_.norms.kind,
+            .logical_cols = spec_.width,
+            .epsilon = spec_.norms.epsilon,
             .gain = tensor(module + ".weight", ParamRole::kGain, {}, width())};
   if (norm.kind == NormKind::kLayer) {
     norm.bias = tensor(module + ".bias", ParamRole::kBias, {}, width());

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "onmt/model/config.h"
+#include "model/spec.h"
 #include "onmt/nn/ops.h"
 
 namespace onmt {
@@ -19,12 +19,12 @@ struct Projection {
 
 class Declarer {
  public:
-  Declarer(const ModelConfig& config, ParamStore& store) : config_(config), store_(store) {}
+  Declarer(const ModelSpec& spec, ParamStore& store) : spec_(spec), store_(store) {}
 
-  const ModelConfig& config() const { return config_; }
-  Axis width() const { return Axis::of(config_.hidden_size); }
-  Axis query_heads() const { return Axis::of(config_.head_size(), config_.heads); }
-  Axis key_heads() const { return Axis::of(config_.head_size(), config_.key_heads()); }
+  const ModelSpec& spec() const { return spec_; }
+  Axis width() const { return Axis::of(spec_.width); }
+  Axis query_heads() const { return Axis::of(spec_.attention.head_size, spec_.attention.heads); }
+  Axis key_heads() const { return Axis::of(spec_.attention.head_size, spec_.attention.key_heads); }
 
   // Applies to what is declared from now on.
   void set_trainable(bool trainable) { trainable_ = trainable; }
@@ -36,7 +36,7 @@ class Declarer {
   std::uint32_t site(const std::string& name);
 
  private:
-  const ModelConfig& config_;
+  const ModelSpec& spec_;
   ParamStore& store_;
   std::set<std::uint32_t> sites_;
   bool trainable_ = true;

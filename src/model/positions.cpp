@@ -1,4 +1,4 @@
-// Sinusoid tables and ALiBi's slopes.
+// Sinusoid tables, ALiBi's slopes and T5's buckets.
 #include "onmt/model/positions.h"
 
 #include <algorithm>
@@ -37,6 +37,24 @@ std::vector<float> alibi_slopes(int heads) {
     slopes[head] = static_cast<float>(std::exp2(-8 * rank / power));
   }
   return slopes;
+}
+
+std::vector<std::int32_t> distance_buckets(int buckets, int max_distance, bool causal) {
+  constexpr double kRounding = 1e-9;  // a distance that starts a bucket exactly belongs to it
+  const int per_direction = causal ? buckets : buckets / 2;
+  const int exact = per_direction / 2;
+  const double span = std::log(static_cast<double>(max_distance) / exact);
+  std::vector<std::int32_t> table;
+  for (int distance = -max_distance; distance <= max_distance; ++distance) {
+    int bucket = causal ? std::max(-distance, 0) : std::abs(distance);
+    if (bucket >= exact) {
+      const double share = std::log(static_cast<double>(bucket) / exact) / span;
+      bucket = exact + static_cast<int>(share * (per_direction - exact) + kRounding);
+    }
+    table.push_back(std::min(bucket, per_direction - 1) +
+                    (!causal && distance > 0 ? per_direction : 0));
+  }
+  return table;
 }
 
 }  // namespace onmt

@@ -1,20 +1,13 @@
 // An encoder or a decoder: an embedding and its sublayers.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "model/sublayers.h"
 
 namespace onmt {
-
-struct SublayerPlan {
-  std::string norm;  // the module name of the norm that belongs to it
-  std::function<std::unique_ptr<Sublayer>()> declare;
-};
 
 // An encoder or a decoder: an embedding, then sublayers joined by residual sums and norms.
 //
@@ -24,8 +17,7 @@ struct SublayerPlan {
 class Stack {
  public:
   Stack() = default;
-  Stack(Declarer& declarer, const std::string& name, Param embedding,
-        const std::vector<SublayerPlan>& plans);
+  Stack(Declarer& declarer, const StackNames& names, const Embedding& embedding);
 
   Var apply(const Pass& pass, const StackInputs& inputs) const;
 
@@ -39,8 +31,10 @@ class Stack {
   bool post_norm_ = false;
   Embedding embedding_;
   std::uint32_t embedding_site_ = 0;
-  std::optional<Norm> first_norm_;
+  std::optional<Norm> embedding_norm_, first_norm_;
   std::vector<Stage> stages_;
+  float final_scale_ = 1;
+  std::optional<std::uint32_t> final_site_;  // if the result gets dropout
 };
 
 }  // namespace onmt

@@ -1,9 +1,6 @@
 // Self-attention, cross-attention and feed-forward sublayers.
 #include "model/sublayers.h"
 
-#include <algorithm>
-#include <cmath>
-
 namespace onmt {
 namespace {
 
@@ -13,54 +10,59 @@ Branch project(const Pass& pass, const Linear& layer, const Var& in) {
 }
 
 HeadShape head_shape(const Declarer& declarer) {
-  const ModelConfig& config = declarer.config();
-  return {.query_heads = config.heads,
-          .key_heads = config.key_heads(),
+  const ModelSpec::Attention& attention = declarer.spec().attention;
+  return {.query_heads = attention.heads,
+          .key_heads = attention.key_heads,
           .stride = declarer.query_heads().padded,
-          .scale = 1 / std::sqrt(static_cast<float>(config.head_size()))};
+          .scale = attention.scale};
 }
 
-Linear declare_attention_output(Declarer& declarer, const std::string& module) {
-  return declarer.linear({{module + ".final_linear", declarer.width()}}, declarer.query_heads(),
-                         declarer.config().add_qkvbias);
+Linear declare_attention_output(Declarer& declarer, const AttentionNames& names) {
+  return declarer.linear({{names.output, declarer.width()}}, declarer.query_heads(),
+                         declarer.spec().attention.bias);
 }
 
 class SelfAttention : public Sublayer {
  public:
-  SelfAttention(Declarer& declarer, const std::string& module, int layer, bool causal)
-      : config_(declarer.config()),
+  SelfAttention(Declarer& declarer, const AttentionNames& names, int layer, bool causal,
+                Param bucket_table)
+      : spec_(declarer.spec()),
         heads_(head_shape(declarer)),
         layer_(layer),
         causal_(causal),
-        site_(declarer.site(module)),
-        input_(declarer.linear({{module + ".linear_query", declarer.query_heads()},
-                                {module + ".linear_keys", declarer.key_heads()},
-                                {module + ".linear_values", declarer.key_heads()}},
-                               declarer.width(), config_.add_qkvbias)) {
-    if (config_.max_relative_positions > 0) {
-      relative_table_ = declarer.tensor(
-          module + ".relative_positions_embeddings.weight", ParamRole::kMatrix,
-          Axis::of(2 * config_.max_relative_positions + 1), Axis::of(config_.head_size()));
+        site_(declarer.site(names.module)),
+        input_(declarer.linear({{names.query, declarer.query_heads()},
+                                {names.keys, declarer.key_heads()},
+                                {names.values, declarer.key_heads()}},
+                               declarer.width(), spec_.attention.bias)),
+        bucket_table_(bucket_table) {
+    if (const auto* shaw = spec_.positions_if<ShawPositions>()) {
+      max_distance_ = shaw->max_distance;
+      relative_table_ =
+          declarer.tensor(names.relative_table + ".weight", ParamRole::kMatrix,
+                          Axis::of(2 * max_distance_ + 1), Axis::of(spec_.attention.head_size));
+    } else if (const auto* buckets = spec_.positions_if<BucketPositions>()) {
+      max_distance_ = buckets->max_distance;
     }
-    output_ = declare_attention_output(declarer, module);
+    output_ = declare_attention_output(declarer, names);
   }
 
   Branch apply(const Pass& pass, const Var& in, const StackInputs& inputs) const override {
     const Var qkv = linear(pass, input_, in);
-    if (config_.max_relative_positions == kRotaryPositions) {
+    if (const auto* rotary = spec_.positions_if<RotaryPositions>()) {
       rotate(pass, qkv,
              {.values = qkv.matrix().col_range(0, query_cols() + key_cols()),
               .head_stride = heads_.stride,
-              .rotated_dims = config_.rotated_dims(),
-              .interleaved = config_.rotary_interleave,
-              .theta = static_cast<float>(config_.rotary_theta),
+              .rotated_dims = rotary->dims,
+              .interleaved = rotary->interleaved,
+              .theta = rotary->theta,
               .positions = inputs.batch.layout.positions});
     }
     if (inputs.step != nullptr) {
       return project(pass, output_, attend_to_cache(pass, qkv.matrix(), *inputs.step));
     }
     const Var context =
-        attend(pass, {qkv, qkv, query_cols(), relative_table_},
+        attend(pass, {qkv, qkv, query_cols(), relative_table_, bucket_table_},
                {.queries = inputs.batch.layout,
                 .keys = inputs.batch.layout,
                 .heads = heads_,
@@ -77,11 +79,13 @@ class SelfAttention : public Sublayer {
   PositionBias position_bias(const Pass& pass) const {
     return {.alibi_slopes = pass.weights.alibi_slopes,
             .relative_table = pass[relative_table_],
-            .max_distance = std::max(config_.max_relative_positions, 0)};
+            .max_distance = max_distance_,
+            .bucket_table = pass[bucket_table_],
+            .buckets = causal_ ? pass.weights.decoder_buckets : pass.weights.encoder_buckets};
   }
 
   Var attend_to_cache(const Pass& pass, const Matrix& qkv, const DecodeStep& step) const {
-    const int slots = step.cache.rows / config_.dec_layers;
+    const int slots = step.cache.rows / spec_.decoder_layers;
     const Matrix cache = step.cache.row_range(layer_ * slots, slots);
     Var context = pass.variable(pass.tensor(qkv.rows, query_cols()));
     pass.backend.cached_attention({.q = qkv.col_range(0, query_cols()),
@@ -98,24 +102,25 @@ class SelfAttention : public Sublayer {
     return context;
   }
 
-  const ModelConfig& config_;
+  const ModelSpec& spec_;
   HeadShape heads_;
   int layer_;
   bool causal_;
   std::uint32_t site_;
   Linear input_, output_;
-  Param relative_table_;
+  Param relative_table_, bucket_table_;
+  int max_distance_ = 0;
 };
 
 class CrossAttention : public Sublayer {
  public:
-  CrossAttention(Declarer& declarer, const std::string& module, int layer)
+  CrossAttention(Declarer& declarer, const AttentionNames& names, int layer)
       : heads_(head_shape(declarer)),
         layer_(layer),
-        site_(declarer.site(module)),
-        query_(declarer.linear({{module + ".linear_query", declarer.query_heads()}},
-                               declarer.width(), declarer.config().add_qkvbias)),
-        output_(declare_attention_output(declarer, module)) {}
+        site_(declarer.site(names.module)),
+        query_(declarer.linear({{names.query, declarer.query_heads()}}, declarer.width(),
+                               declarer.spec().attention.bias)),
+        output_(declare_attention_output(declarer, names)) {}
 
   Branch apply(const Pass& pass, const Var& in, const StackInputs& inputs) const override {
     const Var queries = linear(pass, query_, in);
@@ -163,45 +168,44 @@ class CrossAttention : public Sublayer {
 
 class FeedForward : public Sublayer {
  public:
-  FeedForward(Declarer& declarer, const std::string& module)
-      : config_(declarer.config()), site_(declarer.site(module)) {
-    const Axis inner = Axis::of(config_.transformer_ff);
-    std::vector<Projection> inputs = {{module + ".w_1", inner}};
-    if (config_.gated()) inputs.push_back({module + ".w_3", inner});
-    input_ = declarer.linear(inputs, declarer.width(), config_.add_ffnbias);
-    output_ = declarer.linear({{module + ".w_2", declarer.width()}}, inner, config_.add_ffnbias);
+  FeedForward(Declarer& declarer, const FeedForwardNames& names)
+      : spec_(declarer.spec().feed_forward), site_(declarer.site(names.module)) {
+    const Axis inner = Axis::of(spec_.width);
+    std::vector<Projection> inputs = {{names.input, inner}};
+    if (spec_.gated) inputs.push_back({names.gated_input, inner});
+    input_ = declarer.linear(inputs, declarer.width(), spec_.bias);
+    output_ = declarer.linear({{names.output, declarer.width()}}, inner, spec_.bias);
   }
 
   Branch apply(const Pass& pass, const Var& in, const StackInputs& inputs) const override {
-    if (config_.pos_ffn_activation_fn == FeedForwardKind::kRelu && pass.dropout.activation == 0) {
+    if (spec_.activation == Activation::kRelu && !spec_.gated && pass.dropout.activation == 0) {
       return project(pass, output_, linear_relu(pass, input_, in));
     }
-    const Var inner =
-        activate(pass, config_.activation(), config_.gated(), project(pass, input_, in),
-                 dropout_at(pass, pass.dropout.activation, site_, inputs.batch));
+    const Var inner = activate(pass, spec_.activation, spec_.gated, project(pass, input_, in),
+                               dropout_at(pass, pass.dropout.activation, site_, inputs.batch));
     return project(pass, output_, inner);
   }
 
  private:
-  const ModelConfig& config_;
+  ModelSpec::FeedForward spec_;
   std::uint32_t site_;
   Linear input_, output_;
 };
 
 }  // namespace
 
-std::unique_ptr<Sublayer> make_self_attention(Declarer& declarer, const std::string& module,
-                                              int layer, bool causal) {
-  return std::make_unique<SelfAttention>(declarer, module, layer, causal);
+std::unique_ptr<Sublayer> make_self_attention(Declarer& declarer, const AttentionNames& names,
+                                              int layer, bool causal, Param bucket_table) {
+  return std::make_unique<SelfAttention>(declarer, names, layer, causal, bucket_table);
 }
 
-std::unique_ptr<Sublayer> make_cross_attention(Declarer& declarer, const std::string& module,
+std::unique_ptr<Sublayer> make_cross_attention(Declarer& declarer, const AttentionNames& names,
                                                int layer) {
-  return std::make_unique<CrossAttention>(declarer, module, layer);
+  return std::make_unique<CrossAttention>(declarer, names, layer);
 }
 
-std::unique_ptr<Sublayer> make_feed_forward(Declarer& declarer, const std::string& module) {
-  return std::make_unique<FeedForward>(declarer, module);
+std::unique_ptr<Sublayer> make_feed_forward(Declarer& declarer, const FeedForwardNames& names) {
+  return std::make_unique<FeedForward>(declarer, names);
 }
 
 }  // namespace onmt

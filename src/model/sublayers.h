@@ -2,9 +2,9 @@
 #pragma once
 
 #include <memory>
-#include <string>
 
 #include "model/declarer.h"
+#include "model/tensor_names.h"
 #include "onmt/model/transformer.h"
 
 namespace onmt {
@@ -24,11 +24,12 @@ class Sublayer {
   virtual Branch apply(const Pass& pass, const Var& in, const StackInputs& inputs) const = 0;
 };
 
-std::unique_ptr<Sublayer> make_self_attention(Declarer& declarer, const std::string& module,
-                                              int layer, bool causal);
+// `bucket_table` is optional, and shared by the stack's layers.
+std::unique_ptr<Sublayer> make_self_attention(Declarer& declarer, const AttentionNames& names,
+                                              int layer, bool causal, Param bucket_table);
 // Its keys and values are part `layer` of the memory, which one GEMM makes for all layers.
-std::unique_ptr<Sublayer> make_cross_attention(Declarer& declarer, const std::string& module,
+std::unique_ptr<Sublayer> make_cross_attention(Declarer& declarer, const AttentionNames& names,
                                                int layer);
-std::unique_ptr<Sublayer> make_feed_forward(Declarer& declarer, const std::string& module);
+std::unique_ptr<Sublayer> make_feed_forward(Declarer& declarer, const FeedForwardNames& names);
 
 }  // namespace onmt

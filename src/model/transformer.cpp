@@ -8,56 +8,28 @@
 namespace onmt {
 namespace {
 
-Param declare_embedding(Declarer& declarer, const std::string& stack, int words, bool trainable) {
-  declarer.set_trainable(trainable);
-  return declarer.tensor(stack + ".embeddings.make_embedding.emb_luts.0.weight",
-                         ParamRole::kEmbedding, Axis::of(words), declarer.width());
-}
-
-std::string decoder_layer_name(int layer) {
-  return "decoder.transformer_layers." + std::to_string(layer);
-}
-
-SublayerPlan feed_forward_plan(Declarer& declarer, const std::string& layer_name) {
-  const std::string module = layer_name + ".feed_forward";
-  return {module + ".layer_norm", [=, &declarer] { return make_feed_forward(declarer, module); }};
-}
-
-std::vector<SublayerPlan> encoder_plans(Declarer& declarer) {
-  std::vector<SublayerPlan> plans;
-  for (int layer = 0; layer < declarer.config().enc_layers; ++layer) {
-    const std::string name = "encoder.transformer." + std::to_string(layer);
-    plans.push_back({name + ".layer_norm", [=, &declarer] {
-                       return make_self_attention(declarer, name + ".self_attn", layer, false);
-                     }});
-    plans.push_back(feed_forward_plan(declarer, name));
-  }
-  return plans;
-}
-
-std::vector<SublayerPlan> decoder_plans(Declarer& declarer) {
-  std::vector<SublayerPlan> plans;
-  for (int layer = 0; layer < declarer.config().dec_layers; ++layer) {
-    const std::string name = decoder_layer_name(layer);
-    plans.push_back({name + ".layer_norm_1", [=, &declarer] {
-                       return make_self_attention(declarer, name + ".self_attn", layer, true);
-                     }});
-    plans.push_back({name + ".layer_norm_2", [=, &declarer] {
-                       return make_cross_attention(declarer, name + ".context_attn", layer);
-                     }});
-    plans.push_back(feed_forward_plan(declarer, name));
-  }
-  return plans;
-}
-
 Linear declare_memory(Declarer& declarer) {
   std::vector<Projection> parts;
-  for (int layer = 0; layer < declarer.config().dec_layers; ++layer) {
-    const std::string module = decoder_layer_name(layer) + ".context_attn";
-    parts.push_back({module + ".linear_keys", declarer.key_heads()});
-    parts.push_back({module + ".linear_values", declarer.key_heads()});
+  const StackNames decoder(true);
+  for (int layer = 0; layer < declarer.spec().decoder_layers; ++layer) {
+    const AttentionNames names = decoder.layer(layer).cross_attention;
+    parts.push_back({names.keys, declarer.key_heads()});
+    parts.push_back({names.values, declarer.key_heads()});
   }
-  return declarer.linear(parts, declarer.width(), declarer.config().add_qkvbias);
+  return declarer.linear(parts, declarer.width(), declarer.spec().attention.bias);
+}
+
+Param declare_table(Declarer& declarer, const std::string& name, int rows, bool trainable) {
+  declarer.set_trainable(trainable);
+  return declarer.tensor(name, ParamRole::kEmbedding, Axis::of(rows), declarer.width());
+}
+
+// Absent unless the stack has a learned table of its own.
+Param declare_positions(Declarer& declarer, const StackNames& names, bool trainable) {
+  const auto* learned = declarer.spec().positions_if<LearnedPositions>();
+  if (learned == nullptr || (names.decoder && !learned->trained)) return {};
+  return declare_table(declarer, names.positions + ".weight", learned->rows,
+                       learned->trained && trainable);
 }
 
 void check_positions(const Pass& pass, const SeqBatch& batch) {
@@ -70,44 +42,42 @@ void check_positions(const Pass& pass, const SeqBatch& batch) {
 // Parameters are declared in order of first use, so the backward pass completes their gradients
 // from the end of the flat buffer to its start.
 struct Transformer::Parts {
-  Parts(const ModelConfig& shape, const Frozen& frozen) : config(shape) {
-    config.validate();
-    Declarer declarer(config, store);
-    const bool tied_and_frozen = config.share_embeddings && frozen.target_embedding;
-    const Param source_embedding = declare_embedding(declarer, "encoder", config.src_vocab_size,
-                                                     !frozen.source_embedding && !tied_and_frozen);
-    if (config.position_encoding && config.position_encoding_type == PositionTable::kLearned) {
-      declarer.set_trainable(false);
-      learned_positions =
-          declarer.tensor("encoder.embeddings.positions.weight", ParamRole::kEmbedding,
-                          Axis::of(config.learned_positions), declarer.width());
-    }
+  Parts(const ModelConfig& shape, const Frozen& frozen)
+      : config(shape), spec(ModelSpec::of(shape)) {
+    Declarer declarer(spec, store);
+    const StackNames names(false);
+    const bool tied_and_frozen = spec.embeddings.shared && frozen.target_embedding;
+    const Param source_embedding =
+        declare_table(declarer, kSourceEmbedding, spec.embeddings.source_tokens,
+                      !frozen.source_embedding && !tied_and_frozen);
+    learned_positions = declare_positions(declarer, names, !frozen.encoder);
     declarer.set_trainable(!frozen.encoder);
-    encoder = Stack(declarer, "encoder", source_embedding, encoder_plans(declarer));
-    if (config.dec_layers > 0) declare_decoder(declarer, frozen, source_embedding);
+    encoder = Stack(declarer, names, {source_embedding, spec.embeddings.scale, learned_positions});
+    if (spec.decoder_layers > 0) declare_decoder(declarer, frozen, source_embedding);
     store.finish();
   }
 
   void declare_decoder(Declarer& declarer, const Frozen& frozen, Param source_embedding) {
+    const StackNames names(true);
+    const int tokens = spec.embeddings.target_tokens;
     declarer.set_trainable(!frozen.decoder);
     memory = declare_memory(declarer);
     const Param target_embedding =
-        config.share_embeddings ? source_embedding
-                                : declare_embedding(declarer, "decoder", config.tgt_vocab_size,
-                                                    !frozen.target_embedding);
+        spec.embeddings.shared
+            ? source_embedding
+            : declare_table(declarer, kTargetEmbedding, tokens, !frozen.target_embedding);
+    const Param positions = declare_positions(declarer, names, !frozen.decoder);
     declarer.set_trainable(!frozen.decoder);
-    decoder = Stack(declarer, "decoder", target_embedding, decoder_plans(declarer));
+    decoder = Stack(declarer, names, {target_embedding, spec.embeddings.scale, positions});
 
-    declarer.set_trainable(true);
-    const Axis words = Axis::of(config.tgt_vocab_size);
-    generator.weight =
-        config.share_decoder_embeddings
-            ? target_embedding
-            : declarer.tensor("generator.weight", ParamRole::kEmbedding, words, declarer.width());
-    generator.bias = declarer.tensor("generator.bias", ParamRole::kBias, {}, words);
+    generator.weight = spec.output.tied ? target_embedding
+                                        : declare_table(declarer, kGeneratorWeight, tokens, true);
+    declarer.set_trainable(spec.output.trained_bias);
+    generator.bias = declarer.tensor(kGeneratorBias, ParamRole::kBias, {}, Axis::of(tokens));
   }
 
   ModelConfig config;
+  ModelSpec spec;
   ParamStore store;
   Param learned_positions;
   Stack encoder, decoder;
@@ -135,21 +105,27 @@ Weights Transformer::weights(Backend& backend, ParamViews params, int positions)
     weights.owners.push_back(std::make_shared<Buffer>(std::move(buffer)));
     return data;
   };
-  const ModelConfig& shape = config();
+  const auto upload = [&]<typename T>(const std::vector<T>& values) {
+    void* device = keep(Buffer::on_device(backend, values.size() * sizeof(T)));
+    backend.upload(device, values.data(), values.size() * sizeof(T));
+    return static_cast<const T*>(device);
+  };
+  const ModelSpec& spec = parts_->spec;
   if (parts_->learned_positions) {
     weights.position_table = weights.params[parts_->learned_positions];
-  } else if (shape.position_encoding) {
+  } else if (const auto* sinusoids = spec.positions_if<SinusoidPositions>()) {
     const int rows = round_up(positions, kPadMultiple);
-    const int cols = round_up(shape.hidden_size, kPadMultiple);
-    const std::vector<float> table =
-        sinusoid_table(shape.position_encoding_type, rows, shape.hidden_size);
+    const int cols = round_up(spec.width, kPadMultiple);
+    std::vector<float> table =
+        sinusoid_table(sinusoids->layout, sinusoids->first + rows, spec.width);
+    table.erase(table.begin(), table.begin() + std::ptrdiff_t{sinusoids->first} * cols);
     weights.position_table = {keep(Buffer::from_floats(backend, table)), backend.info().dtype, rows,
                               cols, cols};
-  } else if (shape.max_relative_positions == kAlibiPositions) {
-    const std::vector<float> slopes = alibi_slopes(shape.heads);
-    void* device = keep(Buffer::on_device(backend, slopes.size() * sizeof(float)));
-    backend.upload(device, slopes.data(), slopes.size() * sizeof(float));
-    weights.alibi_slopes = static_cast<const float*>(device);
+  } else if (spec.positions_if<AlibiPositions>() != nullptr) {
+    weights.alibi_slopes = upload(alibi_slopes(spec.attention.heads));
+  } else if (const auto* t5 = spec.positions_if<BucketPositions>()) {
+    weights.encoder_buckets = upload(distance_buckets(t5->buckets, t5->max_distance, false));
+    weights.decoder_buckets = upload(distance_buckets(t5->buckets, t5->max_distance, true));
   }
   return weights;
 }

@@ -104,7 +104,8 @@ Var embed(const Pass& pass, const Embedding& embedding, const SeqBatch& batch,
   const Matrix table = pass[embedding.table];
   Var out = pass.variable(pass.tensor(batch.layout.rows, table.cols));
   pass.backend.embed({.table = table,
-                      .position_table = pass.weights.position_table,
+                      .position_table = embedding.positions ? pass[embedding.positions]
+                                                            : pass.weights.position_table,
                       .ids = batch.ids,
                       .positions = batch.layout.positions,
                       .scale = embedding.scale,
@@ -117,10 +118,15 @@ Var embed(const Pass& pass, const Embedding& embedding, const SeqBatch& batch,
                          .scale = embedding.scale,
                          .dropout = dropout,
                          .d_table = pass.tape->gradient_of(embedding.table)};
-  pass.tape->record([&pass, args, out_slot = out.gradient]() mutable {
+  EmbedBackwardArgs positions{.ids = batch.layout.positions,
+                              .rows_by_id = batch.rows_by_position,
+                              .dropout = dropout,
+                              .d_table = pass.tape->gradient_of(embedding.positions)};
+  pass.tape->record([&pass, args, positions, out_slot = out.gradient]() mutable {
     const Tensor d_out = take_gradient(out_slot);
-    args.d_out = d_out.matrix;
+    args.d_out = positions.d_out = d_out.matrix;
     if (args.d_table) pass.backend.embed_backward(args);
+    if (positions.d_table) pass.backend.embed_backward(positions);
   });
   return out;
 }
@@ -215,6 +221,20 @@ Var activate(const Pass& pass, Activation function, bool gated, Branch in, const
   return out;
 }
 
+Var scale_and_drop(const Pass& pass, Var in, float scale, const Dropout& dropout) {
+  if (scale == 1 && dropout.rate == 0) return in;
+  const auto apply = [&pass, scale, dropout](const Matrix& values) {
+    pass.backend.activation({.function = Activation::kLinear,
+                             .in = values,
+                             .dropout = dropout,
+                             .out = values,
+                             .slope = scale});
+  };
+  apply(in.matrix());
+  if (in.gradient) pass.tape->record([apply, slot = in.gradient] { apply(slot->matrix); });
+  return in;
+}
+
 void rotate(const Pass& pass, const Var& in, RotaryArgs rotation) {
   pass.backend.rotary(rotation);
   if (pass.tape == nullptr) return;
@@ -237,13 +257,15 @@ Var attend(const Pass& pass, const AttentionInputs& inputs, AttentionArgs args) 
   args.k = inputs.keys_values.matrix().col_range(inputs.key_column, key_cols);
   args.v = inputs.keys_values.matrix().col_range(inputs.key_column + key_cols, key_cols);
   args.position_bias.relative_table = pass[inputs.relative_table];
+  args.position_bias.bucket_table = pass[inputs.bucket_table];
   args.out = out.matrix();
   args.log_sum_exp = log_sum_exp.matrix.row<float>(0);
   pass.backend.attention(args);
   if (pass.tape == nullptr) return out;
 
   const Matrix d_table = pass.tape->gradient_of(inputs.relative_table);
-  pass.tape->record([&pass, args, inputs, out, log_sum_exp, d_table] {
+  const Matrix d_buckets = pass.tape->gradient_of(inputs.bucket_table);
+  pass.tape->record([&pass, args, inputs, out, log_sum_exp, d_table, d_buckets] {
     const Tensor d_out = take_gradient(out.gradient);
     const Matrix d_queries = gradient_in(pass, inputs.queries.gradient, inputs.queries.matrix());
     const Matrix d_keys_values =
@@ -254,7 +276,8 @@ Var attend(const Pass& pass, const AttentionInputs& inputs, AttentionArgs args) 
          .d_q = d_queries.col_range(0, args.q.cols),
          .d_k = d_keys_values.col_range(inputs.key_column, args.k.cols),
          .d_v = d_keys_values.col_range(inputs.key_column + args.k.cols, args.v.cols),
-         .d_relative_table = d_table});
+         .d_relative_table = d_table,
+         .d_bucket_table = d_buckets});
   });
   return out;
 }

@@ -11,7 +11,17 @@ namespace onmt {
 namespace {
 
 // The order of the arrays. Each has `rows` words, except the last, which has 8 more.
-enum PackedArray { kSentence, kPositions, kIds, kNextIds, kRowKeys, kRowsById, kOffsets, kArrays };
+enum PackedArray {
+  kSentence,
+  kPositions,
+  kIds,
+  kNextIds,
+  kRowKeys,
+  kRowsById,
+  kRowsByPosition,
+  kOffsets,
+  kArrays
+};
 
 }  // namespace
 
@@ -67,6 +77,13 @@ void SeqPacker::write(std::vector<std::int32_t>& words, int min_rows) {
   const std::span<std::int32_t> order = array(kRowsById);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](std::int32_t row) { return ids[row]; });
+
+  // A counting sort, since every model pays for it and few need it.
+  std::vector<int> next(longest_ + 2);
+  for (const std::int32_t position : array(kPositions)) ++next[position + 1];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  for (int row = 0; row < rows_; ++row)
+    array(kRowsByPosition)[next[array(kPositions)[row]]++] = row;
 }
 
 SeqBatch SeqPacker::view(const std::int32_t* device_words) const {
@@ -82,7 +99,8 @@ SeqBatch SeqPacker::view(const std::int32_t* device_words) const {
           .ids = array(kIds),
           .next_ids = array(kNextIds),
           .rows_by_id = array(kRowsById),
-          .row_keys = reinterpret_cast<const std::uint32_t*>(array(kRowKeys))};
+          .row_keys = reinterpret_cast<const std::uint32_t*>(array(kRowKeys)),
+          .rows_by_position = array(kRowsByPosition)};
 }
 
 }  // namespace onmt

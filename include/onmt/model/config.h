@@ -1,6 +1,8 @@
 // The shape of a Transformer, as options and checkpoints give it.
 #pragma once
 
+#include <string>
+
 #include "onmt/backend/layer_ops.h"
 #include "onmt/base/options.h"
 
@@ -11,7 +13,7 @@ enum class PositionTable {
   kInterleaved,  // sine and cosine alternate; frequency 10000^(-2i / d)
   kConcat,       // all sines, then all cosines; frequency 10000^(-i / (d / 2 - 1))
   kMarian,       // all sines, then all cosines; frequency 10000^(-2i / d)
-  kLearned,      // a stored table of `learned_positions` rows, which is never trained
+  kLearned,      // a stored table of `learned_positions` rows
 };
 
 // OpenNMT-py's `silu` is gated; `swish` is the same function without a gate.
@@ -39,7 +41,7 @@ struct ModelConfig {
   NormKind layer_norm = NormKind::kLayer;
   double norm_eps = 1e-6;
   bool post_norm = false;       // norm after each residual sum, and no final norm
-  bool embedding_norm = false;  // with post_norm: norm the embeddings, as BERT does
+  bool embedding_norm = false;  // norm the embeddings, as BERT and mBART do
 
   bool share_embeddings = false;          // source and target
   bool share_decoder_embeddings = false;  // target and generator
@@ -52,7 +54,21 @@ struct ModelConfig {
   int rotary_theta = 10000;
   int rotary_dim = 0;  // 0 means the whole head
 
-  int head_size() const { return hidden_size / heads; }
+  // Only imported models set the rest. src/model/spec.h gives the meaning of the whole.
+  std::string family;            // the `model_type` of its folder; empty for Marian and encoders
+  int head_dim = 0;              // 0 means hidden_size / heads
+  bool scale_attention = true;   // by 1 / sqrt(head size)
+  bool tanh_gelu = false;        // GELU has the tanh form
+  int first_position = 0;        // of the sinusoids
+  bool train_positions = false;  // each stack has its own learned table, and trains it
+  int position_buckets = 0;      // T5's relative positions, if positive
+  int bucket_max_distance = 0;   // from which on all distances share a bucket
+  bool final_dropout = false;    // on each stack's result
+  bool scale_output = false;     // the decoder's result, by 1 / sqrt(hidden_size)
+  bool train_output_bias = true;
+  bool overflows_fp16 = false;  // its activations are known to pass 65,504
+
+  int head_size() const { return head_dim > 0 ? head_dim : hidden_size / heads; }
   int key_heads() const { return num_kv > 0 ? num_kv : heads; }
   int rotated_dims() const { return rotary_dim > 0 ? rotary_dim : head_size(); }
   bool gated() const;
@@ -64,7 +80,8 @@ struct ModelConfig {
   // Throws UserError, naming the options, if they do not describe a model.
   void validate() const;
 
-  // The form that checkpoints store: the options, and the two vocabulary sizes.
+  // The form that checkpoints store: the options, and the two vocabulary sizes. A field from
+  // `family` on is left out while it has its default.
   OptionValues to_values() const;
   static ModelConfig from_values(const OptionValues& values);
 

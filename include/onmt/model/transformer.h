@@ -47,9 +47,7 @@ struct DecodeStep {
 };
 
 // The model's structure, without weights or state: one object serves all threads and devices.
-// `store().tensors()` lists every tensor of a checkpoint, by OpenNMT-py's names. OpenNMT-py has no
-// names for these: `encoder.embeddings.positions.weight` (learned positions) and
-// `{encoder,decoder}.embeddings.layer_norm.{weight,bias}` (embedding_norm).
+// `store().tensors()` lists every tensor of a checkpoint, by the names in src/model/tensor_names.h.
 class Transformer {
  public:
   explicit Transformer(const ModelConfig& config, const Frozen& frozen = {});

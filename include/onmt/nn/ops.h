@@ -16,6 +16,7 @@ Dropout dropout_at(const Pass& pass, float rate, std::uint32_t site, const SeqBa
 struct Embedding {
   Param table;
   float scale = 1;
+  Param positions;  // optional: a learned table, read in place of Weights::position_table
 };
 Var embed(const Pass& pass, const Embedding& embedding, const SeqBatch& batch,
           const Dropout& dropout);
@@ -55,6 +56,9 @@ Normed add_norm(const Pass& pass, const Norm& norm, const Var& residual, Branch 
 
 Var activate(const Pass& pass, Activation function, bool gated, Branch in, const Dropout& dropout);
 
+// dropout(scale * in), in place. No backward step may still need `in`.
+Var scale_and_drop(const Pass& pass, Var in, float scale, const Dropout& dropout);
+
 // Turns, in place, the first `rotation.values.cols` columns of `in`.
 void rotate(const Pass& pass, const Var& in, RotaryArgs rotation);
 
@@ -66,6 +70,7 @@ struct AttentionInputs {
   Var keys_values;
   int key_column = 0;
   Param relative_table;
+  Param bucket_table;
 };
 // `args` comes without its matrices.
 Var attend(const Pass& pass, const AttentionInputs& inputs, AttentionArgs args);

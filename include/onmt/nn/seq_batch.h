@@ -12,17 +12,18 @@ namespace onmt {
 // One side of a batch on the device. Each array has layout.rows entries.
 struct SeqBatch {
   SeqLayout layout;
-  const std::int32_t* ids = nullptr;         // -1 for padding
-  const std::int32_t* next_ids = nullptr;    // what a target row should predict; else -1
-  const std::int32_t* rows_by_id = nullptr;  // see EmbedBackwardArgs
-  const std::uint32_t* row_keys = nullptr;   // see Dropout
+  const std::int32_t* ids = nullptr;               // -1 for padding
+  const std::int32_t* next_ids = nullptr;          // what a target row should predict; else -1
+  const std::int32_t* rows_by_id = nullptr;        // see EmbedBackwardArgs
+  const std::uint32_t* row_keys = nullptr;         // see Dropout
+  const std::int32_t* rows_by_position = nullptr;  // as rows_by_id, for learned positions
 };
 
 // For replay_graph.
 template <typename Key>
 void add_to_key(Key& key, const SeqBatch& batch) {
-  const auto& [layout, ids, next_ids, rows_by_id, row_keys] = batch;
-  key.add(layout, ids, next_ids, rows_by_id, row_keys);
+  const auto& [layout, ids, next_ids, rows_by_id, row_keys, rows_by_position] = batch;
+  key.add(layout, ids, next_ids, rows_by_id, row_keys, rows_by_position);
 }
 
 // Builds a SeqBatch on the host:

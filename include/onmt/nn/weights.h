@@ -32,7 +32,9 @@ struct Weights {
   ParamViews params;
   Matrix position_table;  // absent without absolute positions
   const float* alibi_slopes = nullptr;
-  std::vector<std::shared_ptr<const void>> owners;  // of the two above
+  std::vector<std::shared_ptr<const void>> owners;  // of everything but `params`
+  const std::int32_t* encoder_buckets = nullptr;    // see PositionBias::buckets
+  const std::int32_t* decoder_buckets = nullptr;
 };
 
 // Throws UserError unless `tensors` has each of the store's tensors, at its logical shape.
