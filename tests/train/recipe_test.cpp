@@ -74,6 +74,21 @@ TEST(Presets, AutoGrowsWithTheCorpusAndTheDevices) {
   EXPECT_EQ(choose_preset({.pairs = 50'000'000, .on_gpu = true, .devices = 8}), Preset::kBig);
 }
 
+TEST(Presets, ARecipeYieldsToTheUserAndAdaptsToAWiderModel) {
+  TrainOptions options;
+  OptionTable table;
+  options.declare(table);
+  table.offer("hidden_size", {"256"}, OptionSource::kConfig);
+  TrainOptions recipe;
+  recipe.model.hidden_size = 128;
+  recipe.optimizer.learning_rate = 0.006;
+  apply_recipe(recipe, options, table);
+  EXPECT_EQ(options.model.hidden_size, 256);
+  EXPECT_EQ(options.optimizer.learning_rate, 0.0042);
+  EXPECT_EQ(table.source("learning_rate"), OptionSource::kPreset);
+  EXPECT_EQ(table.source("heads"), OptionSource::kDefault);
+}
+
 TEST(Presets, AnyCorpusGetsAValidRecipeThatEnds) {
   Random random(1, "corpora");
   for (int trial = 0; trial < 200; ++trial) {
@@ -83,7 +98,7 @@ TEST(Presets, AnyCorpusGetsAValidRecipeThatEnds) {
     TrainOptions options;
     OptionTable table;
     options.declare(table);
-    apply_preset(preset_values(static_cast<Preset>(trial % 5 % 4), facts), table);
+    apply_recipe(preset_recipe(static_cast<Preset>(trial % 5 % 4), facts), options, table);
     options.validate();
     EXPECT_GT(options.run.train_steps, options.optimizer.warmup_steps) << pairs;
     EXPECT_GE(options.run.train_steps, 2 * options.run.valid_steps) << pairs;

@@ -38,7 +38,7 @@ std::string label_of(const Operation& operation) {
 }
 
 // Rank 0's share of an update, with no exchange.
-Profile profile_update(const TrainSetup& setup, const Devices& devices) {
+Profile profile_update(const PreparedRun& run, const Devices& devices) {
   const std::unique_ptr<Backend> backend = devices.open();
   Profile profile{backend->info(), measure_limits(*backend)};
   std::map<std::string, Timing> by_name;
@@ -52,7 +52,7 @@ Profile profile_update(const TrainSetup& setup, const Devices& devices) {
   SoloCommunicator alone;
   Replica replica{metered, alone};
   std::unique_ptr<UpdateStream> stream;
-  TrialReplica trial(setup, replica, {.ranks = devices.world_size()}, stream);
+  TrialReplica trial(run, replica, {.ranks = devices.world_size()}, stream);
   trial.step();
   by_name.clear();
   const auto tokens = static_cast<double>(trial.step().total.target_tokens);
@@ -136,12 +136,12 @@ std::string bench_training(TrainOptions& options, OptionTable& table, double sec
   options.normalize(table);
   corpus_specs(options.data.corpus);
   Devices devices(options.devices, options.run.model_dtype);
-  TrainSetup setup{options, table};
-  prepare_setup(setup, {devices.on_gpu(), devices.world_size()}, SetupRole::kTrial);
-  const Throughput throughput = measure_throughput(setup, devices, seconds);
+  const PreparedRun run =
+      prepare_run(options, table, {devices.on_gpu(), devices.world_size()}, SetupRole::kTrial);
+  const Throughput throughput = measure_throughput(run, devices, seconds);
   if (devices.first_rank() != 0) return {};
   const nlohmann::ordered_json result =
-      result_of(throughput, profile_update(setup, devices), devices.world_size());
+      result_of(throughput, profile_update(run, devices), devices.world_size());
   return as_json ? result.dump(2) + '\n' : table_of(result, devices.on_gpu());
 }
 

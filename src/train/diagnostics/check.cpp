@@ -104,10 +104,12 @@ CheckReport check_training(TrainOptions& options, OptionTable& table) {
   passes([&] { request = describe_request(options.devices); });
   check_output_folder(options.run, report);
 
-  TrainSetup setup{options, table};
-  if (!passes([&] { prepare_setup(setup, request, SetupRole::kObserver); })) return report;
-  if (setup.start_kind == StartKind::kResumed)
-    report.resumes_after_step = setup.start.training.step;
+  PreparedRun run;
+  if (!passes([&] { run = prepare_run(options, table, request, SetupRole::kObserver); })) {
+    return report;
+  }
+  const TrainSetup& setup = *run.setup;
+  if (setup.start_kind == StartKind::kResumed) report.resumes_after_step = setup.start_step;
   report.parameters = static_cast<std::int64_t>(setup.model->store().logical_size());
   passes([&] { report.survey = survey_corpora(setup.corpora, setup.codec, options.data.batch); });
   std::ranges::copy(report.survey.errors, std::back_inserter(report.errors));

@@ -37,25 +37,25 @@ Throughput timed_updates(TrialReplica& trial, Replica& replica, double seconds) 
 
 }  // namespace
 
-TrialReplica::TrialReplica(const TrainSetup& setup, Replica& replica, StreamSetup place,
+TrialReplica::TrialReplica(const PreparedRun& run, Replica& replica, StreamSetup place,
                            std::unique_ptr<UpdateStream>& stream)
-    : setup_(setup),
+    : setup_(*run.setup),
       replica_(replica),
       stream_(stream),
-      plan_(plan_memory(setup, replica.backend, replica.communicator)),
-      train_step_(replica.backend, replica.communicator, step_spec(setup)) {
+      plan_(plan_memory(setup_, replica.backend, replica.communicator)),
+      train_step_(replica.backend, replica.communicator, step_spec(setup_)) {
   train_step_.reserve(plan_.limit, plan_.activation_bytes);
   replica.communicator.while_busy([&] {
     Parameters& parameters = train_step_.parameters();
-    parameters.load(starting_weights(setup, setup.start, kTrialSeed), setup.start.training);
+    parameters.load(starting_weights(setup_, run.start, kTrialSeed), run.start.training);
     parameters.write_counters({});
     if (replica.local_index != 0) return;
-    BatchOptions endless = setup.options.data.batch;
+    BatchOptions endless = setup_.options.data.batch;
     endless.single_pass = false;
     endless.max_epochs = 0;
     place.seed = kTrialSeed;
     place.micro_batch_limit = plan_.limit;
-    stream = std::make_unique<UpdateStream>(setup.corpora, setup.codec, endless, place);
+    stream = std::make_unique<UpdateStream>(setup_.corpora, setup_.codec, endless, place);
   });
   replica.communicator.barrier();
 }
@@ -70,7 +70,7 @@ Update TrialReplica::step() {
   return std::move(*update);
 }
 
-Throughput measure_throughput(const TrainSetup& setup, Devices& devices, double seconds) {
+Throughput measure_throughput(const PreparedRun& run, Devices& devices, double seconds) {
   const StreamSetup place{.ranks = devices.world_size(),
                           .first_local_rank = devices.first_rank(),
                           .local_ranks = devices.local_count()};
@@ -78,7 +78,7 @@ Throughput measure_throughput(const TrainSetup& setup, Devices& devices, double 
   std::unique_ptr<UpdateStream> stream;
   Throughput result;
   devices.run([&](Replica& replica) {
-    TrialReplica trial(setup, replica, place, stream);
+    TrialReplica trial(run, replica, place, stream);
     timed_updates(trial, replica, warm_up);
     const Throughput throughput = timed_updates(trial, replica, seconds - warm_up);
     if (replica.local_index == 0) result = throughput;

@@ -14,7 +14,7 @@ namespace onmt {
 class TrialReplica {
  public:
   // The replicas of a process share `stream`, which local replica 0 opens.
-  TrialReplica(const TrainSetup& setup, Replica& replica, StreamSetup place,
+  TrialReplica(const PreparedRun& run, Replica& replica, StreamSetup place,
                std::unique_ptr<UpdateStream>& stream);
 
   // Queues the next update, and returns it.
@@ -49,6 +49,6 @@ struct Throughput {
 };
 
 // Trains on all devices for about `seconds`, of which the first part is a warm-up.
-Throughput measure_throughput(const TrainSetup& setup, Devices& devices, double seconds);
+Throughput measure_throughput(const PreparedRun& run, Devices& devices, double seconds);
 
 }  // namespace onmt

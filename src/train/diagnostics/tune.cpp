@@ -35,15 +35,16 @@ void apply(const OptionValues& settings, OptionTable& table) {
   for (const auto& [name, words] : settings) table.set(name, words);
 }
 
-TrialResult measure_settings(TrainSetup& setup, const OptionValues& settings, double seconds) {
+TrialResult measure_settings(const PreparedRun& run, OptionTable& table,
+                             const OptionValues& settings, double seconds) {
   TrialResult result;
   try {
-    apply(settings, setup.table);
-    Devices devices(setup.options.devices, setup.options.run.model_dtype);
+    apply(settings, table);
+    Devices devices(run.setup->options.devices, run.setup->options.run.model_dtype);
     if (devices.world_size() != devices.local_count()) {
       throw UserError("tune times the devices of one process; run it without a launcher");
     }
-    result.throughput = measure_throughput(setup, devices, seconds);
+    result.throughput = measure_throughput(run, devices, seconds);
     result.status = ExitStatus::kFinished;
   } catch (const std::exception& error) {
     if (const auto* ours = dynamic_cast<const Error*>(&error)) result.status = ours->status();
@@ -81,8 +82,9 @@ std::string spelled_settings(const OptionValues& settings) {
 // Coordinate descent: each option in turn, with the best of the others so far.
 class Tuner {
  public:
-  Tuner(TrainSetup& setup, bool on_gpu, double deadline, const Stopwatch& clock)
-      : setup_(setup), deadline_(deadline), clock_(clock) {
+  Tuner(const PreparedRun& run, OptionTable& table, bool on_gpu, double deadline,
+        const Stopwatch& clock)
+      : run_(run), table_(table), deadline_(deadline), clock_(clock) {
     const auto words = [](std::initializer_list<int> numbers) {
       Words spellings;
       for (const int number : numbers) spellings.push_back(std::to_string(number));
@@ -98,7 +100,7 @@ class Tuner {
     }
     choices_.push_back({"loader_threads", words({1, std::clamp(available_cores() / 2, 2, 8)})});
     for (auto& [name, values] : choices_) {
-      std::erase(values, spelled(setup.table.find(name)->value()));
+      std::erase(values, spelled(table.find(name)->value()));
       trials_left_ += static_cast<int>(values.size());
     }
   }
@@ -127,7 +129,7 @@ class Tuner {
  private:
   // Whether updates are made of several batches, which -tokens_per_update could join.
   bool accumulates() const {
-    const BatchOptions& batch = setup_.options.data.batch;
+    const BatchOptions& batch = run_.setup->options.data.batch;
     return batch.tokens_per_update == 0 && batch.accum_count.size() == 1 &&
            batch.accum_count[0] > 1;
   }
@@ -140,7 +142,7 @@ class Tuner {
     }
     const Stopwatch watch;
     const TrialResult result =
-        in_child_process([&] { return measure_settings(setup_, settings, seconds); });
+        in_child_process([&] { return measure_settings(run_, table_, settings, seconds); });
     if (result.status != ExitStatus::kFinished) {
       if (best_speed_ > 0) {
         log::info(fmt::format("Cannot use {}: {}", spelled_settings(settings), result.error));
@@ -157,7 +159,8 @@ class Tuner {
     return result;
   }
 
-  TrainSetup& setup_;
+  const PreparedRun& run_;
+  OptionTable& table_;  // changed only in a trial's own process
   double deadline_;
   const Stopwatch& clock_;
   std::vector<std::pair<std::string, Words>> choices_;
@@ -173,9 +176,8 @@ Words tune_training(TrainOptions& options, OptionTable& table, double seconds) {
   const Stopwatch clock;
   options.normalize(table);
   const DeviceRequest request = describe_request(options.devices);
-  TrainSetup setup{options, table};
-  prepare_setup(setup, request, SetupRole::kTrial);
-  const OptionValues fastest = Tuner(setup, request.on_gpu, seconds, clock).run();
+  const PreparedRun run = prepare_run(options, table, request, SetupRole::kTrial);
+  const OptionValues fastest = Tuner(run, table, request.on_gpu, seconds, clock).run();
   apply(fastest, table);
   Words replaced;
   if (fastest.contains("tokens_per_update")) replaced = {"batch_size", "accum_count"};

@@ -25,7 +25,7 @@ void sync_metrics(const RunFiles& files) {
 
 void Saver::start(Checkpoint checkpoint, SaveAs targets) {
   wait();
-  setup_.lock->confirm();
+  lock_->confirm();
   const RunFiles& files = setup_.files;
   const std::int64_t step = checkpoint.training.value().step;
   const bool also_pytorch = targets.step && setup_.options.run.save_format == SaveFormat::kPytorch;
@@ -74,10 +74,11 @@ bool all_finite(const TensorMap& tensors) {
   });
 }
 
-void take_over_run(TrainSetup& setup) {
+void take_over_run(PreparedRun& run) {
+  const TrainSetup& setup = *run.setup;
   const RunFiles& files = setup.files;
-  if (!setup.lock) {
-    setup.lock = std::make_unique<RunLock>(files);
+  if (!run.lock) {
+    run.lock = std::make_unique<RunLock>(files);
     if (files.has_checkpoints()) {
       throw UserError(fmt::format(
           "another job wrote to -save_model {} while this one was starting; run the command again",
@@ -89,10 +90,10 @@ void take_over_run(TrainSetup& setup) {
     const std::string folder = files.move_aside();
     if (!folder.empty()) log::info("The earlier run's files are now in " + folder);
   }
-  const std::int64_t step = setup.start.training.step;
+  const std::int64_t step = run.start.training.step;
   if (setup.start_kind == StartKind::kResumed && setup.start_path == files.step_path(step)) {
     files.publish_last(step);
-    if (setup.start.state.best.step == step) files.publish_best(step);
+    if (run.start.state.best.step == step) files.publish_best(step);
   }
 }
 

@@ -15,7 +15,7 @@ struct SaveAs {
 // Writes checkpoints on another thread, one at a time, while training goes on.
 class Saver {
  public:
-  explicit Saver(const TrainSetup& setup) : setup_(setup) {}
+  Saver(const TrainSetup& setup, const RunLock* lock) : setup_(setup), lock_(lock) {}
 
   // Waits for the previous save, then starts this one.
   void start(Checkpoint checkpoint, SaveAs targets);
@@ -28,6 +28,7 @@ class Saver {
 
  private:
   const TrainSetup& setup_;
+  const RunLock* lock_;
   std::future<double> pending_;
   double last_seconds_ = 0;
 };
@@ -36,7 +37,7 @@ bool all_finite(const TensorMap& tensors);
 
 // Takes the run's lock, moves an unwanted run aside, and completes what a killed job left half
 // done. It is the first thing that changes the run's files.
-void take_over_run(TrainSetup& setup);
+void take_over_run(PreparedRun& run);
 
 // For a run that diverged by `step`: renames the step files after which every update was skipped,
 // since going back to them cannot help. The oldest and the best stay.

@@ -17,7 +17,8 @@ namespace {
 
 // What the replicas of one process share. Local replica 0 changes it, between barriers.
 struct Process {
-  TrainSetup& setup;
+  PreparedRun& run;
+  OptionTable& table;  // for the seed alone
   const Devices& devices;
   const Preemption& preemption;
   std::unique_ptr<UpdateStream> stream;
@@ -26,10 +27,10 @@ struct Process {
   Outcome outcome = Outcome::kFinished;
 };
 
-std::vector<Fingerprint> fingerprints_of(const TrainSetup& setup) {
-  std::vector<Fingerprint> all = {{"the training text", setup.start.state.corpus},
-                                  {"the validation text", setup.start.state.validation},
-                                  {"the saved step", std::to_string(setup.start.training.step)}};
+std::vector<Fingerprint> fingerprints_of(const TrainSetup& setup, const StartingPoint& start) {
+  std::vector<Fingerprint> all = {{"the training text", start.state.corpus},
+                                  {"the validation text", start.state.validation},
+                                  {"the saved step", std::to_string(start.training.step)}};
   for (const Option& option : setup.table.options()) {
     const bool shapes_collectives =
         option.name() == "report_every" || option.name() == "save_checkpoint_steps" ||
@@ -40,8 +41,7 @@ std::vector<Fingerprint> fingerprints_of(const TrainSetup& setup) {
   std::uint64_t text = 0;
   for (const auto& [name, bytes] : setup.codec.to_blobs()) text = stable_hash(bytes, text);
   all.push_back({"the vocabulary and subword model", fmt::format("{:016x}", text)});
-  for (const auto& [name, weights] : setup.start.state.origins)
-    all.push_back({"-train_from", weights});
+  for (const auto& [name, weights] : start.state.origins) all.push_back({"-train_from", weights});
   return all;
 }
 
@@ -50,20 +50,26 @@ std::vector<Fingerprint> fingerprints_of(const TrainSetup& setup) {
 class ReplicaJob {
  public:
   ReplicaJob(Process& process, Replica& replica)
-      : process_(process), setup_(process.setup), replica_(replica), link_(replica.communicator) {}
+      : process_(process),
+        setup_(*process.run.setup),
+        start_(process.run.start),
+        replica_(replica),
+        link_(replica.communicator) {}
 
   void run() {
-    link_.require_same(fingerprints_of(setup_));
+    link_.require_same(fingerprints_of(setup_, start_));
     const std::string drawn = link_.broadcast(std::to_string(std::random_device()() >> 1));
     plan_ = plan_memory(setup_, replica_.backend, link_);
     TrainStep train_step(replica_.backend, link_, step_spec(setup_));
     train_step.reserve(plan_.limit, plan_.activation_bytes);
     once_per_process([&] {
-      if (setup_.options.run.seed < 0) setup_.table.set("seed", {drawn});
-      ++setup_.start.state.jobs;
+      if (setup_.options.run.seed < 0) {
+        process_.table.offer("seed", {drawn}, OptionSource::kFixed);
+      }
+      ++start_.state.jobs;
       open_start();
       if (link_.rank() != 0) return;
-      take_over_run(setup_);
+      take_over_run(process_.run);
       announce();
     });
     Preemption::begin_training();
@@ -90,20 +96,20 @@ class ReplicaJob {
     process_.stream = std::make_unique<UpdateStream>(
         setup_.corpora, setup_.codec, setup_.options.data.batch,
         StreamSetup{.seed = seed,
-                    .cursor = setup_.start.state.cursor,
-                    .completed_steps = setup_.start.training.step,
+                    .cursor = start_.state.cursor,
+                    .completed_steps = start_.training.step,
                     .ranks = link_.size(),
                     .first_local_rank = process_.devices.first_rank(),
                     .local_ranks = process_.devices.local_count(),
                     .micro_batch_limit = plan_.limit});
-    process_.weights = starting_weights(setup_, setup_.start, seed);
+    process_.weights = starting_weights(setup_, start_, seed);
   }
 
   void announce() const {
     if (!setup_.start_path.empty()) log::info("Loading checkpoint from " + setup_.start_path);
     if (setup_.start_kind == StartKind::kResumed) {
       log::info(fmt::format("Resuming the run {} after step {}", setup_.files.prefix(),
-                            setup_.start.training.step));
+                            start_.training.step));
     }
     for (const std::string& line : describe_setup(setup_, plan_)) log::info(line);
     if (setup_.options.run.keep_checkpoint == 0) log::warning("-keep_checkpoint 0 saves nothing");
@@ -121,18 +127,18 @@ class ReplicaJob {
 
   // Returns false after a rollback.
   bool attempt(TrainStep& train_step) {
-    const StartingPoint& start = setup_.start;
+    const StartingPoint& start = start_;
     link_.while_busy([&] { train_step.parameters().load(process_.weights, start.training); });
     RunState state = start.state;
     state.optimizer.applied_updates =
         start.training.first_moments.empty() ? 0 : start.training.adam_steps;
-    Trainer trainer(
-        {setup_, replica_, train_step, *process_.stream, process_.preemption, plan_.limit, time_},
-        std::move(state), start.training.step, process_.has_history);
+    Trainer trainer({setup_, replica_, train_step, *process_.stream, process_.preemption,
+                     plan_.limit, time_, process_.run.lock.get()},
+                    std::move(state), start.training.step, process_.has_history);
     once_per_process([&] {
       // What is in the run's files can be read again, so it need not stay in memory.
       process_.weights.clear();
-      if (process_.has_history) setup_.start = {};
+      if (process_.has_history) start_ = {};
     });
     const Outcome outcome = trainer.run();
     if (outcome == Outcome::kDiverged) {
@@ -158,11 +164,11 @@ class ReplicaJob {
           failed.step(), last.rollbacks));
     }
     if (std::optional<Checkpoint> newest = setup_.files.load_newest()) {
-      setup_.start = StartingPoint::of(std::move(*newest));
+      start_ = StartingPoint::of(std::move(*newest));
       process_.has_history = true;
     }
-    require(!process_.has_history || !setup_.start.weights.empty(), "the checkpoints are gone");
-    RunState& state = setup_.start.state;
+    require(!process_.has_history || !start_.weights.empty(), "the checkpoints are gone");
+    RunState& state = start_.state;
     state.rollbacks = last.rollbacks + 1;
     state.rate_factor = last.rate_factor / 2;
     state.optimizer.skipped_updates = last.optimizer.skipped_updates;
@@ -173,7 +179,7 @@ class ReplicaJob {
       log::warning(fmt::format(
           "Training diverged by step {}. Rolling back to step {} with the learning rate times {} "
           "(rollback {} of {})",
-          failed.step(), setup_.start.training.step, state.rate_factor, state.rollbacks,
+          failed.step(), start_.training.step, state.rate_factor, state.rollbacks,
           setup_.options.run.max_rollbacks));
     }
     open_start();
@@ -201,7 +207,8 @@ class ReplicaJob {
   }
 
   Process& process_;
-  TrainSetup& setup_;
+  const TrainSetup& setup_;
+  StartingPoint& start_;
   Replica& replica_;
   Communicator& link_;
   MemoryPlan plan_;
@@ -214,18 +221,19 @@ ExitStatus train(TrainOptions& options, OptionTable& table) {
   options.normalize(table);
   const Preemption preemption(options.run);
   corpus_specs(options.data.corpus);
-  TrainSetup setup{options, table};
   if (options.samples.n_sample != 0) {
-    prepare_setup(setup, describe_request(options.devices), SetupRole::kTrial);
-    dump_samples(setup.corpora, setup.codec.recipe(), options.samples, options.run.seed);
+    const auto setup =
+        prepare_run(options, table, describe_request(options.devices), SetupRole::kTrial).setup;
+    dump_samples(setup->corpora, setup->codec.recipe(), options.samples, options.run.seed);
     log::info("Wrote the samples that -n_sample asks for; set it to 0 to train");
     return ExitStatus::kFinished;
   }
   Devices devices(options.devices, options.run.model_dtype);
-  prepare_setup(setup, {devices.on_gpu(), devices.world_size()},
-                devices.first_rank() == 0 ? SetupRole::kWriter : SetupRole::kFollower);
-  Process process{setup, devices, preemption};
-  process.has_history = setup.start_kind == StartKind::kResumed;
+  PreparedRun run =
+      prepare_run(options, table, {devices.on_gpu(), devices.world_size()},
+                  devices.first_rank() == 0 ? SetupRole::kWriter : SetupRole::kFollower);
+  Process process{run, table, devices, preemption};
+  process.has_history = run.setup->start_kind == StartKind::kResumed;
   devices.run([&](Replica& replica) { ReplicaJob(process, replica).run(); });
   return process.outcome == Outcome::kPaused ? ExitStatus::kPaused : ExitStatus::kFinished;
 }

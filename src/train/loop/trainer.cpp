@@ -32,7 +32,7 @@ Trainer::Trainer(const TrainerContext& context, RunState state, std::int64_t ste
       first_step_(step),
       has_history_(has_history),
       early_stopping_(options_),
-      saver_(setup_),
+      saver_(setup_, context.lock),
       reported_time_(context.time),
       reported_flops_(train_step_.backend().gemm_work().flops) {
   if (!options_.save_interval.empty()) {
@@ -159,7 +159,7 @@ bool Trainer::read_counters() {
 
 void Trainer::report_window() {
   if (reporter_ && state_.window.batches > 0) {
-    setup_.lock->confirm();
+    context_.lock->confirm();
     const Backend& backend = train_step_.backend();
     const TimeShares time = context_.time.since(reported_time_);
     const double flops_per_second = (backend.gemm_work().flops - reported_flops_) / time.total();

@@ -21,7 +21,8 @@ struct TrainerContext {
   UpdateStream& stream;
   const Preemption& preemption;
   BatchSize micro_batch_limit;
-  TimeShares& time;  // added to
+  TimeShares& time;     // added to
+  const RunLock* lock;  // null in a process without rank 0
 };
 
 // One replica's training loop, from weights that are already on its device until the run finishes,

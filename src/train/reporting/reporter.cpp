@@ -41,7 +41,7 @@ void log_perplexity(const ValidationResult& result, bool is_main_set) {
 Reporter::Reporter(const TrainSetup& setup, std::int64_t step, std::int64_t validated_step)
     : options_(setup.options.run),
       metrics_(setup.files.metrics_path(), step, validated_step),
-      first_step_(step >= 0 ? step : setup.start.training.step) {
+      first_step_(step >= 0 ? step : setup.start_step) {
   if (options_.tensorboard) {
     const std::string& prefix = options_.save_model;
     events_.emplace(options_.tensorboard_log_dir + "/" + prefix.substr(prefix.rfind('/') + 1),

@@ -17,89 +17,89 @@ constexpr double kFewTokens = 200e3;
 // No sentence count is this large in practice, and no token count smaller.
 constexpr int kSmallestTokenBatch = 512;
 
-template <typename Number>
-Words word(Number number) {
-  return {fmt::format("{}", number)};
+// Validates and saves every `interval` updates.
+void set_duration(TrainOptions& recipe, int train_steps, int interval) {
+  recipe.run.train_steps = train_steps;
+  recipe.run.valid_steps = recipe.run.save_checkpoint_steps = interval;
 }
 
-// Later entries win.
-OptionValues merged(OptionValues base, const OptionValues& changes) {
-  for (const auto& [name, words] : changes) base[name] = words;
-  return base;
+// What new models and fine-tuning share.
+TrainOptions common_training() {
+  TrainOptions recipe;
+  recipe.optimizer.optim = Optimizer::kAdam;
+  recipe.optimizer.adam_beta2 = 0.98;
+  recipe.optimizer.decay_method = DecayMethod::kInverseSqrt;
+  recipe.optimizer.max_grad_norm = 1;
+  recipe.learning.label_smoothing = 0.1;
+  recipe.learning.normalization = Normalization::kTokens;
+  recipe.learning.attention_dropout = {0};
+  recipe.learning.activation_dropout = {0};
+  recipe.learning.average_decay = 0.0005;
+  recipe.data.batch.batch_type = BatchType::kTokens;
+  recipe.data.batch.batch_size = 4096;
+  recipe.run.early_stopping = 10;
+  recipe.run.early_stopping_criteria = {"ppl"};
+  recipe.run.keep_checkpoint = 5;
+  return recipe;
 }
 
-OptionValues common_training() {
-  return {{"optim", {"adam"}},
-          {"adam_beta2", {"0.98"}},
-          {"decay_method", {"inverse_sqrt"}},
-          {"max_grad_norm", {"1"}},
-          {"label_smoothing", {"0.1"}},
-          {"normalization", {"tokens"}},
-          {"attention_dropout", {"0"}},
-          {"activation_dropout", {"0"}},
-          {"average_decay", {"0.0005"}},
-          {"batch_type", {"tokens"}},
-          {"batch_size", {"4096"}},
-          {"early_stopping", {"10"}},
-          {"early_stopping_criteria", {"ppl"}},
-          {"keep_checkpoint", {"5"}}};
-}
-
-OptionValues common_model() {
-  return merged(common_training(), {{"position_encoding", {"true"}},
-                                    {"add_qkvbias", {"true"}},
-                                    {"add_ffnbias", {"true"}},
-                                    {"share_vocab", {"true"}},
-                                    {"share_embeddings", {"true"}},
-                                    {"share_decoder_embeddings", {"true"}},
-                                    {"param_init", {"0"}},
-                                    {"param_init_glorot", {"true"}},
-                                    {"param_init_scaled", {"true"}}});
+TrainOptions common_model() {
+  TrainOptions recipe = common_training();
+  recipe.model.position_encoding = true;
+  recipe.model.add_qkvbias = true;
+  recipe.model.add_ffnbias = true;
+  recipe.model.share_embeddings = true;
+  recipe.model.share_decoder_embeddings = true;
+  recipe.data.vocabulary.share_vocab = true;
+  recipe.learning.param_init = 0;
+  recipe.learning.param_init_glorot = true;
+  recipe.learning.param_init_scaled = true;
+  return recipe;
 }
 
 // The shape of Wu et al. 2021. Dropout rises only once there is something to overfit.
-OptionValues tiny_values() {
-  return merged(common_model(), {{"enc_layers", {"4"}},
-                                 {"dec_layers", {"4"}},
-                                 {"hidden_size", {"128"}},
-                                 {"heads", {"4"}},
-                                 {"transformer_ff", {"256"}},
-                                 {"vocab_size", {"6000"}},
-                                 {"dropout", {"0.1", "0.3"}},
-                                 {"dropout_steps", {"0", "1200"}},
-                                 {"learning_rate", {"0.006"}},
-                                 {"weight_decay", {"0.05"}},
-                                 {"warmup_steps", {"400"}},
-                                 {"tokens_per_update", {"4096"}},
-                                 {"train_steps", {"15000"}},
-                                 {"valid_steps", {"250"}},
-                                 {"save_checkpoint_steps", {"250"}}});
+TrainOptions tiny_recipe() {
+  TrainOptions recipe = common_model();
+  recipe.model.enc_layers = recipe.model.dec_layers = 4;
+  recipe.model.hidden_size = 128;
+  recipe.model.heads = 4;
+  recipe.model.transformer_ff = 256;
+  recipe.data.vocabulary.vocab_size = 6000;
+  recipe.learning.dropout = {0.1, 0.3};
+  recipe.learning.dropout_steps = {0, 1200};
+  recipe.optimizer.learning_rate = 0.006;
+  recipe.optimizer.weight_decay = 0.05;
+  recipe.optimizer.warmup_steps = 400;
+  recipe.data.batch.tokens_per_update = 4096;
+  set_duration(recipe, 15000, 250);
+  return recipe;
 }
 
 // Vaswani et al. 2017, with pre-norm.
-OptionValues base_values() {
-  return merged(common_model(), {{"enc_layers", {"6"}},
-                                 {"dec_layers", {"6"}},
-                                 {"hidden_size", {"512"}},
-                                 {"heads", {"8"}},
-                                 {"transformer_ff", {"2048"}},
-                                 {"vocab_size", {"32000"}},
-                                 {"dropout", {"0.1"}},
-                                 {"learning_rate", {"0.001"}},
-                                 {"warmup_steps", {"4000"}},
-                                 {"tokens_per_update", {"25000"}},
-                                 {"train_steps", {"100000"}},
-                                 {"valid_steps", {"2000"}},
-                                 {"save_checkpoint_steps", {"2000"}}});
+TrainOptions base_recipe() {
+  TrainOptions recipe = common_model();
+  recipe.model.enc_layers = recipe.model.dec_layers = 6;
+  recipe.model.hidden_size = 512;
+  recipe.model.heads = 8;
+  recipe.model.transformer_ff = 2048;
+  recipe.data.vocabulary.vocab_size = 32000;
+  recipe.learning.dropout = {0.1};
+  recipe.optimizer.learning_rate = 0.001;
+  recipe.optimizer.warmup_steps = 4000;
+  recipe.data.batch.tokens_per_update = 25000;
+  set_duration(recipe, 100000, 2000);
+  return recipe;
 }
 
-OptionValues big_values() {
-  return merged(base_values(), {{"hidden_size", {"1024"}},
-                                {"heads", {"16"}},
-                                {"transformer_ff", {"4096"}},
-                                {"dropout", {"0.3"}},
-                                {"learning_rate", {"0.0007"}},
-                                {"train_steps", {"300000"}}});
+TrainOptions big_recipe() {
+  TrainOptions recipe = base_recipe();
+  recipe.model.hidden_size = 1024;
+  recipe.model.heads = 16;
+  recipe.model.transformer_ff = 4096;
+  recipe.learning.dropout = {0.3};
+  recipe.optimizer.learning_rate = 0.0007;
+  recipe.run.train_steps = 300000;
+  return recipe;
 }
 
 // Subwords with the end tokens. The second term is for scripts written without spaces.
@@ -112,50 +112,72 @@ int rounded(double value, int multiple, int low, int high) {
   return static_cast<int>(std::clamp<double>(std::round(value / multiple) * multiple, low, high));
 }
 
+// A positive rate as one would type it, so that the rate in the log can be given again.
+double to_two_digits(double rate) {
+  double scale = 1;
+  while (rate * scale < 10) scale *= 10;
+  return static_cast<double>(std::nearbyint(static_cast<long double>(rate) * scale)) / scale;
+}
+
 // Fits a named preset to the amount of text: less of it wants fewer subwords, smaller updates and
 // more dropout.
-OptionValues fitted_to_corpus(Preset preset, const CorpusFacts& facts) {
+TrainOptions fitted_to_corpus(Preset preset, const CorpusFacts& facts) {
+  TrainOptions recipe = preset_recipe(preset, facts);
+  LearningOptions& learning = recipe.learning;
+  int& update = recipe.data.batch.tokens_per_update;
   const double tokens = estimated_tokens(facts);
   const bool tiny = preset == Preset::kTiny;
-  OptionValues values = {
-      {"vocab_size", word(rounded(9.5 * std::sqrt(tokens), 1000, 1000, tiny ? 16000 : 32000))}};
+  recipe.data.vocabulary.vocab_size =
+      rounded(9.5 * std::sqrt(tokens), 1000, 1000, tiny ? 16000 : 32000);
   if (!tiny) {
     const double heavy_dropout_below = preset == Preset::kBig ? 500e6 : 20e6;
-    values["dropout"] = {tokens < heavy_dropout_below ? "0.3" : "0.1"};
-    values["tokens_per_update"] = word(rounded(tokens / 1000, 1000, 8000, 25000));
+    learning.dropout = {tokens < heavy_dropout_below ? 0.3 : 0.1};
+    update = rounded(tokens / 1000, 1000, 8000, 25000);
   } else if (tokens > 3e6) {
-    values["dropout"] = {"0.1"};
-    values["dropout_steps"] = {"0"};
-    values["tokens_per_update"] = {"8192"};
-    values["train_steps"] = {"50000"};
-    values["valid_steps"] = values["save_checkpoint_steps"] = {"1000"};
+    learning.dropout = {0.1};
+    learning.dropout_steps = {0};
+    update = 8192;
+    set_duration(recipe, 50000, 1000);
   } else if (tokens < kFewTokens) {
-    const int update = rounded(tokens / 50, 512, 1024, 4096);
+    update = rounded(tokens / 50, 512, 1024, 4096);
     const double updates_per_epoch = tokens / update;
-    values["tokens_per_update"] = word(update);
-    values["learning_rate"] = {"0.003"};
-    values["warmup_steps"] = {"200"};
-    values["dropout_steps"] = {"0", word(rounded(12 * updates_per_epoch, 100, 200, 1200))[0]};
-    values["train_steps"] = word(rounded(150 * updates_per_epoch, 500, 1000, 12000));
-    values["valid_steps"] = values["save_checkpoint_steps"] = {"100"};
+    recipe.optimizer.learning_rate = 0.003;
+    recipe.optimizer.warmup_steps = 200;
+    learning.dropout_steps = {0, rounded(12 * updates_per_epoch, 100, 200, 1200)};
+    set_duration(recipe, rounded(150 * updates_per_epoch, 500, 1000, 12000), 100);
   }
-  return values;
+  return recipe;
 }
 
-double number_in(const OptionTable& table, const std::string& name) {
-  return std::stod(table.find(name)->value().at(0));
+// Noam's schedule measures the rate on another scale, and a wider model wants a lower one.
+void fit_learning_rate(TrainOptions& recipe, const TrainOptions& chosen, const OptionTable& table) {
+  OptimizerOptions& optimizer = recipe.optimizer;
+  const DecayMethod method = chosen.optimizer.decay_method;
+  const double widening = static_cast<double>(chosen.model.hidden_size) / recipe.model.hidden_size;
+  if (table.given("decay_method") &&
+      (method == DecayMethod::kNoam || method == DecayMethod::kNoamWd)) {
+    optimizer.learning_rate = 2;
+    optimizer.warmup_steps = 4000;
+  } else if (table.given("hidden_size") && widening > 1) {
+    optimizer.learning_rate = to_two_digits(optimizer.learning_rate / std::sqrt(widening));
+  }
 }
 
-void scale_learning_rate(OptionValues& values, const OptionTable& table) {
-  const Words method = table.find("decay_method")->value();
-  if (table.given("decay_method") && method[0].starts_with("noam")) {
-    values["learning_rate"] = {"2"};
-    values["warmup_steps"] = {"4000"};
-  } else if (table.given("hidden_size") && values.contains("hidden_size")) {
-    const double widening = number_in(table, "hidden_size") / std::stod(values["hidden_size"][0]);
-    const double rate = std::stod(values["learning_rate"][0]) / std::sqrt(std::max(widening, 1.0));
-    values["learning_rate"] = {fmt::format("{:.2g}", rate)};
+void fit_batches(BatchOptions& recipe, const BatchOptions& chosen, const OptionTable& table) {
+  if (table.given("batch_size") && !table.given("batch_type")) {
+    const bool sentences = chosen.batch_size < kSmallestTokenBatch;
+    recipe.batch_type = sentences ? BatchType::kSentences : BatchType::kTokens;
+    log::info(fmt::format("-batch_size counts {}; -batch_type changes that",
+                          sentences ? "sentences" : "tokens"));
+  } else if (table.given("batch_type") && chosen.batch_type == BatchType::kSentences) {
+    recipe.batch_size = BatchOptions().batch_size;
   }
+}
+
+OptionValues values_of(TrainOptions options) {
+  OptionTable table;
+  options.declare(table);
+  return table.values();
 }
 
 }  // namespace
@@ -166,17 +188,16 @@ Preset choose_preset(const CorpusFacts& facts) {
   return ample ? Preset::kBig : Preset::kBase;
 }
 
-OptionValues preset_values(Preset requested, const CorpusFacts& facts) {
+TrainOptions preset_recipe(Preset requested, const CorpusFacts& facts) {
   switch (requested) {
     case Preset::kTiny:
-      return tiny_values();
+      return tiny_recipe();
     case Preset::kBase:
-      return base_values();
+      return base_recipe();
     case Preset::kBig:
-      return big_values();
+      return big_recipe();
     default:
-      const Preset chosen = choose_preset(facts);
-      return merged(preset_values(chosen, facts), fitted_to_corpus(chosen, facts));
+      return fitted_to_corpus(choose_preset(facts), facts);
   }
 }
 
@@ -188,41 +209,36 @@ OptionValues decoding_values(Preset requested, const CorpusFacts& facts) {
   return {{"beam_patience", {"1"}}, {"alpha", {"1.25"}}};
 }
 
-OptionValues fine_tuning_values(int hidden_size, int given_steps, const CorpusFacts& facts) {
+TrainOptions fine_tuning_recipe(int hidden_size, int given_steps, const CorpusFacts& facts) {
   const double tokens = estimated_tokens(facts);
   const int update = rounded(tokens / 100, 512, 1024, 8192);
   const int steps = given_steps > 0 ? given_steps : rounded(8 * tokens / update, 100, 200, 50000);
-  const Words interval = word(rounded(steps / 16.0, 25, 25, 1000));
-  return merged(common_training(), {{"learning_rate", {fmt::format("{:.2g}", 0.03 / hidden_size)}},
-                                    {"warmup_steps", word(std::min(steps / 10, 500))},
-                                    {"dropout", {"0.1"}},
-                                    {"tokens_per_update", word(update)},
-                                    {"train_steps", word(steps)},
-                                    {"valid_steps", interval},
-                                    {"save_checkpoint_steps", interval},
-                                    {"early_stopping", {"5"}}});
+  TrainOptions recipe = common_training();
+  recipe.optimizer.learning_rate = to_two_digits(0.03 / hidden_size);
+  recipe.optimizer.warmup_steps = std::min(steps / 10, 500);
+  recipe.learning.dropout = {0.1};
+  recipe.data.batch.tokens_per_update = update;
+  recipe.run.early_stopping = 5;
+  set_duration(recipe, steps, rounded(steps / 16.0, 25, 25, 1000));
+  return recipe;
 }
 
-void apply_preset(OptionValues values, OptionTable& table) {
-  scale_learning_rate(values, table);
+void apply_recipe(TrainOptions recipe, const TrainOptions& chosen, OptionTable& table) {
+  fit_learning_rate(recipe, chosen, table);
+  fit_batches(recipe.data.batch, chosen.data.batch, table);
   if (table.given("dropout") || table.given("dropout_steps")) {
-    values["dropout"] = {values["dropout"].back()};
-    values.erase("dropout_steps");
+    recipe.learning.dropout = {recipe.learning.dropout.back()};
+    recipe.learning.dropout_steps = {0};
   }
-  if (number_in(table, "max_relative_positions") != 0) values.erase("position_encoding");
-  if (table.given("tgt_vocab") ||
-      table.find("src_subword_model")->value() != table.find("tgt_subword_model")->value()) {
-    values.erase("share_vocab");
+  if (chosen.model.max_relative_positions != 0) recipe.model.position_encoding = false;
+  const Sided<SubwordOptions>& subwords = chosen.data.text.subwords;
+  if (table.given("tgt_vocab") || subwords.source.model != subwords.target.model) {
+    recipe.data.vocabulary.share_vocab = false;
   }
-  if (table.given("batch_size") && !table.given("batch_type")) {
-    const bool sentences = number_in(table, "batch_size") < kSmallestTokenBatch;
-    values["batch_type"] = {sentences ? "sents" : "tokens"};
-    log::info(fmt::format("-batch_size counts {}; -batch_type changes that",
-                          sentences ? "sentences" : "tokens"));
-  } else if (table.given("batch_type") && table.find("batch_type")->value() == Words{"sents"}) {
-    values.erase("batch_size");
+  const OptionValues defaults = values_of({});
+  for (const auto& [name, words] : values_of(std::move(recipe))) {
+    if (words != defaults.at(name)) table.offer(name, words, OptionSource::kPreset);
   }
-  for (const auto& [name, words] : values) table.set_default(name, words);
 }
 
 }  // namespace onmt

@@ -19,7 +19,7 @@ std::string ways_out(const TrainSetup& setup) {
 }
 
 // Whether -train_from names where the run began, or where it is now.
-void check_origin(TrainSetup& setup, const Checkpoint& newest) {
+void check_origin(SetupDraft& setup, const Checkpoint& newest) {
   const RunOptions& run = setup.options.run;
   std::map<std::string, std::string>& origins = setup.start.state.origins;
   if (run.train_from == run.save_model) return;
@@ -54,26 +54,32 @@ void check_origin(TrainSetup& setup, const Checkpoint& newest) {
   }
 }
 
-void adopt_trajectory(TrainSetup& setup, const OptionValues& saved) {
+void adopt_trajectory(SetupDraft& setup, const OptionValues& saved) {
   OptionTable& table = setup.table;
-  if (table.given("seed") && setup.options.run.seed < 0) table.set("seed", saved.at("seed"));
-  for (const auto& [name, old_value] : saved) {
-    const Option* option = table.find(name);
-    if (option == nullptr) continue;
-    if (option->kind() == OptionClass::kFree && !option->is_remembered()) continue;
-    table.set_default(name, old_value);
-    if (option->value() == old_value || option->kind() == OptionClass::kFree) continue;
+  if (table.given("seed") && setup.options.run.seed < 0) {
+    table.offer("seed", saved.at("seed"), OptionSource::kFixed);
+  }
+  for (const Option& option : table.options()) {
+    const std::string& name = option.name();
+    if (option.kind() == OptionClass::kFree && !option.is_remembered()) continue;
+    const auto stored = saved.find(name);
+    if (stored != saved.end()) table.offer(name, stored->second, OptionSource::kCheckpoint);
+    // A run that is older than the option was trained with its default.
+    const Words& old_value = stored != saved.end() ? stored->second : option.default_value();
+    if (!table.given(name) || option.value() == old_value || option.kind() == OptionClass::kFree) {
+      continue;
+    }
     const std::string change =
         fmt::format("-{} was {} in the run {}, and is now {}", name, spelled(old_value),
-                    setup.files.prefix(), spelled(option->value()));
-    if (option->kind() == OptionClass::kModel || option->is_settled()) {
+                    setup.files.prefix(), spelled(option.value()));
+    if (option.kind() == OptionClass::kModel || option.is_settled()) {
       throw UserError(fmt::format("{}, but it cannot change. {}", change, ways_out(setup)));
     }
     log::warning(change);
   }
 }
 
-void adopt_codec(TrainSetup& setup, const Checkpoint& newest) {
+void adopt_codec(SetupDraft& setup, const Checkpoint& newest) {
   const TextCodec stored = TextCodec::from_blobs(newest.text);
   setup.codec = stored.overridden(given_text_options(setup.table));
   const bool own_vocabulary = setup.table.given("src_vocab") && setup.start.state.origins.empty();
@@ -95,25 +101,25 @@ std::string spelled(const Words& words) {
   return words.empty() ? "unset" : fmt::format("{}", fmt::join(words, " "));
 }
 
-void adopt_model(TrainSetup& setup, const Checkpoint& saved, bool may_override,
+void adopt_model(SetupDraft& setup, const Checkpoint& saved, bool may_override,
                  const std::string& advice) {
   const OptionValues chosen = setup.table.values(OptionClass::kModel);
   setup.options.model = saved.model;
   for (const auto& [name, old_value] : saved.model.to_values()) {
     // A vocabulary's size is a limit as an option, and a fact in the model.
-    if (!chosen.contains(name) || !setup.table.given(name) || name.ends_with("_vocab_size"))
-      continue;
+    if (!chosen.contains(name) || name.ends_with("_vocab_size")) continue;
+    if (setup.table.offer(name, old_value, OptionSource::kCheckpoint)) continue;
     if (chosen.at(name) == old_value) continue;
     if (!may_override) {
       throw UserError(fmt::format("-{} is {} in {}, not {}, and a model's shape cannot change. {}",
                                   name, spelled(old_value), saved.path, spelled(chosen.at(name)),
                                   advice));
     }
-    setup.table.set(name, chosen.at(name));
+    setup.table.at(name).assign(chosen.at(name));
   }
 }
 
-void resume_run(TrainSetup& setup, Checkpoint newest) {
+void resume_run(SetupDraft& setup, Checkpoint newest) {
   setup.start_kind = StartKind::kResumed;
   setup.start_path = newest.path;
   setup.start = StartingPoint::of(newest);
@@ -138,7 +144,7 @@ void resume_run(TrainSetup& setup, Checkpoint newest) {
   }
 }
 
-void record_devices(TrainSetup& setup, int devices) {
+void record_devices(SetupDraft& setup, int devices) {
   const BatchOptions& batch = setup.options.data.batch;
   const int before = std::exchange(setup.start.state.devices, devices);
   const bool resumed = setup.start_kind == StartKind::kResumed && before > 0;

@@ -15,10 +15,10 @@ constexpr std::array kDropoutOptions = {"dropout", "attention_dropout", "activat
                                         "dropout_steps"};
 
 void inherit_trajectory(OptionTable& table, const Checkpoint& origin) {
-  for (const auto& [name, value] : origin.options) {
+  for (const auto& [name, value] : table.completed(origin.options)) {
     const Option* option = table.find(name);
     if (option != nullptr && option->kind() == OptionClass::kTrajectory) {
-      table.set_default(name, value);
+      table.offer(name, value, OptionSource::kCheckpoint);
     }
   }
 }
@@ -28,39 +28,36 @@ void inherit_dropout(OptionTable& table, const Checkpoint& origin) {
   for (const std::string name : kDropoutOptions) {
     const auto saved = origin.options.find(name);
     if (saved == origin.options.end() || saved->second.empty()) continue;
-    if (!own_schedule) {
-      table.set_default(name, saved->second);
-    } else {
-      table.set_default(name, {name == "dropout_steps" ? "0" : saved->second.back()});
-    }
+    const Words single = {name == "dropout_steps" ? "0" : saved->second.back()};
+    table.offer(name, own_schedule ? single : saved->second, OptionSource::kCheckpoint);
   }
 }
 
 // Chooses the defaults: OpenNMT-py's, the model's own run's, or those for fine-tuning.
-void choose_recipe(TrainSetup& setup, const Checkpoint& origin, const CorpusFacts& facts) {
+void choose_recipe(SetupDraft& setup, const Checkpoint& origin, const CorpusFacts& facts) {
   OptionTable& table = setup.table;
   const RunOptions& run = setup.options.run;
   const bool opennmt_style = table.given("encoder_type") || run.train_from.ends_with(".pt");
-  if (opennmt_style) table.set_default("preset", {"none"});
+  if (opennmt_style) table.offer("preset", {"none"}, OptionSource::kImplied);
   if (run.preset == Preset::kNone) {
     inherit_dropout(table, origin);
     return;
   }
   const bool same_text = setup.start.state.corpus == setup.corpora.fingerprint();
-  if (!same_text || run.update_vocab) table.set_default("reset_optim", {"all"});
+  if (!same_text || run.update_vocab) table.offer("reset_optim", {"all"}, OptionSource::kImplied);
   if (run.reset_optim != ResetOptim::kAll && !table.given("preset")) {
     inherit_trajectory(table, origin);
     inherit_dropout(table, origin);
     return;
   }
   const int given_steps = table.given("train_steps") ? run.train_steps : 0;
-  OptionValues values = run.preset == Preset::kAuto
-                            ? fine_tuning_values(origin.model.hidden_size, given_steps, facts)
-                            : preset_values(run.preset, facts);
-  std::erase_if(values, [&](const auto& entry) {
-    return table.find(entry.first)->kind() == OptionClass::kModel;
-  });
-  apply_preset(std::move(values), table);
+  TrainOptions recipe = run.preset == Preset::kAuto
+                            ? fine_tuning_recipe(origin.model.hidden_size, given_steps, facts)
+                            : preset_recipe(run.preset, facts);
+  // The model keeps its shape and its vocabulary.
+  recipe.model = setup.options.model;
+  recipe.data.vocabulary = {};
+  apply_recipe(std::move(recipe), setup.options, table);
   if (run.preset == Preset::kAuto) log::info("Preset auto chose the settings for fine-tuning");
   setup.validate_first = true;
 }
@@ -87,7 +84,7 @@ void remap_rows(StartingPoint& start, const std::string& name, const Vocabulary&
   start.weights[name] = HostTensor::from_floats(std::move(shape), std::move(values));
 }
 
-void update_vocabulary(TrainSetup& setup) {
+void update_vocabulary(SetupDraft& setup) {
   const RunOptions& run = setup.options.run;
   if (run.reset_optim != ResetOptim::kAll && run.reset_optim != ResetOptim::kStates) {
     throw UserError("-update_vocab needs -reset_optim all or states");
@@ -109,7 +106,7 @@ void update_vocabulary(TrainSetup& setup) {
 }
 
 // Keeps what -reset_optim says of the origin's training state. The rest belongs to its own run.
-void reset_state(TrainSetup& setup) {
+void reset_state(SetupDraft& setup) {
   const ResetOptim reset = setup.options.run.reset_optim;
   TrainingState& training = setup.start.training;
   RunState state;
@@ -155,11 +152,11 @@ void keep_optimizer_options(OptionTable& table, const Checkpoint& origin) {
           "-{} stays {} as in {}, not {}; -reset_optim keep_states or all lets it change",
           option.name(), spelled(option.value()), origin.path, spelled(asked)));
     }
-    table.set(option.name(), option.value());
+    table.offer(option.name(), option.value(), OptionSource::kFixed);
   }
 }
 
-void start_from_model(TrainSetup& setup, const CorpusFacts& facts) {
+void start_from_model(SetupDraft& setup, const CorpusFacts& facts) {
   const RunOptions& run = setup.options.run;
   const Checkpoint origin = load_model("train_from", run.train_from, LoadScope::kEverything);
   if (origin.model.dec_layers == 0) {

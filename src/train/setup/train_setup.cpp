@@ -18,12 +18,12 @@ namespace {
 // Below Glorot's range, so that at first each sublayer changes the residual stream only a little.
 constexpr double kScaledInitGain = 0.5;
 
-void start_fresh(TrainSetup& setup, const CorpusFacts& facts) {
+void start_fresh(SetupDraft& setup, const CorpusFacts& facts) {
   TrainOptions& options = setup.options;
   OptionTable& table = setup.table;
-  if (table.given("encoder_type")) table.set_default("preset", {"none"});
+  if (table.given("encoder_type")) table.offer("preset", {"none"}, OptionSource::kImplied);
   const Preset preset = options.run.preset;
-  if (preset != Preset::kNone) apply_preset(preset_values(preset, facts), table);
+  if (preset != Preset::kNone) apply_recipe(preset_recipe(preset, facts), options, table);
   setup.decoding_defaults = decoding_values(preset, facts);
   if (preset == Preset::kAuto) {
     constexpr const char* kNames[] = {"auto", "tiny", "base", "big"};
@@ -42,27 +42,27 @@ void start_fresh(TrainSetup& setup, const CorpusFacts& facts) {
   options.data.batch.settle(table);
   setup.codec = new_codec(setup.corpora, options.data);
   if (!setup.codec.shares_vocabulary()) {
-    table.set_default("share_embeddings", {"false"});
+    table.offer("share_embeddings", {"false"}, OptionSource::kImplied);
     if (options.model.share_embeddings) {
       throw UserError("-share_embeddings needs one vocabulary for both sides; add -share_vocab");
     }
   }
 }
 
-void settle_batches(TrainSetup& setup) {
+void settle_batches(SetupDraft& setup) {
   TrainOptions& options = setup.options;
   OptionTable& table = setup.table;
   if (setup.start_kind != StartKind::kResumed) {
     if (options.run.model_dtype != Precision::kFp32)
-      table.set_default("batch_size_multiple", {"8"});
-    if (options.data.batch.single_pass) table.set_default("train_steps", {"0"});
+      table.offer("batch_size_multiple", {"8"}, OptionSource::kImplied);
+    if (options.data.batch.single_pass) table.offer("train_steps", {"0"}, OptionSource::kImplied);
   }
   const bool by_tokens = options.data.batch.batch_type == BatchType::kTokens;
-  table.set_default("valid_batch_size", {by_tokens ? "4096" : "32"});
+  table.offer("valid_batch_size", {by_tokens ? "4096" : "32"}, OptionSource::kImplied);
   options.data.batch.settle(table);
 }
 
-void take_vocabulary_sizes(TrainSetup& setup) {
+void take_vocabulary_sizes(SetupDraft& setup) {
   ModelConfig& model = setup.options.model;
   model.src_vocab_size = setup.codec.vocabulary(Side::kSource).size();
   model.tgt_vocab_size = setup.codec.vocabulary(Side::kTarget).size();
@@ -88,7 +88,7 @@ void check_attention_backend(const TrainOptions& options) {
 }
 
 // Earlier scores say nothing about other validation text.
-void restart_validation_if_changed(TrainSetup& setup) {
+void restart_validation_if_changed(SetupDraft& setup) {
   RunState& state = setup.start.state;
   const std::string fingerprint =
       setup.corpora.validation.empty()
@@ -111,11 +111,15 @@ StartingPoint StartingPoint::of(Checkpoint checkpoint) {
   return start;
 }
 
-void prepare_setup(TrainSetup& setup, const DeviceRequest& devices, SetupRole role) {
-  const RunOptions& run = setup.options.run;
+PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceRequest& devices,
+                        SetupRole role) {
+  const auto draft = std::make_shared<SetupDraft>(options, table);
+  SetupDraft& setup = *draft;
+  const RunOptions& run = options.run;
   const bool may_resume = role != SetupRole::kTrial && run.resume == Resume::kAuto;
+  std::unique_ptr<RunLock> lock;
   if (role == SetupRole::kWriter && setup.files.has_checkpoints()) {
-    setup.lock = std::make_unique<RunLock>(setup.files);
+    lock = std::make_unique<RunLock>(setup.files);
   }
   const bool keeps_cache = role == SetupRole::kWriter || role == SetupRole::kFollower;
   const Stopwatch reading;
@@ -144,6 +148,9 @@ void prepare_setup(TrainSetup& setup, const DeviceRequest& devices, SetupRole ro
   if (run.save_format == SaveFormat::kPytorch) require_pytorch_can_express(setup.options.model);
   setup.model.emplace(setup.options.model, setup.options.learning.frozen);
   setup.validation = load_validation_sets(setup.corpora, setup.codec, setup.options.data.batch);
+  setup.start_step = setup.start.training.step;
+  table.warn_of_idle_options();
+  return {draft, std::move(setup.start), std::move(lock)};
 }
 
 TensorMap starting_weights(const TrainSetup& setup, const StartingPoint& start,

@@ -25,13 +25,12 @@ struct StartingPoint {
 
 enum class StartKind { kFresh, kFromModel, kResumed };
 
-// Everything that this process settles before its first update. Making it changes no file of the
-// run, so bad input loses nothing.
+// What a process settles before its first update, and never changes after it. Only a seed that was
+// left open is filled in later, once the ranks can agree on one.
 struct TrainSetup {
-  TrainOptions& options;
-  OptionTable& table;
+  const TrainOptions& options;
+  const OptionTable& table;  // bound to `options`; knows where each value came from
   RunFiles files{options.run.save_model};
-  std::unique_ptr<RunLock> lock;
 
   Corpora corpora;
   double corpus_seconds = 0;  // that reading and indexing them took
@@ -40,11 +39,18 @@ struct TrainSetup {
   std::optional<Transformer> model;
 
   StartKind start_kind = StartKind::kFresh;
-  StartingPoint start;
   std::string start_path;
+  std::int64_t start_step = 0;
   bool validate_first = false;
   // What the run's checkpoints pass on from the model that it began with.
   OptionValues decoding_defaults;
+};
+
+// The setup, and the parts that training goes on to change.
+struct PreparedRun {
+  std::shared_ptr<const TrainSetup> setup;
+  StartingPoint start;
+  std::unique_ptr<RunLock> lock;  // the writer's, if the run exists already
 };
 
 enum class SetupRole {
@@ -54,8 +60,11 @@ enum class SetupRole {
   kTrial,     // `bench` and `tune`: ignores the run's files
 };
 
-// Reads the corpora and any checkpoint, and settles every option that the user left open.
-void prepare_setup(TrainSetup& setup, const DeviceRequest& devices, SetupRole role);
+// Reads the corpora and any checkpoint, and settles every option that the user left open. It
+// changes no file of the run, so bad input loses nothing. `options` and `table` must outlive the
+// result.
+PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceRequest& devices,
+                        SetupRole role);
 
 // The weights that training starts with: `start`'s, and initial values for whatever it lacks.
 TensorMap starting_weights(const TrainSetup& setup, const StartingPoint& start, std::uint64_t seed);
