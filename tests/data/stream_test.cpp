@@ -1,6 +1,8 @@
+// The stream of updates: its order, its batches, its cursor and its division among ranks.
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <barrier>
 #include <cmath>
 #include <map>
 #include <numeric>
@@ -8,6 +10,7 @@
 #include <thread>
 
 #include "data/loader/batching.h"
+#include "data/loader/encoded_pairs.h"
 #include "data/loader/permutation.h"
 #include "data/numbered_corpus.h"
 #include "onmt/data/update_stream.h"
@@ -328,6 +331,84 @@ TEST_F(Stream, ValidationSetsKeepFileOrderAndCoverEveryPairThatFits) {
   }
   EXPECT_EQ(numbers.size(), set.pairs.size());
   EXPECT_EQ(total, set.total);
+}
+
+// Process p's vocabulary gives the token "7" the id 7 + p * kProcessIds, so every id shows which
+// process tokenised it. Those of the last are too wide for two bytes.
+constexpr int kProcessIds = 33000;
+
+TextCodec codec_of_process(int process) {
+  Tokens tokens;
+  for (int id = 0; id < process * kProcessIds; ++id) tokens.push_back("x" + std::to_string(id));
+  for (int id = 0; id < kNumberedPairs; ++id) tokens.push_back(std::to_string(id));
+  tokens.insert(tokens.end(), {"<unk>", "<blank>", "<s>", "</s>"});
+  return TextCodec::from_vocabularies(tokens, tokens);
+}
+
+TEST_F(Stream, EachProcessTokenisesItsShareAndTheBatchesStayTheSame) {
+  constexpr int kProcesses = 3;
+  constexpr int kRanks = 2 * kProcesses;
+  // Some pairs are dropped, and windows are shorter than updates.
+  BatchOptions options;
+  options.batch_size = 8;
+  options.bucket_size = 40;
+  options.max_train_length = 19;
+  options.max_epochs = 2;
+  options.token_cache_mb = 0;
+  std::vector<TextCodec> codecs;
+  std::vector<std::unique_ptr<UpdateStream>> streams;
+  for (int process = 0; process < kProcesses; ++process) codecs.push_back(codec_of_process(process));
+  for (int process = 0; process < kProcesses; ++process) {
+    streams.push_back(std::make_unique<UpdateStream>(
+        corpora_, codecs[process], options,
+        StreamSetup{.ranks = kRanks,
+                    .first_local_rank = 2 * process,
+                    .local_ranks = 2,
+                    .micro_batch_limit = kNoLimit,
+                    .divides_work = true}));
+  }
+  std::vector<std::string> board(kRanks);
+  std::barrier all_ranks(kRanks);
+  std::vector<std::vector<Update>> by_rank(kRanks);
+  std::vector<std::jthread> threads;
+  for (int rank = 0; rank < kRanks; ++rank) {
+    threads.emplace_back([&, rank] {
+      const AllGather all_gather = [&](const std::string& mine) {
+        board[rank] = mine;
+        all_ranks.arrive_and_wait();
+        std::vector<std::string> all = board;
+        all_ranks.arrive_and_wait();
+        return all;
+      };
+      while (std::optional<Update> update = streams[rank / 2]->next(rank % 2, all_gather)) {
+        by_rank[rank].push_back(std::move(*update));
+      }
+    });
+  }
+  threads.clear();
+
+  std::vector<WholeUpdate> divided;
+  std::array<double, kProcesses> tokenised{};
+  for (std::size_t step = 0; step < by_rank[0].size(); ++step) {
+    std::vector<Update> shares;
+    for (const std::vector<Update>& updates : by_rank) shares.push_back(updates.at(step));
+    for (TokenIds& source : divided.emplace_back(join_ranks(shares, kNoLimit)).sources) {
+      ++tokenised.at(source.at(0) / kProcessIds);
+      for (TokenId& id : source) id %= kProcessIds;
+    }
+  }
+  EXPECT_EQ(divided, run(options, kAll, {.ranks = kRanks}));
+  const double pairs = std::accumulate(tokenised.begin(), tokenised.end(), 0.0);
+  EXPECT_GT(pairs, kPairs);
+  for (const double count : tokenised) EXPECT_NEAR(count / pairs, 1.0 / kProcesses, 0.04);
+}
+
+TEST(EncodedPairs, ThatAreCutShortAreRefused) {
+  const TokenIds ids = {5, 70000, 6};
+  const EncodedPair pair{DropReason::kKept, {ids, ids}};
+  const std::string bytes = pack_pairs({&pair, 1});
+  std::vector<EncodedPair> pairs;
+  EXPECT_THROW(unpack_pairs(bytes.substr(0, bytes.size() - 4), pairs), InternalError);
 }
 
 }  // namespace

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "onmt/data/corpora.h"
 #include "onmt/data/options.h"
@@ -26,7 +28,13 @@ struct StreamSetup {
   int first_local_rank = 0;          // this process has this rank and the following ones
   int local_ranks = 1;
   BatchSize micro_batch_limit;  // anything larger is split
+  // Each process tokenises only its ranks' part of the text, and gets the rest from the others.
+  // Every rank of the job must then call `next` in step, with its AllGather.
+  bool divides_work = false;
 };
+
+// Every rank's bytes in rank order, given this rank's; see Communicator::all_gather.
+using AllGather = std::function<std::vector<std::string>(const std::string&)>;
 
 // The training data as a sequence of updates, prepared ahead on other threads. An update's
 // sentences depend only on the seed, the cursor and the options. A cursor stays valid when the
@@ -44,6 +52,7 @@ class UpdateStream {
   // The next update of one local rank (from 0), or none after -single_pass or -max_epochs, which
   // all ranks see at the same step. Each rank may call it from its own thread.
   std::optional<Update> next(int local_rank = 0);
+  std::optional<Update> next(int local_rank, const AllGather& all_gather);
 
  private:
   struct State;

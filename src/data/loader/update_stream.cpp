@@ -17,10 +17,10 @@ class BatchReader {
   BatchReader(WindowQueue& queue, int number) : queue_(&queue), number_(number) {}
 
   // The next batch; empty at the end of the data.
-  std::span<const SentencePair> peek(Update& update) {
-    if (!window_ || batch_ == window_->batches.size()) {
+  std::span<const SentencePair> peek(Update& update, const AllGather& all_gather) {
+    while (!window_ || batch_ == window_->batches.size()) {
       const Stopwatch watch;
-      std::shared_ptr<const Window> next = queue_->next(number_);
+      std::shared_ptr<const Window> next = queue_->next(number_, all_gather);
       update.seconds_waited += watch.seconds();
       if (!next) return {};
       window_ = std::move(next);
@@ -112,14 +112,14 @@ struct UpdateStream::State {
   }
 
   // The batches of all ranks.
-  BatchList gather(int local_rank, Update& update) {
+  BatchList gather(int local_rank, Update& update, const AllGather& all_gather) {
     BatchReader& reader = readers.at(local_rank);
     const std::size_t wanted =
         static_cast<std::size_t>(setup.ranks) * options.accumulation(completed_steps[local_rank]++);
     const std::int64_t tokens = options.tokens_per_update;
     BatchList batches;
     while (tokens > 0 ? update.total.target_tokens < tokens : batches.size() < wanted) {
-      const std::span<const SentencePair> batch = reader.peek(update);
+      const std::span<const SentencePair> batch = reader.peek(update, all_gather);
       if (batch.empty()) break;
       const bool overflows =
           tokens > 0 && update.total.target_tokens + size_of(batch).target_tokens > tokens;
@@ -148,8 +148,12 @@ UpdateStream::UpdateStream(const Corpora& corpora, const TextCodec& codec,
 UpdateStream::~UpdateStream() = default;
 
 std::optional<Update> UpdateStream::next(int local_rank) {
+  return next(local_rank, {});
+}
+
+std::optional<Update> UpdateStream::next(int local_rank, const AllGather& all_gather) {
   Update update;
-  const BatchList batches = state_->gather(local_rank, update);
+  const BatchList batches = state_->gather(local_rank, update, all_gather);
   if (batches.size() == 0) return std::nullopt;
 
   const StreamSetup& setup = state_->setup;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "onmt/base/dtype.h"
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
 #include "onmt/base/parallel.h"
@@ -24,10 +25,6 @@ std::vector<CorpusEncoder> make_encoders(const Corpora& corpora, const TextCodec
   std::vector<CorpusEncoder> encoders;
   for (const Corpus& corpus : corpora.training) encoders.emplace_back(corpus, codec, max_length);
   return encoders;
-}
-
-std::int64_t divide_rounding_up(std::int64_t value, std::int64_t divisor) {
-  return (value + divisor - 1) / divisor;
 }
 
 }  // namespace
@@ -54,7 +51,7 @@ std::int64_t window_pairs(const BatchOptions& options) {
 WindowSource::WindowSource(const Corpora& corpora, const TextCodec& codec,
                            const BatchOptions& options, const StreamSetup& setup)
     : options_(options),
-      seed_(setup.seed),
+      setup_(setup),
       threads_(loader_thread_count(options.loader_threads, setup.local_ranks)),
       logs_(setup.first_local_rank == 0),
       encoders_(make_encoders(corpora, codec, options.max_train_length)),
@@ -105,7 +102,7 @@ Cursor WindowSource::starting_cursor(const std::string& text) const {
   return {.epoch = saved.epoch, .epoch_pairs = mix_.epoch_pairs()};
 }
 
-void WindowSource::encode_block(std::span<const Draw> draws, std::span<Encoded> results,
+void WindowSource::encode_block(std::span<const Draw> draws, std::span<EncodedPair> results,
                                 TokenIds& ids) const {
   RawPair text;
   Sided<TokenIds> pair;
@@ -119,7 +116,7 @@ void WindowSource::encode_block(std::span<const Draw> draws, std::span<Encoded> 
     std::optional<DropReason> reason = cache_.find(draw, pair);
     if (!reason) {
       const CorpusEncoder& encoder = encoders_[draw.corpus];
-      Random random(seed_, "transforms " + std::to_string(draw.corpus),
+      Random random(setup_.seed, "transforms " + std::to_string(draw.corpus),
                     draw.pass * encoder.corpus().filled_pairs() + draw.number);
       reason = encoder.encode(encoder.corpus().filled_index(draw.number), &random, text, pair);
     }
@@ -137,20 +134,39 @@ void WindowSource::encode_block(std::span<const Draw> draws, std::span<Encoded> 
   }
 }
 
-std::vector<SentencePair> WindowSource::encode(Window& window, const std::stop_token& stop) {
-  const std::vector<Draw> draws =
-      mix_.draws(window.place.epoch, window.place.begin, window.place.end);
-  std::vector<Encoded> results(draws.size());
-  window.ids.resize((draws.size() + kPairsPerEncodingTask - 1) / kPairsPerEncodingTask);
-  run_numbered_tasks(window.ids.size(), threads_, [&](std::size_t task) {
+std::vector<EncodedPair> WindowSource::encode(std::span<const Draw> draws, std::vector<TokenIds>& ids,
+                                              const std::stop_token& stop) const {
+  std::vector<EncodedPair> results(draws.size());
+  ids.resize(ceil_div(draws.size(), kPairsPerEncodingTask));
+  run_numbered_tasks(ids.size(), threads_, [&](std::size_t task) {
     if (stop.stop_requested()) return;
     const std::size_t first = task * kPairsPerEncodingTask;
     const std::size_t count = std::min(kPairsPerEncodingTask, draws.size() - first);
-    encode_block(std::span(draws).subspan(first, count), std::span(results).subspan(first, count),
-                 window.ids[task]);
+    encode_block(draws.subspan(first, count), std::span(results).subspan(first, count), ids[task]);
   });
-  if (stop.stop_requested()) return {};
+  return results;
+}
 
+std::vector<EncodedPair> WindowSource::encode_share(std::span<const Draw> draws,
+                                                    std::vector<TokenIds>& ids,
+                                                    const std::stop_token& stop,
+                                                    const Trade& trade) const {
+  const auto start_of = [&](int rank) { return draws.size() * rank / setup_.ranks; };
+  const std::size_t first = start_of(setup_.first_local_rank);
+  const std::size_t end = start_of(setup_.first_local_rank + setup_.local_ranks);
+  std::vector<TokenIds> own_ids;
+  std::vector<EncodedPair> results;
+  for (const std::string& share :
+       trade(pack_pairs(encode(draws.subspan(first, end - first), own_ids, stop)))) {
+    ids.push_back(unpack_pairs(share, results));
+  }
+  require(stop.stop_requested() || results.size() == draws.size(),
+          "the processes disagree on a window's sentences");
+  return results;
+}
+
+std::vector<SentencePair> WindowSource::keep(std::span<const Draw> draws,
+                                             std::span<const EncodedPair> results) {
   std::vector<SentencePair> pairs;
   for (std::size_t i = 0; i < draws.size(); ++i) {
     const auto& [reason, pair] = results[i];
@@ -185,7 +201,7 @@ void WindowSource::cut(Window& window, std::vector<SentencePair> pairs) const {
   std::vector<Cursor::Cut>& cuts = window.place.cuts;
   const BatchRecipe recipe = BatchRecipe::of(options_);
   if (cuts.empty() || cuts.back().recipe != recipe) cuts.push_back({recipe});
-  const Random random(seed_, "window " + std::to_string(window.place.epoch), window.place.begin);
+  const Random random(setup_.seed, "window " + std::to_string(window.place.epoch), window.place.begin);
   for (const Cursor::Cut& cut : cuts) {
     window.batches = shuffled_batches(std::move(pairs), cut.recipe, random);
     window.first_batch = std::min<std::size_t>(cut.taken, window.batches.size());
@@ -195,20 +211,22 @@ void WindowSource::cut(Window& window, std::vector<SentencePair> pairs) const {
   }
 }
 
-std::shared_ptr<const Window> WindowSource::next(const std::stop_token& stop) {
+std::shared_ptr<const Window> WindowSource::next(const std::stop_token& stop, const Trade& trade) {
   const std::int64_t epochs = options_.single_pass ? 1 : options_.max_epochs;
-  while (!stop.stop_requested() && (epochs == 0 || cursor_.epoch < epochs)) {
-    if (cursor_.end == cursor_.begin) {
-      // Equal windows, so that an epoch does not end on a few pairs of very different lengths.
-      const std::int64_t left = cursor_.epoch_pairs - cursor_.begin;
-      cursor_.end += divide_rounding_up(left, divide_rounding_up(left, window_pairs(options_)));
-    }
-    auto window = std::make_shared<Window>();
-    window->place = std::exchange(cursor_, cursor_.next_window());
-    cut(*window, encode(*window, stop));
-    if (window->first_batch < window->batches.size()) return window;
+  if (epochs != 0 && cursor_.epoch >= epochs) return nullptr;
+  if (cursor_.end == cursor_.begin) {
+    // Equal windows, so that an epoch does not end on a few pairs of very different lengths.
+    const std::int64_t left = cursor_.epoch_pairs - cursor_.begin;
+    cursor_.end += ceil_div(left, ceil_div(left, window_pairs(options_)));
   }
-  return nullptr;
+  auto window = std::make_shared<Window>();
+  const Cursor& place = window->place = std::exchange(cursor_, cursor_.next_window());
+  const std::vector<Draw> draws = mix_.draws(place.epoch, place.begin, place.end);
+  const std::vector<EncodedPair> results =
+      trades() ? encode_share(draws, window->ids, stop, trade) : encode(draws, window->ids, stop);
+  if (stop.stop_requested()) return nullptr;
+  cut(*window, keep(draws, results));
+  return window;
 }
 
 }  // namespace onmt

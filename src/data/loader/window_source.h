@@ -10,6 +10,7 @@
 #include "data/loader/corpus_encoder.h"
 #include "data/loader/corpus_mix.h"
 #include "data/loader/cursor.h"
+#include "data/loader/encoded_pairs.h"
 #include "data/loader/token_cache.h"
 #include "onmt/data/update_stream.h"
 
@@ -37,24 +38,31 @@ class WindowSource {
   WindowSource(const Corpora& corpora, const TextCodec& codec, const BatchOptions& options,
                const StreamSetup& setup);
 
-  // The next window that has batches; null at the end of the data, or if asked to stop.
-  std::shared_ptr<const Window> next(const std::stop_token& stop);
+  // Gives this process's share of a window, and returns every rank's; nothing if asked to stop.
+  using Trade = std::function<std::vector<std::string>(std::string)>;
+  bool trades() const { return setup_.divides_work && setup_.local_ranks < setup_.ranks; }
+
+  // The next window, which may have no batches left; null at the end of the data, or if asked to
+  // stop. If it `trades`, it does so once for each window.
+  std::shared_ptr<const Window> next(const std::stop_token& stop, const Trade& trade);
 
  private:
-  struct Encoded {
-    DropReason reason = DropReason::kKept;
-    SentencePair pair;
-  };
-
   void try_a_sample(const SpecialIds& special) const;
   Cursor starting_cursor(const std::string& text) const;
-  void encode_block(std::span<const Draw> draws, std::span<Encoded> results, TokenIds& ids) const;
-  std::vector<SentencePair> encode(Window& window, const std::stop_token& stop);
+  void encode_block(std::span<const Draw> draws, std::span<EncodedPair> results,
+                    TokenIds& ids) const;
+  // The pairs point into `ids`.
+  std::vector<EncodedPair> encode(std::span<const Draw> draws, std::vector<TokenIds>& ids,
+                                  const std::stop_token& stop) const;
+  std::vector<EncodedPair> encode_share(std::span<const Draw> draws, std::vector<TokenIds>& ids,
+                                        const std::stop_token& stop, const Trade& trade) const;
+  // Caches and counts the pairs, and returns those to train on.
+  std::vector<SentencePair> keep(std::span<const Draw> draws, std::span<const EncodedPair> results);
   void cut(Window& window, std::vector<SentencePair> pairs) const;
   void report_drops();
 
   BatchOptions options_;
-  std::uint64_t seed_;
+  StreamSetup setup_;
   int threads_;
   bool logs_;  // only one process of a job does
 
