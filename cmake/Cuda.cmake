@@ -8,12 +8,28 @@ if(ONMT_CUDA)
 endif()
 if(ONMT_WITH_CUDA)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "nvcc")
-  # Only for CMake's own checks: kernels/CMakeLists.txt chooses the architectures.
+  # Only for CMake's own checks: ONMT_CUDA_ARCHITECTURES chooses those of the kernels.
   set(CMAKE_CUDA_ARCHITECTURES 75)
   enable_language(CUDA)
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 else()
   message(STATUS "No CUDA toolkit is in use: this build is CPU-only")
+endif()
+
+set(default_architectures all)
+if(DEFINED ENV{ONMT_CUDA_ARCHITECTURES})
+  set(default_architectures $ENV{ONMT_CUDA_ARCHITECTURES})
+elseif(EXISTS ${PROJECT_SOURCE_DIR}/.cache/cuda-architectures)
+  file(STRINGS ${PROJECT_SOURCE_DIR}/.cache/cuda-architectures default_architectures)
+endif()
+set(ONMT_CUDA_ARCHITECTURES "${default_architectures}"
+    CACHE STRING "GPU architectures to compile for: all, native, or a list such as 75;90")
+
+if(ONMT_WITH_CUDA)
+  execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE supported)
+  include(${CMAKE_CURRENT_LIST_DIR}/CudaArchitectures.cmake)
+  onmt_choose_architectures(architectures "${ONMT_CUDA_ARCHITECTURES}" "${supported}")
+  set(ONMT_KERNEL_ARCHITECTURES "${architectures}" CACHE INTERNAL "What that list came to")
 endif()
 
 # cuDNN is loaded at run time, so only headers are needed. tools/build fetches the frontend's.

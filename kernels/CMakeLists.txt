@@ -1,27 +1,12 @@
 # The kernels, compiled by nvcc. Whoever links them provides the CUDA runtime.
 
-set(default_architectures 75 80 86 89 90)
-if(DEFINED ENV{ONMT_CUDA_ARCHITECTURES})
-  set(default_architectures $ENV{ONMT_CUDA_ARCHITECTURES})
-elseif(EXISTS ${PROJECT_SOURCE_DIR}/.cache/cuda-architectures)
-  file(STRINGS ${PROJECT_SOURCE_DIR}/.cache/cuda-architectures default_architectures)
-endif()
-set(ONMT_CUDA_ARCHITECTURES "${default_architectures}"
-    CACHE STRING "GPU architectures to compile for, such as 86 or 75;90")
-
 # The kernels use nothing newer than sm_80, so one pass of the front end serves all later cards.
 # The PTX that is kept lets the driver compile for cards that are not listed.
-string(REGEX MATCHALL "[0-9]+" architectures "${ONMT_CUDA_ARCHITECTURES}")
-if(NOT architectures)
-  message(FATAL_ERROR "ONMT_CUDA_ARCHITECTURES names no architecture; give one such as 86")
-endif()
 set(code_options "")
 set(ampere_code "")
-foreach(architecture ${architectures})
-  if(architecture LESS 75)
-    message(FATAL_ERROR "ONMT_CUDA_ARCHITECTURES: the kernels need 75 or later, not ${architecture}")
-  elseif(architecture EQUAL 75)
-    list(APPEND code_options --generate-code=arch=compute_75,code=sm_75)
+foreach(architecture ${ONMT_KERNEL_ARCHITECTURES})
+  if(architecture LESS 80)
+    list(APPEND code_options --generate-code=arch=compute_${architecture},code=sm_${architecture})
   else()
     string(APPEND ampere_code sm_${architecture},)
   endif()

@@ -84,7 +84,7 @@ def library() -> Path:
 
 @pytest.fixture(scope="module")
 def architectures(library: Path) -> set[int]:
-    return set(map(int, re.findall(r"\d+", cached("ONMT_CUDA_ARCHITECTURES"))))
+    return set(map(int, re.findall(r"\d+", cached("ONMT_KERNEL_ARCHITECTURES"))))
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +113,7 @@ def test_hot_kernels_use_wide_accesses_and_tensor_cores(
         if is_kernel(mangled, name) and re.search(f"_kernelE|DTypeE1EE|{FP16_HEAD_64}", mangled)
     }
     assert set(wanted.values()) == {*ROW_KERNELS, *ATTENTION_KERNELS}
-    for architecture in {min(architectures), max(architectures)}:
+    for architecture in {min(architectures - {70}), max(architectures)}:
         choice = ("-arch", f"sm_{architecture}", "--function", ",".join(wanted))
         code = by_function(cuobjdump(tools, "--dump-sass", *choice, library))
         for mangled, name in wanted.items():

@@ -75,10 +75,22 @@ use_nvidia_tools() {
 }
 
 # configure_build [CMAKE_OPTION...]
+# With ONMT_QUICK_BUILD, a first build has kernels only for the cards present, and no cuDNN. The next
+# build without it goes back to the defaults.
 configure_build() {
+  local options=() quick=build/quick-build
   install_debian_packages debian-build
-  fetch_cudnn_frontend
-  if (($# > 0)) || [[ ! -f build/build.ninja ]]; then
-    cmake -G Ninja -B build --log-level=WARNING "$@" >&2
+  if [[ -z ${ONMT_QUICK_BUILD:-} ]]; then
+    fetch_cudnn_frontend
+    if [[ -f $quick ]]; then options=(-UONMT_CUDA_ARCHITECTURES -UONMT_CUDNN); fi
+    rm -f "$quick"
+  elif [[ ! -f build/build.ninja ]]; then
+    options=("-DONMT_CUDA_ARCHITECTURES=${ONMT_CUDA_ARCHITECTURES:-native}" -DONMT_CUDNN=OFF)
+    mkdir -p build
+    touch "$quick"
+  fi
+  options+=("$@")
+  if ((${#options[@]} > 0)) || [[ ! -f build/build.ninja ]]; then
+    cmake -G Ninja -B build --log-level=WARNING "${options[@]}" >&2
   fi
 }
