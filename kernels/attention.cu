@@ -1,5 +1,6 @@
 // Attention over packed sentences: the choice of family, and the family that needs no Tensor Cores
-// (fp32, Shaw's relative positions, very wide heads). See head_lanes.cuh for its thread mapping.
+// (fp32, Shaw's relative positions, very wide heads, the V100). See head_lanes.cuh for its thread
+// mapping.
 // Its backward pass is two kernels: the first gives d_q and `deltas`, fp32 [q.rows, query_heads],
 // which hold out . d_out; the second gives d_k and d_v.
 #include <algorithm>
@@ -13,6 +14,7 @@ namespace {
 
 constexpr int kRelativeSlabs = 256;
 constexpr int kLeastHeadsPerRelativeSlab = 32;
+constexpr int kMostBucketSlabs = 1024;
 
 // `keys` is 0 for a padding row.
 ONMT_DEVICE Query query_of(const AttentionArgs& args, const WarpJob& job, RowRange& keys) {
@@ -53,7 +55,7 @@ struct QueryState {
   float delta;
 };
 
-// For one query and key: x is the gradient of q . k, and y the weight after dropout.
+// For one query and key: x is the gradient of the score, and y the weight after dropout.
 template <DType kType>
 ONMT_DEVICE float2 pair_gradient(const AttentionArgs& args, const Query& query,
                                  const QueryState& state, int key, const KeyAndValue& pair) {
@@ -63,7 +65,7 @@ ONMT_DEVICE float2 pair_gradient(const AttentionArgs& args, const Query& query,
   const float score = scorer(lanes.dot(state.q, pair.key), key - query.position);
   const float weight = fast_exp2(score - state.log_sum_exp * kLog2E);
   const float d_weight = lanes.dot(state.d_out, pair.value) * kept;
-  return {weight * (d_weight - state.delta) * args.heads.scale, weight * kept};
+  return {weight * (d_weight - state.delta), weight * kept};
 }
 
 // The pair gradients of one query and head, summed by row of the relative table. Only the first and
@@ -105,12 +107,18 @@ class RelativeTerms {
   float2 after_ = {0, 0};
 };
 
+// Where the backward pass keeps what it passes from kernel to kernel.
+struct AttentionScratch {
+  float* deltas = nullptr;
+  float2* relative_terms = nullptr;  // see RelativeTerms
+  Matrix relative_partials;
+  BucketPartials buckets;
+};
+
 template <DType kType>
-ONMT_KERNEL(kAttentionThreads, 3)
-general_query_gradient_kernel(AttentionBackwardArgs backward, float* deltas, float2* all_terms) {
+ONMT_DEVICE void sum_query_gradient(const AttentionBackwardArgs& backward,
+                                    const AttentionScratch& scratch, const WarpJob& job, int slab) {
   const AttentionArgs& args = backward.forward;
-  const WarpJob job = own_job(args.heads.query_heads);
-  if (job.row >= args.q.rows) return;
   const HeadLanes<kType> lanes(args.heads.stride);
   RowRange keys = {};
   const Query query = query_of(args, job, keys);
@@ -121,9 +129,9 @@ general_query_gradient_kernel(AttentionBackwardArgs backward, float* deltas, flo
                       args.log_sum_exp[at], 0};
   state.delta =
       lanes.dot(state.d_out, lanes.fetch_head(args.out, query.row, query.head).unpacked());
-  if (lane_index() == 0) deltas[at] = state.delta;
+  if (lane_index() == 0) scratch.deltas[at] = state.delta;
 
-  RelativeTerms terms(all_terms, at, args.position_bias);
+  RelativeTerms terms(scratch.relative_terms, at, args.position_bias);
   HeadSlice d_q;
 #pragma unroll 1
   for (int first = 0; first < query.keys; first += lanes.teams()) {
@@ -131,14 +139,31 @@ general_query_gradient_kernel(AttentionBackwardArgs backward, float* deltas, flo
     const KeyAndValue pair = lanes.positioned(lanes.fetch_head(args.k, keys.first + j, key_head),
                                               lanes.fetch_head(args.v, keys.first + j, key_head),
                                               args.position_bias, j - query.position);
-    const float2 gradient = pair_gradient<kType>(args, query, state, j, pair);
+    float2 gradient = pair_gradient<kType>(args, query, state, j, pair);
+    if (scratch.buckets.sums) {
+      scratch.buckets.add(args.position_bias, slab, query.head, gradient.x, first - query.position,
+                          min(lanes.teams(), query.keys - first), lanes.team_lanes());
+    }
     if (j != first + lanes.team()) continue;
+    gradient.x *= args.heads.scale;
     d_q.add_scaled(pair.key, gradient.x);
     if (lanes.leads_team())
       terms.add(relative_row(args.position_bias, j - query.position), gradient);
   }
   terms.finish();
   lanes.store_head(backward.d_q, query.row, query.head, lanes.across_teams(d_q, Sum()));
+}
+
+// A warp takes every so-manyth row of one head, so that there are only `slabs` partial sums.
+template <DType kType>
+ONMT_KERNEL(kAttentionThreads, 3)
+general_query_gradient_kernel(AttentionBackwardArgs backward, AttentionScratch scratch, int slabs) {
+  const auto [slab, head] = own_job(backward.forward.heads.query_heads);
+  if (slab >= slabs) return;
+#pragma unroll 1
+  for (int row = slab; row < backward.forward.q.rows; row += slabs) {
+    sum_query_gradient<kType>(backward, scratch, {row, head}, slab);
+  }
 }
 
 // A warp owns a row of a key head, and its teams take the queries in turn.
@@ -170,7 +195,7 @@ general_key_gradient_kernel(AttentionBackwardArgs backward, const float* deltas)
       const float2 gradient = pair_gradient<kType>(
           args, query, state, j, lanes.positioned(k, v, args.position_bias, j - i));
       if (i != first + lanes.team()) continue;
-      d_k.add_scaled(state.q, gradient.x);
+      d_k.add_scaled(state.q, gradient.x * args.heads.scale);
       d_v.add_scaled(state.d_out, gradient.y);
     }
   }
@@ -199,29 +224,57 @@ relative_gradient_kernel(AttentionBackwardArgs backward, const float2* terms, Ma
   store(partials, slab, flat_col, pack<DType::kF32>(sum));
 }
 
-// Byte offsets in the scratch memory, which starts with the deltas.
-struct AttentionScratch {
-  std::size_t terms_at;
-  std::size_t partials_at;
-  Matrix partials;  // without data
-
-  explicit AttentionScratch(const AttentionBackwardArgs& backward) {
-    const AttentionArgs& args = backward.forward;
-    const int heads = args.q.rows * args.heads.query_heads;
-    const int table_rows = backward.d_relative_table ? 2 * args.position_bias.max_distance + 1 : 0;
-    terms_at = sizeof(float) * heads;
-    partials_at = terms_at + sizeof(float2) * heads * table_rows;
-    partials =
-        float_matrix(nullptr, std::min(ceil_div(heads, kLeastHeadsPerRelativeSlab), kRelativeSlabs),
-                     table_rows * args.heads.stride);
+// Lays the scratch out from `memory` on, and returns its size.
+std::size_t lay_out(const AttentionBackwardArgs& backward, void* memory, AttentionScratch& scratch) {
+  const AttentionArgs& args = backward.forward;
+  const bool tensor_cores = attention_uses_tensor_cores(args);
+  const int heads = args.q.rows * args.heads.query_heads;
+  std::size_t bytes = 0;
+  const auto take = [&](std::size_t floats) {
+    void* const first = memory == nullptr ? nullptr : static_cast<char*>(memory) + bytes;
+    bytes += floats * sizeof(float);
+    return first;
+  };
+  const auto take_matrix = [&](int rows, int cols) {
+    return float_matrix(take(static_cast<std::size_t>(rows) * cols), rows, cols);
+  };
+  if (!tensor_cores) scratch.deltas = static_cast<float*>(take(heads));
+  if (backward.d_relative_table) {
+    const int table_rows = 2 * args.position_bias.max_distance + 1;
+    scratch.relative_terms = static_cast<float2*>(take(std::size_t{2} * heads * table_rows));
+    scratch.relative_partials =
+        take_matrix(std::min(ceil_div(heads, kLeastHeadsPerRelativeSlab), kRelativeSlabs),
+                    table_rows * args.heads.stride);
   }
-};
+  if (backward.d_bucket_table) {
+    scratch.buckets.sums = take_matrix(
+        tensor_cores ? tensor_core_bucket_slabs(args) : std::min(args.q.rows, kMostBucketSlabs),
+        args.heads.query_heads * backward.d_bucket_table.rows);
+  }
+  return bytes;
+}
+
+void general_attention_backward(const AttentionBackwardArgs& args, const AttentionScratch& scratch,
+                                cudaStream_t stream) {
+  const AttentionArgs& forward = args.forward;
+  const int slabs = scratch.buckets.sums ? scratch.buckets.sums.rows : forward.q.rows;
+  launch("general_query_gradient", ONMT_FOR_DTYPE(general_query_gradient_kernel, forward.q.dtype),
+         warp_per_head(slabs, forward.heads.query_heads), stream, args, scratch, slabs);
+  launch("general_key_gradient", ONMT_FOR_DTYPE(general_key_gradient_kernel, forward.q.dtype),
+         warp_per_head(forward.k.rows, forward.heads.key_heads), stream, args, scratch.deltas);
+  if (!args.d_relative_table) return;
+  const Matrix& partials = scratch.relative_partials;
+  launch("relative_gradient", relative_gradient_kernel,
+         thread_per_octet(partials.rows, partials.cols), stream, args, scratch.relative_terms,
+         partials);
+  add_partials(partials, partials.cols, {args.d_relative_table}, stream);
+}
 
 }  // namespace
 
 bool attention_uses_tensor_cores(const AttentionArgs& args) {
   return args.q.dtype != DType::kF32 && args.heads.stride <= kMaxTensorCoreHeadStride &&
-         !args.position_bias.relative_table;
+         !args.position_bias.relative_table && architecture() >= 75;
 }
 
 void attention(const AttentionArgs& args, cudaStream_t stream) {
@@ -231,30 +284,22 @@ void attention(const AttentionArgs& args, cudaStream_t stream) {
 }
 
 std::size_t scratch_bytes(const AttentionBackwardArgs& args) {
-  if (attention_uses_tensor_cores(args.forward)) return 0;
-  const AttentionScratch layout(args);
-  return layout.partials_at + layout.partials.elements() * sizeof(float);
+  AttentionScratch unused;
+  return lay_out(args, nullptr, unused);
 }
 
 void attention_backward(const AttentionBackwardArgs& args, void* scratch, cudaStream_t stream) {
-  const AttentionArgs& forward = args.forward;
-  if (attention_uses_tensor_cores(forward)) return tensor_core_attention_backward(args, stream);
-
-  auto* const deltas = static_cast<float*>(scratch);
-  AttentionScratch layout(args);
-  char* const bytes = static_cast<char*>(scratch);
-  auto* const terms =
-      args.d_relative_table ? reinterpret_cast<float2*>(bytes + layout.terms_at) : nullptr;
-  launch("general_query_gradient", ONMT_FOR_DTYPE(general_query_gradient_kernel, forward.q.dtype),
-         warp_per_head(forward.q.rows, forward.heads.query_heads), stream, args, deltas, terms);
-  launch("general_key_gradient", ONMT_FOR_DTYPE(general_key_gradient_kernel, forward.q.dtype),
-         warp_per_head(forward.k.rows, forward.heads.key_heads), stream, args, deltas);
-  if (!args.d_relative_table) return;
-  Matrix& partials = layout.partials;
-  partials.data = bytes + layout.partials_at;
-  launch("relative_gradient", relative_gradient_kernel,
-         thread_per_octet(partials.rows, partials.cols), stream, args, terms, partials);
-  add_partials(partials, partials.cols, {args.d_relative_table}, stream);
+  AttentionScratch parts;
+  lay_out(args, scratch, parts);
+  const Matrix& sums = parts.buckets.sums;
+  if (sums) cudaMemsetAsync(sums.data, 0, sums.elements() * sizeof(float), stream);
+  if (attention_uses_tensor_cores(args.forward)) {
+    tensor_core_attention_backward(args, parts.buckets, stream);
+  } else {
+    general_attention_backward(args, parts, stream);
+  }
+  if (!sums) return;
+  add_partials(sums, sums.cols, {.first = args.d_bucket_table, .column_major = true}, stream);
 }
 
 }  // namespace onmt::kernels

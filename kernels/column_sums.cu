@@ -29,8 +29,10 @@ add_partials_kernel(Matrix partials, int per_target, PartialTargets targets) {
   sum_over_teams(sums, kPartialTeamThreads, shared_memory<Strips::Shared>().sums,
                  [&](int in_block, float total) {
                    const int at = first_col + in_block;
-                   if (at < per_target)
-                     target.row<float>(at / target.cols)[at % target.cols] += total;
+                   if (at >= per_target) return;
+                   const int run = targets.column_major ? target.rows : target.cols;
+                   const int row = targets.column_major ? at % run : at / run;
+                   target.row<float>(row)[targets.column_major ? at / run : at % run] += total;
                  });
 }
 

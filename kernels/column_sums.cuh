@@ -30,10 +30,11 @@ ONMT_DEVICE void sum_over_teams(const Octet& sums, int team_threads, Octet* shar
 // Up to three fp32 matrices of one shape; an absent one is skipped.
 struct PartialTargets {
   Matrix first, second, third;
+  bool column_major = false;
 };
 
 // A row of `partials` holds `per_target` sums for each target in turn, which are added to its
-// leading elements in row-major order.
+// leading elements, in row-major order unless the targets say otherwise.
 void add_partials(const Matrix& partials, int per_target, const PartialTargets& targets,
                   cudaStream_t stream);
 

@@ -50,10 +50,6 @@ struct PackedSlice {
   ONMT_DEVICE HeadSlice unpacked() const { return {unpack(low), unpack(high)}; }
 };
 
-ONMT_DEVICE int relative_row(const PositionBias& bias, int key_minus_query) {
-  return min(max(key_minus_query, -bias.max_distance), bias.max_distance) + bias.max_distance;
-}
-
 struct KeyAndValue {
   HeadSlice key, value;
 };
@@ -66,6 +62,7 @@ class HeadLanes {
   }
 
   ONMT_DEVICE int teams() const { return kWarpSize >> team_bits_; }
+  ONMT_DEVICE int team_lanes() const { return 1 << team_bits_; }
   ONMT_DEVICE int team() const { return lane_index() >> team_bits_; }
   ONMT_DEVICE bool leads_team() const { return low_col() == 0; }
 

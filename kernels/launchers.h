@@ -51,7 +51,7 @@ void activation_backward(const ActivationBackwardArgs& args, void* scratch, cuda
 void rotary(const RotaryArgs& args, cudaStream_t stream);
 void pool(const PoolArgs& args, cudaStream_t stream);
 
-// Whether both passes of this attention run on Tensor Cores. bf16 needs sm_80 or later.
+// Whether both passes of this attention run on the current card's Tensor Cores.
 bool attention_uses_tensor_cores(const AttentionArgs& args);
 void attention(const AttentionArgs& args, cudaStream_t stream);
 std::size_t scratch_bytes(const AttentionBackwardArgs& args);

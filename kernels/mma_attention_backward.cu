@@ -5,7 +5,7 @@
 // and their gradients (Dao 2023), which give d_q, and leaves both in shared memory. From there each
 // warp sums d_k and d_v for its key tile. So sentences of up to 64 tokens are read once. For a
 // longer one a block owns one span of d_q and the same span of d_k and d_v, and meets the other
-// spans in turn for each.
+// spans in turn for each. T5's position bias gets its gradient along with d_q.
 #include <algorithm>
 
 #include "kernels/mma_slots.cuh"
@@ -47,8 +47,9 @@ class GroupGradient {
     };
   };
 
-  ONMT_DEVICE explicit GroupGradient(const AttentionBackwardArgs& backward)
+  ONMT_DEVICE GroupGradient(const AttentionBackwardArgs& backward, const BucketPartials& partials)
       : backward_(backward),
+        partials_(partials),
         args_(backward.forward),
         shared_(shared_memory<Shared>()),
         sharing_(heads_per_key_head(args_.heads)),
@@ -62,8 +63,11 @@ class GroupGradient {
     for (int turn = 1; turn <= spans; ++turn) {
       const SpanPair span_pair = {own_head(), group.span, wrapped(group.span + turn, spans)};
       weigh(group, span_pair, turn == spans,
-            [&](const Factors<kType>& d_scores, const HeadTile& k) {
-              d_q.add_product(d_scores, TransposedTile<kSummed>::of(k));
+            [&](const TilePair& pair, const Square& d_scores, const HeadTile& k) {
+              d_q.add_product(factors_of<kType>(d_scores), TransposedTile<kSummed>::of(k));
+              if (!partials_.sums || block_x() % kSplit != 0) return;
+              partials_.add(args_.position_bias, block_y() * kTileSlots + warp_index(), pair.head,
+                            d_scores.diagonal_sums(), pair.least_distance(), 2 * kTileRows - 1, 1);
             });
     }
     d_q.store_to(backward_.d_q, group.query.tile(group.span), columns(own_head()),
@@ -84,8 +88,7 @@ class GroupGradient {
           const SpanPair span_pair = {head, wrapped(group.span + turn, group.query_spans), span};
           if (args_.causal && span_pair.query_span < span) continue;
           const bool weighed = span == group.span && head == own_head() && turn == 0;
-          if (!weighed)
-            weigh(group, span_pair, true, [](const Factors<kType>&, const HeadTile&) {});
+          if (!weighed) weigh(group, span_pair, true, [](const auto&...) {});
           add_to_keys(group.key, span_pair, d_k, d_v);
         }
       }
@@ -121,7 +124,7 @@ class GroupGradient {
     return {head, args_.heads.stride, block_x() % kSplit * kSummed};
   }
 
-  // Calls visit(d_scores, k) for each key tile that the warp's query tile sees. `for_keys` leaves
+  // Calls visit(pair, d_scores, k) for each key tile that the warp's query tile sees. `for_keys` leaves
   // what `add_to_keys` needs. Rows past the sentence are zero, and so add nothing.
   template <typename Visit>
   ONMT_DEVICE void weigh(const Group& group, const SpanPair& span_pair, bool for_keys,
@@ -157,11 +160,11 @@ class GroupGradient {
         d_scores[e] = weight * (d_scores[e] * kept[e] - (half == 0 ? deltas.x : deltas.y));
         weights[e] = weight * kept[e];
       }
-      const Factors<kType> rounded = factors_of<kType>(d_scores);
-      visit(rounded, k);
-      if (!for_keys) return;
-      shared_.pairs[warp_index()][slot].put(
-          {factors_of<kType>(weights).transposed(), rounded.transposed()});
+      if (for_keys) {
+        shared_.pairs[warp_index()][slot].put(
+            {factors_of<kType>(weights).transposed(), factors_of<kType>(d_scores).transposed()});
+      }
+      visit(pair, d_scores, k);
     };
     for_each_key_tile(args_, group.query, span_pair.head, span_pair.query_span, span_pair.key_span,
                       weigh_pair);
@@ -188,6 +191,7 @@ class GroupGradient {
   }
 
   const AttentionBackwardArgs& backward_;
+  const BucketPartials& partials_;
   const AttentionArgs& args_;
   Shared& shared_;
   int sharing_;
@@ -196,8 +200,8 @@ class GroupGradient {
 
 template <DType kType, int kChunks>
 ONMT_KERNEL(kAttentionThreads, kChunks <= 2 ? 3 : 2)
-mma_attention_backward_kernel(AttentionBackwardArgs backward) {
-  const GroupGradient<kType, kChunks> gradient(backward);
+mma_attention_backward_kernel(AttentionBackwardArgs backward, BucketPartials partials) {
+  const GroupGradient<kType, kChunks> gradient(backward, partials);
   for_each_group(backward.forward, [&](const Group& group) {
     gradient.sum_queries(group);
     gradient.sum_keys(group);
@@ -215,11 +219,16 @@ Geometry backward_geometry(const AttentionArgs& args) {
 
 }  // namespace
 
-void tensor_core_attention_backward(const AttentionBackwardArgs& args, cudaStream_t stream) {
+int tensor_core_bucket_slabs(const AttentionArgs& args) {
+  return ceil_div(args.queries.rows, kSpanRows) * kTileSlots;
+}
+
+void tensor_core_attention_backward(const AttentionBackwardArgs& args,
+                                    const BucketPartials& partials, cudaStream_t stream) {
   const DType dtype = args.forward.q.dtype;
   const int stride = args.forward.heads.stride;
   launch("mma_attention_backward", ONMT_FOR_HEAD(mma_attention_backward_kernel, dtype, stride),
-         ONMT_FOR_HEAD(backward_geometry, dtype, stride)(args.forward), stream, args);
+         ONMT_FOR_HEAD(backward_geometry, dtype, stride)(args.forward), stream, args, partials);
 }
 
 }  // namespace onmt::kernels

@@ -6,12 +6,12 @@
 // How Tensor Core attention shares out packed sentences.
 //
 // A sentence is cut into spans of 64 rows, and those into tiles of 16. A block has four slots for
-// query tiles and four for key tiles, one of each per warp. It slots a group: one span of a long
+// query tiles and four for key tiles, one of each per warp. It holds a group: one span of a long
 // sentence, or as many whole short ones as fit. Each warp fetches its own tiles, all at once, and
 // passes them to the others through shared memory.
 //
-// A launch cannot know where sentences start. So block x takes a head and block y a slot of 64
-// packed query rows, and with it the spans that start there.
+// A launch cannot know where sentences start. So block x takes a head, and block y takes 64 packed
+// query rows and computes every span whose first row is among them.
 namespace onmt::kernels {
 
 inline constexpr int kTileSlots = kAttentionWarps;
@@ -38,6 +38,8 @@ struct TilePair {
   int query_position;
   int key_position;
 
+  // From the last query to the first key.
+  ONMT_DEVICE int least_distance() const { return key_position - query_position - (kTileRows - 1); }
   ONMT_DEVICE bool has_weights(bool causal) const {
     return query_position < queries.count && key_position < keys.count &&
            !(causal && key_position > query_position);
@@ -70,14 +72,14 @@ ONMT_DEVICE int first_padding_row(const SeqLayout& layout) {
   return layout.offsets[layout.rows];
 }
 
-// The padding among the warp's 16 rows of the block's slot.
+// The padding among the warp's 16 rows of the block's 64.
 ONMT_DEVICE RowRange own_padding(const SeqLayout& layout) {
   const int first = block_y() * kSpanRows + warp_index() * kTileRows;
   const int start = max(first, first_padding_row(layout));
   return {start, min(first + kTileRows, layout.rows) - start};
 }
 
-// The whole block calls work(group) for each group of its slot.
+// The whole block calls work(group) for each group that starts in its 64 rows.
 template <typename Work>
 ONMT_DEVICE void for_each_group(const AttentionArgs& args, Work work) {
   const int warp = uniform_warp_index();
@@ -146,9 +148,19 @@ ONMT_DEVICE Square masked_scores(const AttentionArgs& args, const TilePair& pair
     ONMT_EACH_OF_8(e) {
       if (Square::half(e) != half) continue;
       const int ahead = Square::cols_ahead(e);
-      products[e] =
-          ahead < visible ? scorer(products[e], distance + static_cast<float>(ahead)) : -kInfinity;
+      const float score = scorer.without_bucket(products[e], distance + static_cast<float>(ahead));
+      products[e] = ahead < visible ? score : -kInfinity;
     }
+  }
+  if (!args.position_bias.bucket_table) return products;
+  // Each lane looks up one of the 31 diagonals. Rows past the sentence get no term, since their
+  // weights are not normalised in the backward pass and could overflow.
+  const float own = scorer.bucket_term(pair.least_distance() + lane_index());
+  ONMT_EACH_OF_8(e) {
+    const int row = tile_row(Square::half(e));
+    const float term =
+        shuffle_from(own, Square::first_col() + Square::cols_ahead(e) - row + kTileRows - 1);
+    if (pair.query_position + row < pair.queries.count) products[e] += term;
   }
   return products;
 }

@@ -122,6 +122,26 @@ struct Square {
     if (ahead == 1) own = {part[0][1], part[1][3]};
     return across_row(own, Sum());
   }
+
+  // Lane i gets the sum of the elements whose column less their row is i - 15. The whole warp must
+  // call it.
+  ONMT_DEVICE float diagonal_sums() const {
+    float sum = 0;
+    ONMT_UNROLLED(odd, 2) {
+      // The lane's elements on the diagonals 8 before, at and 8 after that of its element `odd`.
+      const float own[3] = {part[0][2 + odd], part[0][odd] + part[1][2 + odd], part[1][odd]};
+#pragma unroll 1
+      for (int quarter = 0; quarter < 4; ++quarter) {
+        const int row = 2 * quarter + odd + kTileRows - 1 - lane_index();
+        const int source = (row & 7) * 4 + quarter;
+        ONMT_UNROLLED(i, 3) {
+          const float term = shuffle_from(own[i], source);
+          if (row >> 3 == 1 - i) sum += term;
+        }
+      }
+    }
+    return sum;
+  }
 };
 
 // left right^T

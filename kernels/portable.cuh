@@ -57,12 +57,20 @@ void launch(const char* /*name*/, void (*kernel)(Params...), const Geometry& geo
 }
 
 // Of the current card. A failure shows in cudaGetLastError.
-inline int multiprocessors() {
+inline int card_attribute(cudaDeviceAttr name) {
   int device = 0;
-  int count = 1;
+  int value = 1;
   cudaGetDevice(&device);
-  cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device);
-  return count;
+  cudaDeviceGetAttribute(&value, name, device);
+  return value;
+}
+inline int multiprocessors() {
+  return card_attribute(cudaDevAttrMultiProcessorCount);
+}
+// 75 for sm_75.
+inline int architecture() {
+  return 10 * card_attribute(cudaDevAttrComputeCapabilityMajor) +
+         card_attribute(cudaDevAttrComputeCapabilityMinor);
 }
 
 ONMT_DEVICE int thread_index() {
@@ -106,6 +114,11 @@ ONMT_DEVICE T shuffle_xor(T value, int mask) {
   for (std::uint32_t& word : words) word = __shfl_xor_sync(0xFFFFFFFFU, word, mask);
   memcpy(&value, words, sizeof(T));
   return value;
+}
+
+// The only atomic: integer sums do not depend on their order.
+ONMT_DEVICE void add_to_shared(std::uint32_t* word, std::uint32_t value) {
+  atomicAdd(word, value);
 }
 
 // Global memory only.
@@ -189,11 +202,15 @@ ONMT_DEVICE float2 unit_circle(float turns) {
   return point;
 }
 
-// Warp-wide matrix instructions. With g = lane / 4 and t = lane % 4, a word holds columns 2t and
+// Warp-wide matrix instructions, from sm_75 on. With g = lane / 4 and t = lane % 4, a word holds columns 2t and
 // 2t + 1 of row g of an 8 x 8 matrix.
 ONMT_DEVICE std::uint32_t transpose_8x8(std::uint32_t matrix) {
-  std::uint32_t transposed;
+  std::uint32_t transposed = matrix;
+#if __CUDA_ARCH__ >= 750
   asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(transposed) : "r"(matrix));
+#else
+  __trap();
+#endif
   return transposed;
 }
 
@@ -217,7 +234,7 @@ ONMT_DEVICE void mma_16x8x16(float (&c)[4], const std::uint32_t (&a)[4],
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
   }
-#else
+#elif __CUDA_ARCH__ >= 750
   if constexpr (kType == DType::kBF16) {
     __trap();
   } else {
@@ -230,6 +247,8 @@ ONMT_DEVICE void mma_16x8x16(float (&c)[4], const std::uint32_t (&a)[4],
           : "r"(a[2 * step]), "r"(a[2 * step + 1]), "r"(b[step]));
     }
   }
+#else
+  __trap();
 #endif
 }
 

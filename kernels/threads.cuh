@@ -20,6 +20,12 @@ ONMT_DEVICE int block_y() {
   return static_cast<int>(block_index().y);
 }
 
+// The value of lane `lane`, which may differ between lanes. All 32 must call it.
+template <typename T>
+ONMT_DEVICE T shuffle_from(T value, int lane) {
+  return shuffle_xor(value, lane ^ lane_index());
+}
+
 // One thread per octet of a matrix, in row-major order.
 inline constexpr int kFlatThreads = 256;
 

@@ -1,3 +1,4 @@
+// Cases for attention over packed sentences and for one decoding step.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -9,7 +10,7 @@ namespace {
 
 enum class Bias : std::uint8_t { kNone, kAlibi, kShaw, kBuckets };
 constexpr int kMaxDistance = 5;
-constexpr int kBucketCount = 13;
+constexpr int kBucketCount = 37;
 constexpr int kBucketDistance = 21;
 
 struct Heads {
@@ -19,10 +20,10 @@ struct Heads {
     return {queries, keys, round_up(size, kPadMultiple), 1 / std::sqrt(static_cast<float>(size))};
   }
   Shape table() const { return Shape{16, size}.live(2 * kMaxDistance + 1); }
-  Shape bucket_table() const { return Shape{16, queries}.live(kBucketCount); }
+  Shape bucket_table() const { return Shape{40, queries}.live(kBucketCount); }
 };
 
-PositionBias make_bias(Bench& bench, Bias kind, const Heads& heads) {
+PositionBias make_bias(Bench& bench, Bias kind, const Heads& heads, float spread = 3) {
   if (kind == Bias::kNone) return {};
   if (kind == Bias::kShaw) {
     return {.relative_table = bench.input("table", heads.table()), .max_distance = kMaxDistance};
@@ -31,7 +32,7 @@ PositionBias make_bias(Bench& bench, Bias kind, const Heads& heads) {
     std::vector<std::int32_t> buckets(2 * kBucketDistance + 1);
     for (std::int32_t& bucket : buckets) bucket = bench.below(kBucketCount);
     return {.max_distance = kBucketDistance,
-            .bucket_table = bench.input("bucket_table", heads.bucket_table(), 3),
+            .bucket_table = bench.input("bucket_table", heads.bucket_table(), spread),
             .buckets = bench.array("buckets", buckets)};
   }
   std::vector<float> slopes(heads.queries);
@@ -53,6 +54,7 @@ struct AttentionSpec {
   bool frozen = false;
   bool inference = false;
   bool strided = false;
+  float bias_spread = 3;
 };
 
 void run_attention(Bench& bench, const AttentionSpec& spec) {
@@ -62,7 +64,7 @@ void run_attention(Bench& bench, const AttentionSpec& spec) {
   AttentionArgs args{.queries = bench.layout(spec.lengths, spec.extra_rows),
                      .heads = spec.heads.shape(),
                      .causal = spec.causal,
-                     .position_bias = make_bias(bench, spec.bias, spec.heads)};
+                     .position_bias = make_bias(bench, spec.bias, spec.heads, spec.bias_spread)};
   args.keys = cross ? bench.layout(key_lengths) : args.queries;
   const int query_tokens = std::accumulate(spec.lengths.begin(), spec.lengths.end(), 0);
   const int key_tokens = std::accumulate(key_lengths.begin(), key_lengths.end(), 0);
@@ -80,11 +82,9 @@ void run_attention(Bench& bench, const AttentionSpec& spec) {
   bench.backend().attention(args);
   if (spec.inference) return;
 
-  // Fused attention subtracts out . d_out, with `out` rounded. Where many queries have a single
-  // key, its exact gradient is zero and the sum of those roundings is all that is left.
-  const float slack = cross && std::ranges::min(key_lengths) == 1 ? 8 : 2;
+  // Fused attention subtracts out . d_out, with `out` rounded, which doubles the error.
   const auto score_gradient = [&](const char* name, Shape shape) {
-    return bench.matrix({.name = name, .shape = shape, .role = Role::kOutput, .slack = slack});
+    return bench.matrix({.name = name, .shape = shape, .role = Role::kOutput, .slack = 2});
   };
   AttentionBackwardArgs backward{args, bench.input("d_out", queries.live(query_tokens)),
                                  score_gradient("d_q", queries.live(query_tokens)),
@@ -101,18 +101,18 @@ void run_attention(Bench& bench, const AttentionSpec& spec) {
 
 // Lengths at and around the edges of tiles, in any order.
 void run_random_attention(Bench& bench) {
-  const auto lengths = [&bench](int count) {
+  const auto lengths = [&bench](int count, int least) {
     std::vector<int> drawn(count);
     for (int& length : drawn) {
-      length = std::max(1, 16 * bench.below(bench.below(4) == 0 ? 10 : 4) + bench.below(5) - 2);
+      length = std::max(least, 16 * bench.below(bench.below(4) == 0 ? 10 : 4) + bench.below(5) - 2);
     }
     return drawn;
   };
   const int sentences = 1 + bench.below(9);
   const int kind = bench.below(3);
   run_attention(bench, {.heads = {2, 1 + bench.below(2), 8 + 8 * bench.below(2)},
-                        .lengths = lengths(sentences),
-                        .key_lengths = lengths(kind == 0 ? sentences : 0),
+                        .lengths = lengths(sentences, 1),
+                        .key_lengths = lengths(kind == 0 ? sentences : 0, 3),
                         .causal = kind == 1,
                         .dropout = bench.below(2) == 0 ? 0 : 0.2F,
                         .extra_rows = 8 * bench.below(12)});
@@ -192,7 +192,9 @@ CaseList attention_cases() {
       {.name = "single_tokens", .heads = {1, 1, 8}, .lengths = {1, 1, 1, 1, 1, 1, 1, 1}},
       {.name = "padded_heads", .heads = {3, 3, 10}, .lengths = {5, 1, 11}},
       {.name = "causal_dropout", .heads = {2, 2, 16}, .lengths = {9, 17, 2}, .causal = true, .dropout = 0.25F, .strided = true},
-      {.name = "cross", .heads = {2, 2, 24}, .lengths = {4, 18, 1}, .key_lengths = {19, 1, 7}, .dropout = 0.1F, .extra_rows = 8},
+      {.name = "cross", .heads = {2, 2, 24}, .lengths = {4, 18, 1}, .key_lengths = {19, 3, 7}, .dropout = 0.1F, .extra_rows = 8},
+      // With one key, the exact d_q and d_k are zero. Alone, it is held to an absolute error.
+      {.name = "one_key", .heads = {2, 2, 24}, .lengths = {18, 1}, .key_lengths = {1, 1}, .dropout = 0.1F},
       {.name = "multi_query", .heads = {3, 1, 8}, .lengths = {6, 10}, .causal = true},
       {.name = "grouped_cross", .heads = {4, 2, 12}, .lengths = {3, 7}, .key_lengths = {9, 4}, .dropout = 0.1F, .strided = true},
       {.name = "alibi", .heads = {3, 3, 8}, .lengths = {13, 4}, .bias = kAlibi},
@@ -202,6 +204,9 @@ CaseList attention_cases() {
       {.name = "buckets", .heads = {3, 3, 10}, .lengths = {27, 1, 6}, .bias = kBuckets, .dropout = 0.2F},
       {.name = "buckets_causal_grouped", .heads = {4, 2, 16}, .lengths = {12, 35}, .causal = true, .bias = kBuckets, .strided = true},
       {.name = "buckets_frozen", .heads = {2, 2, 8}, .lengths = {9, 3}, .bias = kBuckets, .extra_rows = 8, .frozen = true},
+      {.name = "buckets_large_terms", .heads = {2, 2, 8}, .lengths = {9, 19}, .bias = kBuckets, .frozen = true, .bias_spread = 20},
+      {.name = "buckets_stride_128", .heads = {2, 2, 128}, .lengths = {20, 67}, .size = Size::kMedium, .causal = true, .bias = kBuckets},
+      {.name = "buckets_many_rows", .heads = {1, 1, 136}, .lengths = std::vector<int>(260, 4), .size = Size::kLarge, .bias = kBuckets},
       {.name = "buckets_long", .heads = {2, 2, 64}, .lengths = {70, 5, 131}, .size = Size::kMedium, .bias = kBuckets, .dropout = 0.1F},
       {.name = "buckets_many_heads", .heads = {10, 10, 8}, .lengths = std::vector<int>(20, 7), .size = Size::kMedium, .causal = true, .bias = kBuckets},
       {.name = "sharp", .heads = {1, 1, 32}, .lengths = {20, 3}, .spread = 150, .inference = true},

@@ -11,6 +11,8 @@ inline constexpr int kLanes = 32;
 
 // What launches are sized for. With so few, small tests go several times round a grid's loops.
 inline int multiprocessors = 1;
+// What launchers choose kernels by. The host half sets it.
+inline int card_architecture = 90;
 
 struct CallSite {
   const char* file;

@@ -39,6 +39,10 @@ inline int multiprocessors() {
   return emulator::multiprocessors;
 }
 
+inline int architecture() {
+  return emulator::card_architecture;
+}
+
 inline int thread_index() {
   return emulator::running.index;
 }
@@ -87,6 +91,10 @@ T shuffle_xor(T value, int mask, CallSite site = CallSite::here()) {
   };
   emulator::warp_instruction(exchange, &own, site);
   return own.received;
+}
+
+inline void add_to_shared(std::uint32_t* word, std::uint32_t value) {
+  *word += value;
 }
 
 inline void note_wide_access(const void* address, bool is_store, CallSite site) {
@@ -141,6 +149,7 @@ inline float2 unit_circle(float turns) {
 }
 
 inline std::uint32_t transpose_8x8(std::uint32_t matrix, CallSite site = CallSite::here()) {
+  if (emulator::running.architecture < 75) emulator::fault("movmatrix needs sm_75", site);
   emulator::warp_instruction(emulator::movmatrix_trans, &matrix, site);
   return matrix;
 }
@@ -153,6 +162,7 @@ void mma_16x8x16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t
     emulator::warp_instruction(emulator::mma_m16n8k16, &operands, site);
     return;
   }
+  if (emulator::running.architecture < 75) emulator::fault("this mma needs sm_75", site);
   if (kType == DType::kBF16) emulator::fault("bf16 on Tensor Cores needs sm_80", site);
   for (std::size_t step = 0; step < 2; ++step) {
     emulator::MmaOperands operands = {kType, c, &a[2 * step], &b[step]};
