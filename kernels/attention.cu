@@ -225,7 +225,8 @@ relative_gradient_kernel(AttentionBackwardArgs backward, const float2* terms, Ma
 }
 
 // Lays the scratch out from `memory` on, and returns its size.
-std::size_t lay_out(const AttentionBackwardArgs& backward, void* memory, AttentionScratch& scratch) {
+std::size_t lay_out(const AttentionBackwardArgs& backward, void* memory,
+                    AttentionScratch& scratch) {
   const AttentionArgs& args = backward.forward;
   const bool tensor_cores = attention_uses_tensor_cores(args);
   const int heads = args.q.rows * args.heads.query_heads;

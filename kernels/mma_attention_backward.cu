@@ -124,8 +124,8 @@ class GroupGradient {
     return {head, args_.heads.stride, block_x() % kSplit * kSummed};
   }
 
-  // Calls visit(pair, d_scores, k) for each key tile that the warp's query tile sees. `for_keys` leaves
-  // what `add_to_keys` needs. Rows past the sentence are zero, and so add nothing.
+  // Calls visit(pair, d_scores, k) for each key tile that the warp's query tile sees. `for_keys`
+  // leaves what `add_to_keys` needs. Rows past the sentence are zero, and so add nothing.
   template <typename Visit>
   ONMT_DEVICE void weigh(const Group& group, const SpanPair& span_pair, bool for_keys,
                          Visit visit) const {

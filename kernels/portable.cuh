@@ -202,8 +202,8 @@ ONMT_DEVICE float2 unit_circle(float turns) {
   return point;
 }
 
-// Warp-wide matrix instructions, from sm_75 on. With g = lane / 4 and t = lane % 4, a word holds columns 2t and
-// 2t + 1 of row g of an 8 x 8 matrix.
+// Warp-wide matrix instructions, from sm_75 on. With g = lane / 4 and t = lane % 4, a word holds
+// columns 2t and 2t + 1 of row g of an 8 x 8 matrix.
 ONMT_DEVICE std::uint32_t transpose_8x8(std::uint32_t matrix) {
   std::uint32_t transposed = matrix;
 #if __CUDA_ARCH__ >= 750

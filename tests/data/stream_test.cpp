@@ -357,15 +357,15 @@ TEST_F(Stream, EachProcessTokenisesItsShareAndTheBatchesStayTheSame) {
   options.token_cache_mb = 0;
   std::vector<TextCodec> codecs;
   std::vector<std::unique_ptr<UpdateStream>> streams;
-  for (int process = 0; process < kProcesses; ++process) codecs.push_back(codec_of_process(process));
+  for (int process = 0; process < kProcesses; ++process)
+    codecs.push_back(codec_of_process(process));
   for (int process = 0; process < kProcesses; ++process) {
-    streams.push_back(std::make_unique<UpdateStream>(
-        corpora_, codecs[process], options,
-        StreamSetup{.ranks = kRanks,
-                    .first_local_rank = 2 * process,
-                    .local_ranks = 2,
-                    .micro_batch_limit = kNoLimit,
-                    .divides_work = true}));
+    streams.push_back(std::make_unique<UpdateStream>(corpora_, codecs[process], options,
+                                                     StreamSetup{.ranks = kRanks,
+                                                                 .first_local_rank = 2 * process,
+                                                                 .local_ranks = 2,
+                                                                 .micro_batch_limit = kNoLimit,
+                                                                 .divides_work = true}));
   }
   std::vector<std::string> board(kRanks);
   std::barrier all_ranks(kRanks);

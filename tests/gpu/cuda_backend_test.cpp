@@ -3,8 +3,10 @@
 
 #include "backend/cuda/attention/attention_comparison.h"
 #include "backend/cuda/gemm/peak_rates.h"
+#include "backend/cuda/recorder.h"
 #include "gpu/virtual_card.h"
 #include "onmt/backend/buffer.h"
+#include "onmt/backend/gemm_tuning.h"
 #include "onmt/backend/graph.h"
 #include "onmt/base/error.h"
 
@@ -106,12 +108,107 @@ TEST(Replay, TheKeyFollowsEveryInputButALayoutsSentences) {
   EXPECT_EQ(counter.runs(), 8);
 }
 
+TEST(Replay, AFullCacheRunsNewShapesUnrecordedUntilOldOnesGoStale) {
+  // The graphs' share of this limit holds 1,024 nodes.
+  const auto backend = open_virtual_card({}, {.memory_limit = context_allowance(80) + (64 << 20)});
+  Counter counter(*backend);
+  const auto run = [&](int shape) {
+    backend->replay(std::to_string(shape), [&] {
+      for (int i = 0; i < (shape < 4 ? 256 : 1); ++i) counter.add();
+    });
+  };
+  for (int turn = 0; turn < 10; ++turn) run(turn % 5);
+  const GraphUse use = backend->graph_use();
+  EXPECT_EQ(std::tuple(use.recorded, use.replayed, use.unrecorded), std::tuple(4, 4, 2));
+  for (int turn = 0; turn < 1100; ++turn) run(4);
+  EXPECT_EQ(backend->graph_use().recorded, 5);
+  EXPECT_EQ(counter.runs(), 8 * 256 + 1102);
+  EXPECT_EQ(cuda::graph_node_bytes(12020), 32 * cuda::graph_node_bytes(12040));
+}
+
+// A layer's three GEMMs on 64 tokens of ones, so that each run adds 64 to every gradient.
+class Layer {
+ public:
+  explicit Layer(Backend& backend)
+      : backend_(backend),
+        ones_(Buffer::from_floats(backend, std::vector<float>(4096, 1))),
+        out_(Buffer::zeroed(backend, 4096 * sizeof(float))),
+        sums_(Buffer::zeroed(backend, 1024 * sizeof(float))) {}
+
+  void run() {
+    const auto ones = [&](int rows, int cols) {
+      return Matrix{ones_.data(), DType::kF16, rows, cols, cols};
+    };
+    const auto out = [&](int cols) { return Matrix{out_.data(), DType::kF16, 64, cols, cols}; };
+    backend_.gemm({.a = ones(64, 16),
+                   .b = ones(24, 16),
+                   .c = out(24),
+                   .transpose_b = true,
+                   .bias = ones(1, 24)});
+    backend_.gemm({.a = ones(64, 24), .b = ones(24, 16), .c = out(16)});
+    backend_.gemm({.a = ones(64, 24),
+                   .b = ones(64, 16),
+                   .c = {sums_.as<float>() + 24, DType::kF32, 24, 16, 16},
+                   .transpose_a = true,
+                   .accumulate = true,
+                   .a_column_sums = {sums_.data(), DType::kF32, 1, 24, 24}});
+  }
+  std::vector<float> sums() {
+    std::vector<float> values(24 + 24 * 16);
+    backend_.download(values.data(), sums_.data(), values.size() * sizeof(float));
+    return values;
+  }
+
+ private:
+  Backend& backend_;
+  Buffer ones_, out_, sums_;
+};
+
+std::vector<std::string> tune_layer(const emulator::Settings& settings) {
+  const auto backend = open_virtual_card(settings, {.precision = Precision::kFp16});
+  Layer layer(*backend);
+  const GemmTimings timings =
+      dynamic_cast<GemmTuning&>(*backend).time_gemms([&] { layer.run(); }, 1e9);
+  EXPECT_EQ(timings.kinds, 3);
+  EXPECT_THAT(layer.sums(), testing::Each(64));
+  return timings.choices;
+}
+
+// The stand-in's table of times gives the answers. Its forward GEMM gains 1%, which is too little.
+TEST(GemmChoices, TuningPicksTheFastestAlgorithmsAndEpilogues) {
+  EXPECT_THAT(tune_layer({}),
+              testing::ElementsAre("sm80-fp16-NN-64x16x24:plain-21.18.0.1.0.0.0.0",
+                                   "sm80-fp16to32-TN-24x16x64-biasgrad:fused-21.20.0.2.0.0.0.0"));
+  EXPECT_THAT(tune_layer({.faults = {Fault::kSlowEpilogues}}),
+              testing::ElementsAre("sm80-fp16-NT-64x24x16-bias:plain-21.20.0.2.0.0.0.0",
+                                   "sm80-fp16-NN-64x16x24:plain-21.18.0.1.0.0.0.0",
+                                   "sm80-fp16to32-TN-24x16x64-biasgrad:plain-21.20.0.2.0.0.0.0"));
+}
+
+TEST(GemmChoices, ABiasGradientIsFusedOnlyWhereThatWasChosen) {
+  const auto launches = [](const std::vector<std::string>& choices) {
+    const auto backend =
+        open_virtual_card({}, {.precision = Precision::kFp16, .gemm_choices = choices});
+    Layer layer(*backend);
+    const std::uint64_t before = counters(1).kernel_launches;
+    layer.run();
+    EXPECT_THAT(layer.sums(), testing::Each(64));
+    return counters(1).kernel_launches - before;
+  };
+  EXPECT_EQ(launches({}), 5);
+  EXPECT_EQ(launches(tune_layer({})), 4);
+  // Another card's choice, and an algorithm that is not offered.
+  EXPECT_EQ(launches(tune_layer({.architecture = 90})), 5);
+  EXPECT_EQ(launches({"sm80-fp16to32-TN-24x16x64-biasgrad:fused-99"}), 5);
+  EXPECT_THROW(launches({"fast"}), UserError);
+}
+
 TEST(Memory, TheLimitCoversTheContextAndSaysWhatIsNeeded) {
   constexpr std::size_t kMiB = 1 << 20;
   const auto backend = open_virtual_card({}, {.memory_limit = context_allowance(80) + 64 * kMiB});
-  const Buffer first = Buffer::on_device(*backend, 40 * kMiB);
-  EXPECT_THAT([&] { backend->allocate(40 * kMiB); },
-              testing::ThrowsMessage<OutOfMemory>(HasSubstr("at least 662 MiB are needed")));
+  const Buffer first = Buffer::on_device(*backend, 20 * kMiB);
+  EXPECT_THAT([&] { backend->allocate(20 * kMiB); },
+              testing::ThrowsMessage<OutOfMemory>(HasSubstr("at least 650 MiB are needed")));
   EXPECT_LE(counters(1).peak_bytes, 64 * kMiB);
 }
 

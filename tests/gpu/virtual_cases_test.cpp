@@ -29,8 +29,11 @@ const bool kCards[] = {
     add_card("Sm90Fp16", {.architecture = 90}, {.precision = Precision::kFp16}),
     add_card("Sm90Fp16Reverse", {.architecture = 90, .order = kReverse},
              {.precision = Precision::kFp16}, cases::Size::kLarge),
+    // The V100 has fp16 GEMMs and the attention kernels that need no Tensor Cores.
+    add_card("Sm70Fp16", {.architecture = 70}, {.precision = Precision::kFp16},
+             cases::Size::kSmall),
     add_card("Sm80Bf16", {.architecture = 80}, {.precision = Precision::kBf16}),
-    add_card("Sm75Fp32", {.architecture = 75}, {.precision = Precision::kFp32}),
+    add_card("Sm120Fp32", {.architecture = 120}, {.precision = Precision::kFp32}),
     add_card("Sm80Fp32Reverse", {.architecture = 80, .order = kReverse},
              {.precision = Precision::kFp32}),
 };

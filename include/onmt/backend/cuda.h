@@ -40,6 +40,10 @@ GpuInventory list_gpus();
 // driver and the libraries. It must precede every other CUDA call. Throws DeviceError.
 void claim_gpus(const std::vector<GpuCard>& cards, bool with_collectives);
 
+// The memory of a claimed card, by CUDA's own number for it. NVML hides the total in a MIG
+// container and on a card that shares the host's memory, and GpuCard::total_bytes is then 0.
+std::size_t total_gpu_bytes(int device);
+
 // Throws DeviceError if cuBLASLt, or NCCL when it is wanted, cannot be loaded. It creates no
 // context.
 void check_gpu_libraries(bool with_collectives);

@@ -29,7 +29,9 @@ std::string new_nccl_id() {
 }
 
 Collectives::Collectives(const GpuGroup& group, bool narrow, DeviceMemory& memory)
-    : monitor_(group.monitor), communicator_(nullptr, api_.ncclCommAbort) {
+    : monitor_(group.monitor),
+      call_monitor_(group.start_monitor ? group.start_monitor : group.monitor),
+      communicator_(nullptr, api_.ncclCommAbort) {
   memory.set_aside(kNcclBytes);
   if (narrow) wire_ = {memory.allocate(kWireBytes), DType::kBF16, kWireBytes / 2};
 
@@ -79,6 +81,7 @@ void Collectives::all_reduce(const Span& values) {
                               values.dtype == DType::kF32 ? ncclFloat32 : ncclBfloat16, ncclSum,
                               communicator_.get(), queue_.stream()),
            "summing gradients");
+  call_monitor_ = monitor_;
 }
 
 ncclResult_t Collectives::state() const {
@@ -90,7 +93,7 @@ ncclResult_t Collectives::state() const {
 // Until a non-blocking call completes, its work is not even in the stream.
 void Collectives::complete(ncclResult_t status, const char* doing) const {
   expect(status, doing);
-  poll_until([&] { return (status = state()) != ncclInProgress; }, monitor_);
+  poll_until([&] { return (status = state()) != ncclInProgress; }, call_monitor_);
   expect(status, doing);
 }
 

@@ -32,6 +32,8 @@ class Collectives {
 
   Nccl api_;
   WaitMonitor monitor_;
+  // Of NCCL's own calls. Its start lasts until the first sum is queued, which connects the cards.
+  WaitMonitor call_monitor_;
   Queue queue_{Queue::Priority::kHigh};
   Span wire_;    // staging for narrowed gradients; absent in fp32
   Marks ready_;  // in the compute stream, one per sum

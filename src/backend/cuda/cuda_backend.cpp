@@ -33,10 +33,13 @@ DeviceInfo describe_card(const CudaOptions& options, const cudaDeviceProp& card)
 
 // Graphs take memory on the card too, so their cache gets a share of the limit.
 std::size_t reserve_graph_nodes(DeviceMemory& memory) {
-  constexpr std::size_t kBytesPerNode = 2048;  // an estimate
-  const std::size_t bytes = std::min(memory.use().limit / 32, std::size_t{512} << 20);
+  constexpr std::size_t kMostNodes = 262144;
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "asking for the driver's version");
+  const std::size_t node_bytes = graph_node_bytes(driver);
+  const std::size_t bytes = std::min(memory.use().limit / 32, kMostNodes * node_bytes);
   memory.set_aside(bytes);
-  return std::max<std::size_t>(bytes / kBytesPerNode, 1);
+  return std::max<std::size_t>(bytes / node_bytes, 1);
 }
 
 }  // namespace
@@ -45,7 +48,8 @@ CudaBackend::CudaBackend(const CudaOptions& options, const cudaDeviceProp& card)
     : options_(options),
       info_(describe_card(options, card)),
       memory_(options.label, options.memory_limit, arch_of(card)),
-      matmul_(memory_, arch_of(card), queue_.stream()),
+      gemms_(options, {memory_, arch_of(card), queue_.stream(),
+                       [this](std::size_t bytes) { return reserve(scratch_, bytes); }}),
       recorder_(queue_.stream(), options.graphs ? reserve_graph_nodes(memory_) : 0, work_),
       attention_(options, {*this, memory_, recorder_, arch_of(card), queue_.stream(),
                            [this](std::size_t bytes) { return reserve(scratch_, bytes); }}),
@@ -155,6 +159,7 @@ void CudaBackend::wait(Fence fence) {
 
 void CudaBackend::replay(const std::string& key, const std::function<void()>& body) {
   stream();
+  if (gemm_timer_) return body();
   recorder_.replay(key, body);
   free_retired_if_safe();
 }

@@ -5,7 +5,7 @@
 
 #include "backend/cuda/attention/attention_choice.h"
 #include "backend/cuda/collectives.h"
-#include "backend/cuda/gemm/matmul.h"
+#include "backend/cuda/gemm/gemm_timer.h"
 #include "backend/cuda/recorder.h"
 #include "onmt/backend/beam_ops.h"
 #include "onmt/backend/cuda.h"
@@ -16,7 +16,7 @@ namespace onmt::cuda {
 //
 // Every method first makes the card current, because a CUDA call on a thread that chose no card
 // would open a context on the first one.
-class CudaBackend final : public GpuBackend, public BeamOperations {
+class CudaBackend final : public GpuBackend, public BeamOperations, public GemmTuning {
  public:
   // The card must be current.
   CudaBackend(const CudaOptions& options, const cudaDeviceProp& card);
@@ -45,6 +45,8 @@ class CudaBackend final : public GpuBackend, public BeamOperations {
   }
   void interlude(const std::function<void()>& action) override;
   void forget_recordings() override;
+
+  GemmTimings time_gemms(const std::function<void()>& work, double seconds) override;
 
   std::string new_group_id() override;
   void join(const GpuGroup& group) override;
@@ -92,15 +94,14 @@ class CudaBackend final : public GpuBackend, public BeamOperations {
   void launch(void (*kernel)(const Args&, cudaStream_t), const Args& args);
   template <typename Args>
   void launch(void (*kernel)(const Args&, void*, cudaStream_t), const Args& args);
-  void add_row(const Matrix& values, const Matrix& row);
-  void count_work(const GemmShape& shape, const Matmul::Plan& plan);
 
   CudaOptions options_;
   DeviceInfo info_;
   GemmWork work_;
   DeviceMemory memory_;
   Queue queue_;
-  Matmul matmul_;
+  GemmRunner gemms_;
+  std::optional<GemmTimer> gemm_timer_;  // during `time_gemms`
   Recorder recorder_;
   AttentionChoice attention_;
   std::optional<Collectives> collectives_;

@@ -16,7 +16,7 @@ namespace cuda {
 namespace {
 
 constexpr const char* kVisibleDevices = "CUDA_VISIBLE_DEVICES";
-constexpr int kOldestArch = 75;
+constexpr int kOldestArch = CUDART_VERSION < 13000 ? 70 : 75;
 
 // The user's value, which claim_gpus replaces.
 const std::optional<std::string>& inherited_visibility() {
@@ -148,10 +148,11 @@ class CardLister {
                  .utilization = has_load ? static_cast<int>(load.gpu) : -1,
                  .processes = static_cast<int>(processes)};
     if (card.arch != 0 && card.arch < kOldestArch) {
-      card.problem = fmt::format(
-          "the card is too old: it is sm_{} and onmt needs sm_{} (T4, RTX 20 series) or later. "
-          "Choose another card",
-          card.arch, kOldestArch);
+      card.problem =
+          fmt::format("the card is too old: it is sm_{} and this build needs sm_{} or later. {}",
+                      card.arch, kOldestArch,
+                      card.arch >= 70 ? "For a V100, build onmt with a CUDA 12 toolkit"
+                                      : "Choose another card");
     } else if (mode == kNvmlProhibited || (mode == kNvmlExclusiveProcess && processes > 0)) {
       card.problem = busy_card_problem();
     }
@@ -199,6 +200,12 @@ void claim_gpus(const std::vector<GpuCard>& cards, bool with_collectives) {
         count, cards.size(), uuids));
   }
   check_gpu_libraries(with_collectives);
+}
+
+std::size_t total_gpu_bytes(int device) {
+  cudaDeviceProp card{};
+  cuda::check(cudaGetDeviceProperties(&card, device), "asking for the card's memory");
+  return card.totalGlobalMem;
 }
 
 void check_gpu_libraries(bool with_collectives) {

@@ -1,6 +1,4 @@
 // The CUDA back end's operations: kernel launches, and the two that are built on GEMMs.
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "backend/cuda/cuda_backend.h"
@@ -98,58 +96,20 @@ void CudaBackend::convert(const Span& source, const Span& target) {
   check_launch();
 }
 
-void CudaBackend::add_row(const Matrix& values, const Matrix& row) {
-  kernels::add_bias(values, row, stream());
-  check_launch();
-}
-
 void CudaBackend::gemm(const GemmArgs& args) {
   stream();
-  GemmShape shape = to_column_major(args);
-  const Epilogue wanted = std::exchange(shape.epilogue, Epilogue::kNone);
-  const Matmul::Plan* plain = matmul_.plan(shape);
-  if (plain == nullptr) {
-    throw CudaFailure(fmt::format("cuBLASLt has no algorithm for a {} x {} x {} product in {}",
-                                  shape.n(), shape.m(), shape.k(), name_of(shape.a.dtype)));
-  }
-  shape.epilogue = wanted;
-  const bool try_fused = wanted != Epilogue::kNone && options_.epilogues;
-  const Matmul::Plan* fused = try_fused ? matmul_.plan(shape) : nullptr;
-  Matmul::Operands operands{args.b.data, args.a.data, args.c.data, args.accumulate};
-
-  // An epilogue saves less than leaving the Tensor Cores would cost.
-  if (fused == nullptr || (plain->on_tensor_cores && !fused->on_tensor_cores)) {
-    matmul_.run(*plain, operands);
-    count_work(shape, *plain);
-    if (args.relu) {
-      activation({.in = args.c, .bias = args.bias, .out = args.c});
-    } else if (args.bias) {
-      add_row(args.c, args.bias);
-    }
-    if (args.a_column_sums) launch(kernels::column_sums, {args.a, args.a_column_sums});
-    return;
-  }
-  // cuBLASLt overwrites a bias gradient, and ours is added to.
-  Matrix sums = args.a_column_sums;
-  if (sums) sums.data = reserve(scratch_, sums.cols * sizeof(float));
-  operands.epilogue_vector = sums ? sums.data : args.bias.data;
-  matmul_.run(*fused, operands);
-  count_work(shape, *fused);
-  if (sums) add_row(args.a_column_sums, sums);
+  if (gemm_timer_) gemm_timer_->visit(args);
+  const GemmRunner::Way& way = gemms_.choose(args);
+  gemms_.run(args, way);
+  count_work(args, way.algorithm->on_tensor_cores, work_);
 }
 
-void CudaBackend::count_work(const GemmShape& shape, const Matmul::Plan& plan) {
-  const double flops = 2.0 * shape.m() * shape.n() * shape.k();
-  work_.flops += flops;
-  if (plan.on_tensor_cores) {
-    work_.tensor_core_flops += flops;
-  } else if (work_.first_without_tensor_cores.empty()) {
-    work_.first_without_tensor_cores = fmt::format(
-        "{} x {} x {} in {}: {}", shape.n(), shape.m(), shape.k(), name_of(shape.a.dtype),
-        shape.a.dtype == DType::kF32
-            ? "Tensor Cores need fp16 or bf16"
-            : "cuBLASLt offers no Tensor Core algorithm for it; a larger batch may get one");
-  }
+GemmTimings CudaBackend::time_gemms(const std::function<void()>& work, double seconds) {
+  const std::unique_ptr<CudaBackend, void (*)(CudaBackend*)> ending(
+      this, [](CudaBackend* backend) { backend->gemm_timer_.reset(); });
+  gemm_timer_.emplace(*this, gemms_, live_stream(), seconds);
+  work();
+  return gemm_timer_->timings();
 }
 
 void CudaBackend::output_loss(const OutputLossArgs& args) {

@@ -13,6 +13,12 @@
 
 namespace onmt::cuda {
 
+// An estimate of the card's memory that one launch takes in a graph. Drivers before CUDA 12.4 give
+// each 64 KiB, by PyTorch's notes on CUDAGraph Trees.
+constexpr std::size_t graph_node_bytes(int driver_cuda_version) {
+  return driver_cuda_version < 12040 ? 65536 : 2048;
+}
+
 // Backend::replay as CUDA graphs. A recording is a row of graphs with the interludes between them.
 // Nothing runs until all of it has been captured, so a failed capture has no effect.
 class Recorder {

@@ -27,8 +27,8 @@ std::string setup_problem(cudaError_t status) {
       return busy_card_problem();
     case cudaErrorNoKernelImageForDevice:
     case cudaErrorUnsupportedPtxVersion:
-      return "this build has no kernels for the card. Add its architecture to "
-             "ONMT_CUDA_ARCHITECTURES and build again";
+      return "this build has no kernels for the card. Run tools/build, and add the card's "
+             "architecture to ONMT_CUDA_ARCHITECTURES if you have set that";
     case cudaErrorSystemNotReady:
       return "the driver's services are not running. Start nvidia-fabricmanager";
     case cudaErrorSystemDriverMismatch:

@@ -81,6 +81,9 @@ struct Devices::State {
                                     card.gpuid, card.name, card.problem));
     }
     claim_gpus(cards, has_collectives());
+    for (int index = 0; index < local_count(); ++index) {
+      if (cards[index].total_bytes == 0) cards[index].total_bytes = total_gpu_bytes(index);
+    }
     check_precision();
     for (const GpuCard& card : cards) {
       log::info(fmt::format("GPU {}: {}, sm_{}, {} MiB, {}", card.gpuid, card.name, card.arch,

@@ -4,6 +4,9 @@
 namespace onmt {
 namespace {
 
+// What NCCL's start may take on top of -timeout. Eight B200s have been reported to need 55 s.
+constexpr double kNcclStartSeconds = 300;
+
 class NcclCommunicator final : public GroupCommunicator {
  public:
   NcclCommunicator(ProcessGroup& group, int rank, GpuBackend& backend, bool fp32_exchange)
@@ -12,7 +15,8 @@ class NcclCommunicator final : public GroupCommunicator {
                   .rank = rank,
                   .size = size(),
                   .fp32_exchange = fp32_exchange,
-                  .monitor = [this](double waited) { watch(waited); }});
+                  .monitor = [this](double waited) { watch(waited); },
+                  .start_monitor = [this](double waited) { watch(waited - kNcclStartSeconds); }});
   }
   ~NcclCommunicator() override { backend_.leave(); }
   NcclCommunicator(const NcclCommunicator&) = delete;

@@ -37,10 +37,10 @@ class WindowQueue {
   WindowSource& source_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<std::shared_ptr<const Window>> windows_;  // those that some reader has yet to get
-  std::vector<std::size_t> places_;                    // each reader's next, in `windows_`
-  std::vector<char> has_begun_;                        // by reader
-  std::optional<std::string> own_share_;               // waits for reader 0
+  std::deque<std::shared_ptr<const Window>> windows_;   // those that some reader has yet to get
+  std::vector<std::size_t> places_;                     // each reader's next, in `windows_`
+  std::vector<char> has_begun_;                         // by reader
+  std::optional<std::string> own_share_;                // waits for reader 0
   std::optional<std::vector<std::string>> all_shares_;  // waits for the loader
   bool ended_ = false;
   std::exception_ptr error_;

@@ -134,7 +134,8 @@ void WindowSource::encode_block(std::span<const Draw> draws, std::span<EncodedPa
   }
 }
 
-std::vector<EncodedPair> WindowSource::encode(std::span<const Draw> draws, std::vector<TokenIds>& ids,
+std::vector<EncodedPair> WindowSource::encode(std::span<const Draw> draws,
+                                              std::vector<TokenIds>& ids,
                                               const std::stop_token& stop) const {
   std::vector<EncodedPair> results(draws.size());
   ids.resize(ceil_div(draws.size(), kPairsPerEncodingTask));
@@ -201,7 +202,8 @@ void WindowSource::cut(Window& window, std::vector<SentencePair> pairs) const {
   std::vector<Cursor::Cut>& cuts = window.place.cuts;
   const BatchRecipe recipe = BatchRecipe::of(options_);
   if (cuts.empty() || cuts.back().recipe != recipe) cuts.push_back({recipe});
-  const Random random(setup_.seed, "window " + std::to_string(window.place.epoch), window.place.begin);
+  const Random random(setup_.seed, "window " + std::to_string(window.place.epoch),
+                      window.place.begin);
   for (const Cursor::Cut& cut : cuts) {
     window.batches = shuffled_batches(std::move(pairs), cut.recipe, random);
     window.first_batch = std::min<std::size_t>(cut.taken, window.batches.size());

@@ -1,3 +1,4 @@
+// Cases for GEMMs, conversions, copies and replays.
 #include <cstring>
 
 #include "backend/cases/case_list.h"
@@ -130,6 +131,8 @@ CaseList gemm_cases() {
       {.name = "transposed_a_overwrites", .transposed = kA, .m = 16, .n = 24, .k = 40},
       {.name = "forward_wide", .transposed = kB, .m = 72, .n = 530, .k = 100, .size = Size::kMedium, .bias = true, .weight = true},
       {.name = "weight_gradient_tall", .transposed = kA, .m = 264, .n = 24, .k = 600, .size = Size::kMedium, .accumulate = true, .fp32_result = true, .column_sums = true},
+      // On an H100, cuBLASLt's first algorithm can drop the end of such a K.
+      {.name = "uneven_split", .transposed = kNeither, .m = 8, .n = 16, .k = 584, .size = Size::kMedium},
       {.name = "forward_large", .transposed = kB, .m = 264, .n = 500, .k = 520, .size = Size::kLarge, .bias = true, .weight = true},
       {.name = "input_gradient_large", .transposed = kNeither, .m = 136, .n = 256, .k = 1030, .size = Size::kLarge, .weight = true},
   });

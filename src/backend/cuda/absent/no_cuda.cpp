@@ -19,6 +19,10 @@ void claim_gpus(const std::vector<GpuCard>& /*cards*/, bool /*with_collectives*/
   throw DeviceError(kCpuOnly);
 }
 
+std::size_t total_gpu_bytes(int /*device*/) {
+  throw DeviceError(kCpuOnly);
+}
+
 void check_gpu_libraries(bool /*with_collectives*/) {
   throw DeviceError(kCpuOnly);
 }

@@ -24,8 +24,8 @@ GemmShape to_column_major(const GemmArgs& args) {
   const bool sizes_agree = shape.m() == (shape.transpose_a ? shape.a.cols : shape.a.rows) &&
                            shape.n() == (shape.transpose_b ? shape.b.rows : shape.b.cols) &&
                            shape.k() == (shape.transpose_b ? shape.b.cols : shape.b.rows);
-  require(sizes_agree, "the sizes of a matrix product disagree");
-  require(!args.bias || !args.a_column_sums, "a matrix product has two epilogues");
+  require(sizes_agree, "the sizes of a GEMM disagree");
+  require(!args.bias || !args.a_column_sums, "a GEMM has two epilogues");
   return shape;
 }
 

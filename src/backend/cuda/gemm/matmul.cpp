@@ -13,6 +13,9 @@ namespace {
 
 // All that Matrix promises. Assuming no more keeps addresses out of the choice of algorithm.
 constexpr std::uint32_t kOperandAlignment = 16;
+// NVIDIA's advice for Hopper. Earlier cards need as much to split a weight's gradient along K.
+constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20;
+constexpr int kCandidates = 16;
 
 cudaDataType cuda_type(DType dtype) {
   if (dtype == DType::kF32) return CUDA_R_32F;
@@ -35,7 +38,7 @@ template <typename Value>
 void Matmul::set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t name,
                  Value value) const {
   expect(api_.cublasLtMatmulDescSetAttribute(operation, name, &value, sizeof value),
-         "describing a product");
+         "describing a GEMM");
 }
 
 template <typename Value>
@@ -44,10 +47,9 @@ void Matmul::prefer(cublasLtMatmulPreferenceAttributes_t name, Value value) cons
          "setting a preference");
 }
 
-Matmul::Matmul(DeviceMemory& memory, int arch, cudaStream_t stream)
+Matmul::Matmul(DeviceMemory& memory, cudaStream_t stream)
     : stream_(stream),
-      workspace_bytes_(std::size_t{arch >= 90 ? 32U : 4U} << 20),  // NVIDIA's advice
-      workspace_(memory.allocate(workspace_bytes_)),
+      workspace_(memory.allocate(kWorkspaceBytes)),
       handle_(nullptr, api_.cublasLtDestroy),
       preference_(nullptr, api_.cublasLtMatmulPreferenceDestroy) {
   cublasLtHandle_t handle = nullptr;
@@ -57,10 +59,7 @@ Matmul::Matmul(DeviceMemory& memory, int arch, cudaStream_t stream)
   expect(api_.cublasLtMatmulPreferenceCreate(&preference), "starting");
   preference_.reset(preference);
 
-  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_bytes_});
-  // The other split-K schemes keep partial sums in 16 bits, where they can overflow.
-  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-         std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{kWorkspaceBytes});
   for (const auto operand :
        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
@@ -68,14 +67,13 @@ Matmul::Matmul(DeviceMemory& memory, int arch, cudaStream_t stream)
   }
 }
 
-const Matmul::Plan* Matmul::plan(const GemmShape& shape) {
+const Matmul::Plan& Matmul::plan(const GemmShape& shape) {
   auto found = plans_.find(shape);
   if (found == plans_.end()) found = plans_.emplace(shape, make_plan(shape)).first;
-  const std::optional<Plan>& chosen = found->second;
-  return chosen ? &*chosen : nullptr;
+  return found->second;
 }
 
-void Matmul::run(const Plan& plan, const Operands& operands) {
+void Matmul::run(const Plan& plan, const Algorithm& algorithm, const Operands& operands) {
   if (operands.epilogue_vector != nullptr) {
     set(plan.operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, operands.epilogue_vector);
   }
@@ -83,37 +81,81 @@ void Matmul::run(const Plan& plan, const Operands& operands) {
   const float beta = operands.accumulate ? 1 : 0;
   expect(api_.cublasLtMatmul(handle_.get(), plan.operation.get(), &alpha, operands.a, plan.a.get(),
                              operands.b, plan.b.get(), &beta, operands.d, plan.d.get(), operands.d,
-                             plan.d.get(), &plan.algorithm, workspace_, workspace_bytes_, stream_),
+                             plan.d.get(), &algorithm.handle, workspace_, kWorkspaceBytes, stream_),
          "multiplying matrices");
 }
 
-std::optional<Matmul::Plan> Matmul::make_plan(const GemmShape& shape) const {
+Matmul::Plan Matmul::make_plan(const GemmShape& shape) const {
   Plan plan{describe_operation(shape), describe_matrix(shape.a), describe_matrix(shape.b),
             describe_matrix(shape.d)};
-  std::array<cublasLtMatmulHeuristicResult_t, 8> candidates{};
+  // All split-K schemes sum in a fixed order. Two of them keep partial sums in the result's type,
+  // where 16 bits could overflow.
+  plan.algorithms =
+      ask_heuristic(shape, plan,
+                    shape.d.dtype == DType::kF32 ? CUBLASLT_REDUCTION_SCHEME_MASK
+                                                 : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+  if (plan.algorithms.empty()) {
+    plan.algorithms = ask_heuristic(shape, plan, CUBLASLT_REDUCTION_SCHEME_NONE);
+  }
+  return plan;
+}
+
+std::vector<Matmul::Algorithm> Matmul::ask_heuristic(const GemmShape& shape, const Plan& plan,
+                                                     std::uint32_t reduction_schemes) const {
+  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reduction_schemes);
+  std::array<cublasLtMatmulHeuristicResult_t, kCandidates> candidates{};
   int count = 0;
   const cublasStatus_t status = api_.cublasLtMatmulAlgoGetHeuristic(
       handle_.get(), plan.operation.get(), plan.a.get(), plan.b.get(), plan.d.get(), plan.d.get(),
-      preference_.get(), candidates.size(), candidates.data(), &count);
+      preference_.get(), kCandidates, candidates.data(), &count);
   // Versions differ in the status with which they decline an epilogue.
-  if (status != CUBLAS_STATUS_SUCCESS && shape.epilogue != Epilogue::kNone) return std::nullopt;
+  if (status != CUBLAS_STATUS_SUCCESS && shape.epilogue != Epilogue::kNone) return {};
   if (status != CUBLAS_STATUS_NOT_SUPPORTED) expect(status, "choosing an algorithm");
-  if (count == 0) return std::nullopt;
 
-  plan.algorithm = candidates.front().algo;
+  std::vector<Algorithm> algorithms;
   for (const auto& candidate : std::span(candidates).first(count)) {
-    if (!uses_tensor_cores(candidate.algo)) continue;
-    plan.algorithm = candidate.algo;
-    plan.on_tensor_cores = true;
-    break;
+    if (candidate.state != CUBLAS_STATUS_SUCCESS || drops_tail(candidate.algo, shape.k())) continue;
+    algorithms.push_back(
+        {candidate.algo, name_of(candidate.algo), uses_tensor_cores(candidate.algo)});
   }
-  return plan;
+  return algorithms;
+}
+
+// Zero if the algorithm has no such setting.
+template <typename Value>
+Value Matmul::setting(const cublasLtMatmulAlgo_t& algorithm,
+                      cublasLtMatmulAlgoConfigAttributes_t name) const {
+  Value value = 0;
+  std::size_t written = 0;
+  api_.cublasLtMatmulAlgoConfigGetAttribute(&algorithm, name, &value, sizeof value, &written);
+  return value;
+}
+
+std::string Matmul::name_of(const cublasLtMatmulAlgo_t& algorithm) const {
+  std::string name;
+  for (const auto part :
+       {CUBLASLT_ALGO_CONFIG_ID, CUBLASLT_ALGO_CONFIG_TILE_ID, CUBLASLT_ALGO_CONFIG_STAGES_ID,
+        CUBLASLT_ALGO_CONFIG_SPLITK_NUM, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME,
+        CUBLASLT_ALGO_CONFIG_CTA_SWIZZLING, CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION}) {
+    name += std::to_string(setting<std::int32_t>(algorithm, part)) + ".";
+  }
+  return name +
+         std::to_string(setting<std::uint16_t>(algorithm, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID));
+}
+
+// Since cuBLAS 12.6.3, algorithm 66 leaves out the end of K when the number of splits does not
+// divide K and the quotient is a multiple of the stage size (the CUDA release notes' known issue
+// 6580689). Every stage size is a multiple of 8.
+bool Matmul::drops_tail(const cublasLtMatmulAlgo_t& algorithm, int depth) const {
+  const auto splits = setting<std::int32_t>(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM);
+  return setting<std::int32_t>(algorithm, CUBLASLT_ALGO_CONFIG_ID) == 66 && splits > 1 &&
+         depth % splits != 0 && depth / splits % 8 == 0;
 }
 
 Matmul::Descriptor<cublasLtMatmulDesc_t> Matmul::describe_operation(const GemmShape& shape) const {
   cublasLtMatmulDesc_t operation = nullptr;
   expect(api_.cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F),
-         "describing a product");
+         "describing a GEMM");
   Descriptor<cublasLtMatmulDesc_t> owned(operation, api_.cublasLtMatmulDescDestroy);
   set(operation, CUBLASLT_MATMUL_DESC_TRANSA, operation_of(shape.transpose_a));
   set(operation, CUBLASLT_MATMUL_DESC_TRANSB, operation_of(shape.transpose_b));

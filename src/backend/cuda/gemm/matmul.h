@@ -3,7 +3,8 @@
 
 #include <map>
 #include <memory>
-#include <optional>
+#include <string>
+#include <vector>
 
 #include "backend/cuda/gemm/gemm_shape.h"
 #include "backend/cuda/memory.h"
@@ -11,18 +12,23 @@
 
 namespace onmt::cuda {
 
-// cuBLASLt on one stream. Each shape gets the heuristic's best algorithm once, never by timing, so
-// runs repeat bit for bit.
+// cuBLASLt on one stream.
 class Matmul {
  public:
   template <typename Handle>
   using Descriptor = std::unique_ptr<std::remove_pointer_t<Handle>, cublasStatus_t (*)(Handle)>;
 
+  struct Algorithm {
+    cublasLtMatmulAlgo_t handle{};
+    std::string name;              // its configuration, which is the same for every shape
+    bool on_tensor_cores = false;  // by its own flag
+  };
+
   struct Plan {
     Descriptor<cublasLtMatmulDesc_t> operation;
     Descriptor<cublasLtMatrixLayout_t> a, b, d;
-    cublasLtMatmulAlgo_t algorithm{};
-    bool on_tensor_cores = false;  // by the algorithm's own flag
+    // In the heuristic's order, without those known to be wrong. There may be none.
+    std::vector<Algorithm> algorithms;
   };
 
   struct Operands {
@@ -33,14 +39,20 @@ class Matmul {
     void* epilogue_vector = nullptr;
   };
 
-  Matmul(DeviceMemory& memory, int arch, cudaStream_t stream);
+  Matmul(DeviceMemory& memory, cudaStream_t stream);
 
-  // Null if cuBLASLt has no algorithm for the shape and its epilogue.
-  const Plan* plan(const GemmShape& shape);
-  void run(const Plan& plan, const Operands& operands);
+  const Plan& plan(const GemmShape& shape);
+  void run(const Plan& plan, const Algorithm& algorithm, const Operands& operands);
 
  private:
-  std::optional<Plan> make_plan(const GemmShape& shape) const;
+  Plan make_plan(const GemmShape& shape) const;
+  std::vector<Algorithm> ask_heuristic(const GemmShape& shape, const Plan& plan,
+                                       std::uint32_t reduction_schemes) const;
+  template <typename Value>
+  Value setting(const cublasLtMatmulAlgo_t& algorithm,
+                cublasLtMatmulAlgoConfigAttributes_t name) const;
+  std::string name_of(const cublasLtMatmulAlgo_t& algorithm) const;
+  bool drops_tail(const cublasLtMatmulAlgo_t& algorithm, int depth) const;
   Descriptor<cublasLtMatmulDesc_t> describe_operation(const GemmShape& shape) const;
   Descriptor<cublasLtMatrixLayout_t> describe_matrix(const ColumnMajor& matrix) const;
   bool uses_tensor_cores(const cublasLtMatmulAlgo_t& algorithm) const;
@@ -52,11 +64,10 @@ class Matmul {
 
   CublasLt api_;
   cudaStream_t stream_;
-  std::size_t workspace_bytes_;
   void* workspace_;
   Descriptor<cublasLtHandle_t> handle_;
   Descriptor<cublasLtMatmulPreference_t> preference_;
-  std::map<GemmShape, std::optional<Plan>> plans_;
+  std::map<GemmShape, Plan> plans_;
 };
 
 }  // namespace onmt::cuda

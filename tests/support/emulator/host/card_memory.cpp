@@ -1,3 +1,4 @@
+// A virtual card's memory.
 #include "support/emulator/host/card_memory.h"
 
 #include <sys/mman.h>

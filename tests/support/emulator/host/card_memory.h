@@ -1,3 +1,4 @@
+// A virtual card's memory.
 #pragma once
 
 #include <cstddef>

@@ -27,6 +27,20 @@ struct Preference {
   std::array<std::uint32_t, 4> alignments = {256, 256, 256, 256};  // of A, B, C and D
 };
 
+// An algorithm's configuration, and its made-up time for A and B as NN, TN and NT.
+struct Candidate {
+  std::int32_t id, tile, splits;
+  std::array<float, 3> milliseconds;
+};
+// The heuristic's first is not the fastest for an input's gradient (NN) or a weight's (NT).
+constexpr std::array<Candidate, 4> kCandidates = {{{66, 23, 9, {10, 10, 10}},
+                                                   {21, 15, 1, {10, 10, 10}},
+                                                   {21, 18, 1, {7, 12, 12}},
+                                                   {21, 20, 2, {11, 9.9F, 6}}}};
+// Algorithm 66 has the real one's fault; see Matmul::drops_tail.
+constexpr int kFaultyId = 66;
+constexpr int kFaultyStage = 64;
+
 // What the heuristic assumed, kept inside cublasLtMatmulAlgo_t.
 struct Algorithm {
   std::uint64_t problem = 0;
@@ -34,6 +48,7 @@ struct Algorithm {
   std::uint64_t workspace_bytes = 0;
   std::array<std::uint32_t, 4> alignments{};
   std::uint32_t vector_alignment = 0;
+  std::uint32_t candidate = 0;
 };
 static_assert(sizeof(Algorithm) <= sizeof(cublasLtMatmulAlgo_t));
 
@@ -136,6 +151,30 @@ void check_operands(const Product& product, const Algorithm& algorithm, const Ca
   }
 }
 
+std::size_t depth_of(const Product& product) {
+  return product.transpose_a ? product.a_layout.rows : product.a_layout.cols;
+}
+
+bool is_offered(const Candidate& candidate, const Product& product, const Preference& preference) {
+  if (candidate.splits > 1 && preference.reductions == 0) return false;
+  return candidate.id != kFaultyId || (Session::machine().settings.architecture >= 90 &&
+                                       depth_of(product) / candidate.splits >= kFaultyStage);
+}
+
+// Returns its made-up time.
+float apply(const Candidate& candidate, const MatmulSpec& spec, Product& product) {
+  const Machine& machine = Session::machine();
+  const std::size_t depth = depth_of(product);
+  product.splits = candidate.splits;
+  if (candidate.id == kFaultyId && depth / product.splits % kFaultyStage == 0) {
+    product.dropped = depth % product.splits;
+  }
+  if (machine.has(Fault::kWrongGemm)) product.dropped = 8;
+  const float epilogue = machine.has(Fault::kSlowEpilogues) ? 5 : 0.5F;
+  return candidate.milliseconds.at(product.transpose_b ? 2 : product.transpose_a) +
+         (spec.epilogue == CUBLASLT_EPILOGUE_DEFAULT ? 0 : epilogue);
+}
+
 void count_gemm(const Product& product, Counters& counters) {
   ++counters.gemms;
   if (product.a_layout.dtype == DType::kF32) return;
@@ -221,7 +260,7 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t h
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
-                                              cublasLtMatmulPreference_t wishes, int /*room*/,
+                                              cublasLtMatmulPreference_t wishes, int room,
                                               cublasLtMatmulHeuristicResult_t* results,
                                               int* count) {
   return cublas_call([&](Session& session) {
@@ -233,13 +272,16 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
            "the preference lets split-K sum in 16 bits");
     const bool tensor =
         product.a_layout.dtype != DType::kF32 && !session->has(Fault::kNoTensorCores);
-    const Algorithm algorithm{
+    Algorithm algorithm{
         fingerprint(product, spec),
         tensor ? CUBLASLT_NUMERICAL_IMPL_FLAGS_HMMA : CUBLASLT_NUMERICAL_IMPL_FLAGS_FMA,
         preference.workspace_bytes, preference.alignments, alignment_of(spec.vector)};
-    results[0] = {.workspaceSize = algorithm.workspace_bytes};
-    std::memcpy(&results[0].algo, &algorithm, sizeof algorithm);
-    *count = 1;
+    for (*count = 0; *count < room && algorithm.candidate < kCandidates.size();
+         ++algorithm.candidate) {
+      if (!is_offered(kCandidates.at(algorithm.candidate), product, preference)) continue;
+      results[*count] = {.workspaceSize = algorithm.workspace_bytes};
+      std::memcpy(&results[(*count)++].algo, &algorithm, sizeof algorithm);
+    }
   });
 }
 
@@ -251,6 +293,23 @@ cublasStatus_t cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t* alg
   if (name != CUBLASLT_ALGO_CAP_NUMERICAL_IMPL_FLAGS) return CUBLAS_STATUS_NOT_SUPPORTED;
   if (bytes != sizeof flags) return CUBLAS_STATUS_INVALID_VALUE;
   std::memcpy(value, &flags, bytes);
+  *written = bytes;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* algorithm,
+                                                    cublasLtMatmulAlgoConfigAttributes_t name,
+                                                    void* value, std::size_t bytes,
+                                                    std::size_t* written) {
+  const Candidate& candidate = kCandidates.at(read_algorithm(algorithm).candidate);
+  if (bytes != (name < CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID ? 4 : 2)) {
+    return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  std::int32_t setting = 0;
+  if (name == CUBLASLT_ALGO_CONFIG_ID) setting = candidate.id;
+  if (name == CUBLASLT_ALGO_CONFIG_TILE_ID) setting = candidate.tile;
+  if (name == CUBLASLT_ALGO_CONFIG_SPLITK_NUM) setting = candidate.splits;
+  std::memcpy(value, &setting, bytes);
   *written = bytes;
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -280,6 +339,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
     check_operands(product, algorithm, stream.card.memory);
 
     Work work{"a GEMM", {a, b, d}};
+    work.milliseconds = apply(kCandidates.at(algorithm.candidate), spec, product);
     product.relu = (spec.epilogue & CUBLASLT_EPILOGUE_RELU) != 0;
     if (spec.epilogue != CUBLASLT_EPILOGUE_DEFAULT && spec.epilogue != CUBLASLT_EPILOGUE_RELU) {
       insist(alignment_of(spec.vector) >= algorithm.vector_alignment,

@@ -1,3 +1,4 @@
+// The virtual machine: its cards, its lock and its trace.
 #include "support/emulator/host/machine.h"
 
 #include <fmt/core.h>
@@ -7,6 +8,8 @@
 #include <cstdlib>
 #include <sstream>
 #include <thread>
+
+#include "support/emulator/device/block.h"
 
 namespace onmt::emulator {
 namespace {
@@ -50,6 +53,7 @@ const int kTraceAtExit = std::atexit(write_trace);
 }  // namespace
 
 Machine::Machine(Settings chosen) : settings(std::move(chosen)) {
+  card_architecture = settings.architecture;
   for (int gpuid = 1; gpuid <= settings.devices; ++gpuid) {
     Card& card = cards.emplace_back();
     card.gpuid = gpuid;
@@ -65,12 +69,16 @@ int Machine::driver_cuda_version() const {
 std::string Machine::card_name() const {
   if (settings.architecture < 75) return "Virtual V100";
   if (settings.architecture < 80) return "Virtual T4";
-  return settings.architecture < 90 ? "Virtual A100" : "Virtual H100";
+  if (settings.architecture < 90) return "Virtual A100";
+  if (settings.architecture < 100) return "Virtual H100";
+  return settings.architecture < 120 ? "Virtual B200" : "Virtual RTX 5090";
 }
 
 std::size_t Machine::card_bytes() const {
   if (settings.memory_bytes != 0) return settings.memory_bytes;
   if (settings.architecture < 80) return std::size_t{15} << 30;
+  if (settings.architecture >= 100)
+    return std::size_t{settings.architecture < 120 ? 180U : 32U} << 30;
   return std::size_t{settings.architecture < 90 ? 40U : 80U} << 30;
 }
 

@@ -1,3 +1,4 @@
+// The state behind all the stand-ins.
 #pragma once
 
 #include <deque>
@@ -12,7 +13,7 @@
 #include "support/emulator/host/card_memory.h"
 #include "support/emulator/host/virtual_gpu.h"
 
-// The state behind all the stand-ins. One lock guards it, so cards take turns to run.
+// One lock guards the machine, so cards take turns to run.
 namespace onmt::emulator {
 
 struct Stream;

@@ -6,6 +6,7 @@
 
 #include "backend/cuda/vendor/nccl_api.h"
 #include "onmt/base/dtype.h"
+#include "onmt/base/stopwatch.h"
 #include "support/emulator/host/streams.h"
 
 using namespace onmt;            // NOLINT(google-build-using-namespace)
@@ -40,6 +41,7 @@ struct ncclComm {
   std::uint64_t sums = 0;
   // A non-blocking call is in no stream until the caller has polled for its completion.
   std::function<void()> unfinished_call;
+  Stopwatch age;
 };
 
 namespace {
@@ -153,8 +155,9 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int count, const int* devices) {
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   bool complete = false;
-  const ncclResult_t result = nccl_call([&](Session& /*session*/) {
-    complete = comm->group->complete();
+  const ncclResult_t result = nccl_call([&](Session& session) {
+    complete = comm->group->complete() &&
+               (!session->has(Fault::kSlowNcclStart) || comm->age.seconds() > 2);
     if (const auto call = std::exchange(comm->unfinished_call, nullptr)) call();
   });
   *state = result == ncclSuccess && !complete ? ncclInProgress : result;

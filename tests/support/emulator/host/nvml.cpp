@@ -86,6 +86,7 @@ NvmlStatus nvmlDeviceGetCudaComputeCapability(NvmlDevice /*device*/, int* major,
 
 NvmlStatus nvmlDeviceGetMemoryInfo(NvmlDevice device, NvmlMemory* memory) {
   const Session session;
+  if (session->has(Fault::kHiddenMemory)) return kNvmlInvalidArgument;
   const std::size_t used = session->used_bytes(card_of(device));
   *memory = {session->card_bytes(), session->card_bytes() - used, used};
   return kNvmlSuccess;

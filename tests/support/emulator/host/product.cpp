@@ -1,3 +1,4 @@
+// Computes the stand-in's GEMMs.
 #include "support/emulator/host/product.h"
 
 #include <algorithm>
@@ -46,13 +47,21 @@ void multiply(const Product& product) {
   if (product.bias != nullptr) to_floats(product.bias, out.dtype, bias.data(), out.rows);
 
   std::vector<float> sums(out.rows);
+  std::vector<float> part(out.rows);
+  const std::size_t used = depth - std::min(depth, product.dropped);
+  const std::size_t part_depth = ceil_div(depth, product.splits);
   std::vector<float> before(out.rows);
   std::vector<float> b_sums(out.cols);
   for (std::size_t j = 0; j < out.cols; ++j) {
     void* column = static_cast<std::byte*>(product.d) + column_offset(out, j);
     const float* weights = &b[j * depth];
     std::ranges::fill(sums, 0);
-    add_weighted_columns(a.data(), weights, depth, out.rows, sums.data());
+    for (std::size_t first = 0; first < used; first += part_depth) {
+      std::ranges::fill(part, 0);
+      add_weighted_columns(&a[first * out.rows], weights + first,
+                           std::min(part_depth, used - first), out.rows, part.data());
+      for (std::size_t i = 0; i < out.rows; ++i) sums[i] += part[i];
+    }
     if (product.beta != 0) to_floats(column, out.dtype, before.data(), out.rows);
     for (std::size_t i = 0; i < out.rows; ++i) {
       sums[i] = product.alpha * sums[i] + product.beta * before[i] + bias[i];

@@ -1,3 +1,4 @@
+// One GEMM of cuBLASLt's stand-in.
 #pragma once
 
 #include <cstddef>
@@ -30,7 +31,9 @@ struct Product {
   // Optional, of d's type: one value per row of d; the sums of op(b)'s columns, overwritten.
   const void* bias = nullptr;
   void* b_sums = nullptr;
-  bool relu = false;  // after the bias
+  bool relu = false;        // after the bias
+  std::size_t splits = 1;   // parts of K that are summed apart, which changes the rounding
+  std::size_t dropped = 0;  // a fault: this much at the end of K is left out
 };
 
 void multiply(const Product& product);

@@ -9,7 +9,9 @@ using namespace onmt::emulator;  // NOLINT(google-build-using-namespace)
 
 struct CUevent_st {
   Card* card;
+  bool timed;
   StreamPoint point;
+  double milliseconds = 0;
   bool polled = false;  // since it was last recorded
 };
 
@@ -18,7 +20,9 @@ struct CUgraph_st {
   std::shared_ptr<const Graph> graph;
 };
 
-struct CUgraphExec_st : CUgraph_st {};
+struct CUgraphExec_st : CUgraph_st {
+  bool launched = false;
+};
 
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* handle, unsigned /*flags*/,
                                          int /*priority*/) {
@@ -45,8 +49,10 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t handle, cudaEvent_t event, unsigned
   });
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
-  return runtime_call([&](Session& session) { *event = new CUevent_st{&session->current()}; });
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  return runtime_call([&](Session& session) {
+    *event = new CUevent_st{&session->current(), (flags & cudaEventDisableTiming) == 0};
+  });
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
@@ -59,7 +65,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t handle) {
     insist(event->card == &stream.card, "an event was recorded on another card's stream",
            cudaErrorInvalidResourceHandle);
     stream.forbid_capture("an event was recorded inside a capture");
-    *event = {event->card, stream.end()};
+    *event = {event->card, event->timed, stream.end(), stream.milliseconds};
   });
 }
 
@@ -67,6 +73,15 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return runtime_call([&](Session& session) {
     ++event->card->counters.host_syncs;
     wait_for(session, event->point);
+  });
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  return runtime_call([&](Session& /*session*/) {
+    insist(start->timed && end->timed, "an event without timing was timed",
+           cudaErrorInvalidResourceHandle);
+    insist(end->point.reached(), "an event was timed before it had passed", cudaErrorNotReady);
+    *milliseconds = static_cast<float>(end->milliseconds - start->milliseconds);
   });
 }
 
@@ -129,7 +144,12 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t handle) {
     Stream& stream = stream_on_current_card(session, handle);
     insist(executable->card == &stream.card, "a graph was launched on another card");
     stream.forbid_capture("a graph was launched inside a capture");
-    stream.pending.emplace_back(executable->graph);
+    std::shared_ptr<const Graph> graph = executable->graph;
+    if (std::exchange(executable->launched, true) && session->has(Fault::kWrongReplay)) {
+      graph = std::make_shared<const Graph>(graph->begin(), graph->end() - 1);
+    }
+    for (const Work& work : *graph) stream.milliseconds += work.milliseconds;
+    stream.pending.emplace_back(graph);
     ++stream.card.counters.graph_launches;
   });
 }

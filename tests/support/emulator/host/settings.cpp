@@ -1,3 +1,4 @@
+// Reads the ONMT_VGPU_* variables.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -13,9 +14,10 @@ namespace {
 
 // In the order of Fault.
 constexpr auto kFaultNames = std::to_array<std::string_view>(
-    {"no_driver", "container", "old_driver", "stub_driver", "mismatched_driver", "no_nvml",
-     "no_cublaslt", "no_nccl", "exclusive", "full", "no_capture", "no_epilogues", "no_tensor_cores",
-     "stuck_card", "wrong_sum"});
+    {"no_driver",  "container",    "old_driver",      "stub_driver",     "mismatched_driver",
+     "no_nvml",    "no_cublaslt",  "no_nccl",         "exclusive",       "full",
+     "no_capture", "no_epilogues", "no_tensor_cores", "stuck_card",      "wrong_sum",
+     "wrong_gemm", "wrong_replay", "hidden_memory",   "slow_nccl_start", "slow_epilogues"});
 
 std::string text_of(const char* name) {
   const char* value = std::getenv(name);
@@ -49,6 +51,10 @@ Settings Settings::from_environment() {
   if (order == "reverse") settings.order = ThreadOrder::kReverse;
   std::istringstream faults(text_of("ONMT_VGPU_FAULTS"));
   for (std::string name; std::getline(faults, name, ',');) {
+    if (name.starts_with("wrong_kernel=")) {
+      settings.wrong_kernel = name.substr(name.find('=') + 1);
+      continue;
+    }
     const auto* found = std::ranges::find(kFaultNames, name);
     if (found == kFaultNames.end()) reject("ONMT_VGPU_FAULTS");
     settings.faults.insert(static_cast<Fault>(found - kFaultNames.begin()));

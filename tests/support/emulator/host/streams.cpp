@@ -1,8 +1,10 @@
+// Queues work on virtual streams, and runs it when the host waits.
 #include "support/emulator/host/streams.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 namespace onmt::emulator {
 namespace {
@@ -33,6 +35,20 @@ void execute(const Graph& graph, Card& card) {
     } catch (const KernelFault& fault) {
       ruin(card, cudaErrorLaunchFailure, fmt::format("{}: {}", work.name, fault.what()));
     }
+  }
+}
+
+// Stands for a kernel that has its lanes mixed up: its results are finite, and in the wrong place.
+void run_grid_wrongly(const KernelLaunch& launch, GridOptions options) {
+  static thread_local std::set<const void*> stored;
+  stored.clear();
+  options.observer = [](const void* address, bool is_store) {
+    if (is_store) stored.insert(address);
+  };
+  run_grid(launch, options);
+  for (const void* address : stored) {
+    auto* bytes = static_cast<std::byte*>(const_cast<void*>(address));
+    std::swap_ranges(bytes, bytes + 8, bytes + 8);
   }
 }
 
@@ -95,6 +111,7 @@ bool Stream::submit(Work work) {
   const std::string complaint = bad_pointer(work, card);
   if (!complaint.empty()) throw Refusal{cudaErrorInvalidValue, complaint};
   if (!capture) {
+    milliseconds += work.milliseconds;
     pending.emplace_back(std::make_shared<const Graph>(1, std::move(work)));
     return true;
   }
@@ -150,7 +167,10 @@ void enqueue_kernel(KernelLaunch launch, cudaStream_t stream) {
       throw Refusal{status, fmt::format("{} has a geometry that the card refuses", launch.name)};
     }
     Work work{launch.name, std::move(launch.pointers)};
-    work.run = [launch = std::move(launch), options] { run_grid(launch, options); };
+    const bool wrong = session->settings.wrong_kernel == launch.name;
+    work.run = [launch = std::move(launch), options, wrong] {
+      wrong ? run_grid_wrongly(launch, options) : run_grid(launch, options);
+    };
     if (target.submit(std::move(work))) ++target.card.counters.kernel_launches;
   });
 }

@@ -1,3 +1,4 @@
+// Virtual streams and the work in them.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +15,7 @@ struct Work {
   std::string name;
   std::vector<const void*> pointers;  // to device memory, checked again just before it runs
   std::function<void()> run;
+  float milliseconds = 1;  // made up, for events to measure
 };
 using Graph = std::vector<Work>;
 
@@ -54,6 +56,7 @@ struct Stream : std::enable_shared_from_this<Stream> {
   Card& card;
   std::deque<Operation> pending;
   std::uint64_t finished = 0;
+  double milliseconds = 0;  // of all work queued so far
   std::optional<Capture> capture;
   bool being_advanced = false;
 };

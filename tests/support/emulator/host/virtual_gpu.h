@@ -1,3 +1,4 @@
+// Tests' controls for the virtual GPU.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +8,7 @@
 
 #include "support/emulator/device/launch.h"
 
-// Tests' controls for the virtual GPU. Programs set the same through ONMT_VGPU_* variables.
+// Programs set the same through ONMT_VGPU_* variables.
 namespace onmt::emulator {
 
 // Ways in which a machine can be broken, spelt in ONMT_VGPU_FAULTS as in settings.cpp.
@@ -27,6 +28,11 @@ enum class Fault : std::uint8_t {
   kNoTensorCores,
   kStuckCard,  // the last card stops after its first all-reduce, until that is aborted
   kWrongSum,
+  kWrongGemm,      // every GEMM leaves out the last 8 of K
+  kWrongReplay,    // from its second launch on, a graph leaves out its last node
+  kHiddenMemory,   // NVML does not tell how much memory a card has
+  kSlowNcclStart,  // it takes two seconds
+  kSlowEpilogues,  // in the made-up timings, they lose to separate kernels
 };
 
 struct Settings {
@@ -37,6 +43,9 @@ struct Settings {
   // memory with huge numbers rather than NaN, which fmaxf would swallow.
   ThreadOrder order = ThreadOrder::kForward;
   std::set<Fault> faults;
+  // The kernel of this name swaps the halves of every 16 bytes that it stores. In
+  // ONMT_VGPU_FAULTS it is wrong_kernel=NAME.
+  std::string wrong_kernel;
 
   static Settings from_environment();
 };
