@@ -135,7 +135,7 @@ def test_the_emulated_instructions_have_the_layouts_of_cutlass(
         *("-std=c++20", *includes, f"-I{toolkit}", f"-I{toolkit}/cccl", "-o", tmp_path / "check"),
         "tests/kernels/cutlass/layouts.cpp",
         BUILD / "tests/support/emulator/device/libonmt_virtual_device.a",
-        BUILD / "src/base/libonmt_base.a",
+        *(BUILD / "src/base/libonmt_base.a", "-lspdlog", "-lfmt"),
     )
     assert output_of(tmp_path / "check").count("agrees") == 4
 
