@@ -55,7 +55,8 @@ void ExportOptions::declare(OptionTable& table) {
       .alias("o")
       .writes(FileKind::kModel);
   table.add_enum("format", &format, {"onmt", "pytorch", "ctranslate2", "huggingface"},
-                 "Ours, without training state; OpenNMT-py's .pt; CTranslate2's; or MarianMT's.");
+                 "Ours, without training state; OpenNMT-py's .pt; CTranslate2's; or the Hugging "
+                 "Face folder of an imported model.");
   table
       .add_enum("quantization", &quantization,
                 {"none", "int8", "int16", "float16", "int8_float16", "float32"},
@@ -88,6 +89,10 @@ void export_model(Checkpoint checkpoint, const ExportOptions& options) {
   if (options.quantization == Quantization::kFloat16 ||
       options.quantization == Quantization::kInt8Float16) {
     require_half_range(checkpoint.weights);
+    if (checkpoint.model.overflows_fp16) {
+      log::warning(
+          "Models of this family overflow float16 arithmetic; compute in float32 or bfloat16");
+    }
   }
   if (options.format != ModelFormat::kCTranslate2) {
     convert_weights(checkpoint.weights, options.quantization);
@@ -107,7 +112,7 @@ void export_model(Checkpoint checkpoint, const ExportOptions& options) {
       export_ctranslate2(checkpoint, options);
       break;
     case ModelFormat::kHuggingFace:
-      export_marian(checkpoint, options.output);
+      export_hugging_face(checkpoint, options.output);
       break;
   }
   log::info(fmt::format("Wrote {}", options.output));

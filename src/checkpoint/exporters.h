@@ -10,7 +10,7 @@
 namespace onmt {
 
 void export_ctranslate2(const Checkpoint& checkpoint, const ExportOptions& options);
-void export_marian(const Checkpoint& checkpoint, const std::string& folder);
+void export_hugging_face(const Checkpoint& checkpoint, const std::string& folder);
 
 // Writes source.spm and target.spm, or the BPE codes as source.bpe and target.bpe. Returns whether
 // the codec has any.

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "checkpoint/value.h"
+#include "checkpoint/malformed.h"
 
 namespace onmt {
 

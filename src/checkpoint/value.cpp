@@ -1,4 +1,4 @@
-// The tree of values that a pickle or a JSON text holds.
+// The tree of values that a pickle holds.
 #include "checkpoint/value.h"
 
 #include <fmt/core.h>

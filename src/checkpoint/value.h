@@ -1,4 +1,4 @@
-// The tree of values that a pickle or a JSON text holds.
+// The tree of values that a pickle holds.
 #pragma once
 
 #include <concepts>
@@ -10,26 +10,11 @@
 #include <utility>
 #include <vector>
 
-#include "onmt/base/error.h"
+#include "checkpoint/malformed.h"
 
 namespace onmt {
 
-// A fault in a file's contents, raised where the file's name is not known. See `reading`.
-struct Malformed : UserError {
-  using UserError::UserError;
-};
-
-// Runs `read`, and turns a Malformed into a `Refusal` that starts with `context`.
-template <typename Refusal = UserError, typename Read>
-auto reading(const std::string& context, const Read& read) {
-  try {
-    return read();
-  } catch (const Malformed& fault) {
-    throw Refusal(context + ": " + fault.what());
-  }
-}
-
-// What a JSON text or a pickle holds. As in Python, copies of a container are the same container.
+// What a pickle holds. As in Python, copies of a container are the same container.
 // Asking a value for what it is not throws Malformed.
 class Value {
  public:
@@ -103,12 +88,5 @@ class Value {
   std::int64_t bits_ = 0;
   std::shared_ptr<Node> node_;
 };
-
-// Throws Malformed for bad syntax or deep nesting.
-Value parse_json(std::string_view text);
-// Parses a settings file. Throws UserError naming it.
-Value read_json_file(const std::string& path);
-// Keeps the order of keys, and replaces invalid UTF-8. A positive `indent` gives several lines.
-std::string to_json(const Value& value, int indent = 0);
 
 }  // namespace onmt

@@ -3,8 +3,8 @@
 
 #include <fmt/format.h>
 
+#include "checkpoint/malformed.h"
 #include "checkpoint/mapped_tensor.h"
-#include "checkpoint/value.h"
 #include "onmt/model/positions.h"
 #include "onmt/model/transformer.h"
 
@@ -36,18 +36,12 @@ void require_fitting_dense(const TensorMap& dense, int inputs) {
     throw Malformed("its dense layer has no weight");
   }
   const std::int64_t outputs = dense.at("weight").shape[0];
-  require_shapes(dense, {{"weight", {outputs, inputs}}, {"bias", {outputs}}}, false);
+  require_shapes(
+      dense, {{"weight", {outputs, inputs}}, {"bias", {outputs}}, {"residual", {outputs, inputs}}},
+      false);
 }
 
 }  // namespace
-
-std::string encoder_layer_prefix(int layer) {
-  return fmt::format("encoder.transformer.{}.", layer);
-}
-
-std::string decoder_layer_prefix(int layer) {
-  return fmt::format("decoder.transformer_layers.{}.", layer);
-}
 
 std::string stored_name(const ModelConfig& model, const std::string& name) {
   const bool is_target =
@@ -65,11 +59,12 @@ Words weight_names(const ModelConfig& model) {
 
 HostTensor exported_sinusoids(const ModelConfig& model) {
   constexpr int kRows = 5000;  // OpenNMT-py's
+  const std::size_t first = model.first_position;
   const std::vector<float> padded =
-      sinusoid_table(model.position_encoding_type, kRows, model.hidden_size);
-  const std::size_t stride = padded.size() / kRows;
+      sinusoid_table(model.position_encoding_type, model.first_position + kRows, model.hidden_size);
+  const std::size_t stride = padded.size() / (first + kRows);
   std::vector<float> values;
-  for (std::size_t start = 0; start < padded.size(); start += stride) {
+  for (std::size_t start = first * stride; start < padded.size(); start += stride) {
     values.insert(values.end(), &padded[start], &padded[start] + model.hidden_size);
   }
   return HostTensor::from_floats({kRows, model.hidden_size}, std::move(values));

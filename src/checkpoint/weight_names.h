@@ -8,12 +8,6 @@
 
 namespace onmt {
 
-inline constexpr const char* kLearnedPositions = "encoder.embeddings.positions.weight";
-
-// With the final dot: "encoder.transformer.3.".
-std::string encoder_layer_prefix(int layer);
-std::string decoder_layer_prefix(int layer);
-
 // The name under which `name` is stored: its own, unless it is tied to an earlier tensor.
 std::string stored_name(const ModelConfig& model, const std::string& name);
 

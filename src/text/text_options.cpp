@@ -100,6 +100,12 @@ void TextOptions::declare(OptionTable& table) {
     table.add(side_option(side, "suffix"), &transforms.suffix[side],
               fmt::format("suffix: tokens put after the {}", side_word(side)));
   }
+  for (const Side side : kSides) {
+    table.add(side_option(side, "lang"), &transforms.language[side],
+              fmt::format("Language of the {}: one of a multilingual model's codes, or an ISO code "
+                          "such as de. For other models it is a label",
+                          side_word(side)));
+  }
   table
       .add("switchout_temperature", &switchout_temperature,
            "switchout: replaces k tokens per side, with P(k) proportional to exp(-k * this)")

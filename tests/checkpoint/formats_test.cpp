@@ -205,7 +205,7 @@ TEST(PickleReader, SurvivesCyclesAndDeepNesting) {
   const Pickle cycle("]q\0h\0a."s);
   EXPECT_EQ(&cycle.root().item(0).items(), &cycle.root().items());
   EXPECT_EQ(Pickle(")" + std::string(300'000, '\x85') + ".").root().items().size(), 1);
-  EXPECT_THROW(parse_json(std::string(100'000, '[')), Malformed);
+  EXPECT_THROW(read_json(std::string(100'000, '[')), InvalidJson);
 }
 
 }  // namespace

@@ -70,6 +70,16 @@ class Program:
         return result
 
 
+def downloaded(name: str, *wanted: str) -> Path:
+    """The folder of a published model, with the files that match the `wanted` patterns."""
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=list(wanted)))
+    except OSError as fault:
+        pytest.skip(f"{name} cannot be downloaded: {fault}")
+
+
 @pytest.fixture(scope="session")
 def root() -> Path:
     """The top of the repository."""
@@ -144,3 +154,19 @@ def sample_model(once: Callable[..., Path]) -> Path:
         Program("onmt", ROOT)("train", *options)
 
     return once("sample_model", train) / "m"
+
+
+@pytest.fixture(scope="session")
+def family_folder(once: Callable[..., Path]) -> Callable[[str], Path]:
+    """A small Hugging Face folder, by a name in family_folders.DIRECTIONS. Do not change it."""
+    from family_folders import build_family_folder
+
+    return lambda name: once(f"family-{name}", lambda f: build_family_folder(f, SAMPLE, name))
+
+
+@pytest.fixture(scope="session")
+def marian_folder(once: Callable[..., Path]) -> Callable[[bool], Path]:
+    """A small MarianMT folder, with separate vocabularies or not. Do not change it."""
+    from marian_folder import build_marian_folder
+
+    return lambda apart: once(f"marian-{apart}", lambda f: build_marian_folder(f, SAMPLE, apart))

@@ -13,11 +13,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*sacremoses")
 
 
 @pytest.fixture(params=["shared", "separate"])
-def marian(request, once, sample) -> Path:
-    from marian_folder import build_marian_folder
-
-    separate = request.param == "separate"
-    return once(f"marian-{request.param}", lambda f: build_marian_folder(f, sample, separate))
+def marian(request, marian_folder) -> Path:
+    return marian_folder(request.param == "separate")
 
 
 @pytest.fixture
@@ -140,8 +137,8 @@ def test_an_incomplete_or_foreign_folder_is_refused_by_name(onmt, marian, tmp_pa
         assert name in refusal(name)
     config = json.loads((marian / "config.json").read_text())
     for change, reason in (
-        ({"model_type": "t5"}, "'t5'"),
-        ({"activation_function": "gelu_new"}, "gelu_new"),
+        ({"model_type": "pegasus", "architectures": ["PegasusModel"]}, "'pegasus'"),
+        ({"activation_function": "mish"}, "mish"),
         ({"decoder_layers": 3}, "model.decoder.layers.2."),
         ({"encoder_ffn_dim": 51}, "encoder_ffn_dim"),
     ):

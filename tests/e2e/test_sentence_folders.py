@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import Program
+from conftest import Program, downloaded
 
 LINES = ["Two horses can see the red flower.", "", "Ein Mädchen sieht ☃", "word " * 40]
 AWKWARD_LINES = [
@@ -24,16 +24,7 @@ AWKWARD_LINES = [
 ]
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-
-
-def downloaded(name: str) -> Path:
-    from huggingface_hub import snapshot_download
-
-    wanted = ["*.json", "vocab.txt", "*.model", "model.safetensors"]
-    try:
-        return Path(snapshot_download(name, allow_patterns=wanted))
-    except OSError as fault:
-        pytest.skip(f"{name} cannot be downloaded: {fault}")
+MODEL_FILES = ("*.json", "vocab.txt", "*.model", "model.safetensors")
 
 
 def assert_same_vectors(
@@ -55,13 +46,13 @@ def assert_same_vectors(
 def test_a_published_model_gives_the_packages_vectors(name, onmt, sample):
     if name == MULTILINGUAL_MODEL and not os.environ.get("ONMT_LARGE_TESTS"):
         pytest.skip("a large download; set ONMT_LARGE_TESTS=1")
-    folder = downloaded(name)
+    folder = downloaded(name, *MODEL_FILES)
     lines = AWKWARD_LINES + (sample / "test.de").read_text("utf-8").splitlines()[:20]
     assert_same_vectors(onmt, folder, folder, lines, "-threads", 1)
 
 
 def test_a_published_model_on_the_virtual_gpu(vgpu):
-    folder = downloaded(ENGLISH_MODEL)
+    folder = downloaded(ENGLISH_MODEL, *MODEL_FILES)
     assert_same_vectors(vgpu, folder, folder, AWKWARD_LINES[:3], "-gpuid", 1, "-precision", "fp32")
 
 

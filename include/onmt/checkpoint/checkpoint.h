@@ -22,10 +22,12 @@ struct SentenceHead {
 
   Pooling pooling = Pooling::kMean;
   // Applied after pooling: "weight" [outputs, hidden_size] and an optional "bias". Empty if none.
+  // An optional "residual" of the same shape projects the input, which is added after the tanh.
   TensorMap dense;
   bool dense_tanh = false;
   bool normalize = false;  // to unit length, last
   int max_tokens = 0;      // longer input is cut to this, special tokens included
+  int kept_dims = 0;       // if positive, the vector is cut to this many at the very end
 };
 
 // What training needs, beyond the weights, to go on exactly where it stopped.

@@ -25,6 +25,7 @@ struct CorpusSpec {
   int weight = 1;
   std::optional<Words> transforms;  // unset: the top-level list
   Sided<std::optional<std::string>> prefix, suffix;
+  Sided<std::optional<std::string>> language;
 
   // Its own choices, and those of `top_level` where it made none.
   CorpusTransforms resolve(const CorpusTransforms& top_level) const;

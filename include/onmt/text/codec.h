@@ -6,8 +6,10 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "onmt/base/random.h"
+#include "onmt/text/languages.h"
 #include "onmt/text/text_options.h"
 #include "onmt/text/transforms.h"
 #include "onmt/text/vocabulary.h"
@@ -19,10 +21,11 @@ using Blobs = std::map<std::string, std::string>;
 
 // Whose conventions turn a line into tokens.
 enum class CodecKind {
-  kOpenNmt,    // a list of transforms; also models learned by `train`
-  kMarian,     // SentencePiece with >>xx<< tags
-  kWordPiece,  // BERT
-  kUnigram,    // XLM-R
+  kOpenNmt,        // a list of transforms; also models learned by `train`
+  kMarian,         // SentencePiece with >>xx<< tags
+  kWordPiece,      // BERT
+  kUnigram,        // XLM-R
+  kSentencePiece,  // T5, NLLB, M2M-100, mBART-50
 };
 
 // Ids with a role; kNoToken where the model has none.
@@ -40,6 +43,16 @@ struct EncodedLine {
   TokenIds ids;
   Tokens tokens;  // one per id, as the line spelled it, even where the id is `unknown`
 };
+
+// A reason to think that a model misreads a line. Report the first of each kind.
+struct Doubt {
+  enum Kind { kReservedToken, kUnknownText, kLanguage, kAffix };
+
+  Kind kind;
+  std::string message;  // to follow the file and line
+};
+
+struct CodecContents;  // src/text/codec/codec_contents.h
 
 // Turns one corpus's raw pairs into ids. Immutable and thread-safe.
 class PairEncoder {
@@ -74,20 +87,40 @@ class TextCodec {
   static TextCodec from_blobs(const Blobs& blobs);
   // Equal codecs give equal blobs, whatever paths their files had.
   Blobs to_blobs() const;
+  // To extend or trim a codec, change a copy of its contents and make a new one from that.
+  static TextCodec from_contents(CodecContents contents);
+  const CodecContents& contents() const;
 
   // This codec with the options in `given` (see given_text_options) replacing the stored ones.
   TextCodec overridden(const OptionValues& given) const;
   // This codec with `corpus` as the transforms that `encode` and `decode` use.
   TextCodec with_transforms(const CorpusTransforms& corpus) const;
+  // This codec for other languages; an empty code keeps the present choice. No model is loaded
+  // again.
+  TextCodec with_languages(const Sided<std::string>& codes) const;
+
+  const Languages& languages() const;
+  // The present choice. A side whose language is `missing` throws UserError when it is encoded.
+  const LanguageChoice& chosen_languages() const;
+  // Throws that error now.
+  void require_languages() const;
+  // What every translation must be forced to start with: its language's token, or nothing.
+  TokenIds target_start() const;
+  // A language tag or task prefix that was typed at the start of a source, and so replaces the
+  // chosen one. Every piece of a line that is split needs it.
+  std::string_view typed_prefix(std::string_view line) const;
 
   // A source comes between `source_start` and `source_end` where the model has them. A target has
-  // neither `decoder_start` nor `target_end`. Nothing is sampled, filtered or cut.
+  // neither `decoder_start` nor `target_end`. Each has its language's mark.
+  // Nothing is sampled, filtered or cut.
   TokenIds encode(Side side, std::string_view line) const;
   EncodedLine encode_with_tokens(Side side, std::string_view line) const;
   // The start of a target, to be forced on the decoder: `encode` without the target suffix.
   TokenIds encode_target_prefix(std::string_view line) const;
   // Cuts encoded source ids to at most `max_ids`, keeping `source_end`.
   void truncate_source(TokenIds& ids, std::size_t max_ids) const;
+  // `ids` are those of `line`.
+  std::vector<Doubt> doubts(Side side, std::string_view line, std::span<const TokenId> ids) const;
 
   // Target ids or tokens, without `target_end`, as one line of valid UTF-8 with no line break.
   std::string decode(std::span<const TokenId> ids) const;

@@ -31,6 +31,7 @@ struct CorpusTransforms {
   Words names;                // in the order applied
   Sided<std::string> prefix;  // space-separated tokens
   Sided<std::string> suffix;
+  Sided<std::string> language;  // -src_lang and -tgt_lang; see onmt/text/languages.h
 
   bool operator==(const CorpusTransforms&) const = default;
 };

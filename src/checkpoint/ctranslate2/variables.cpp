@@ -23,16 +23,22 @@ void append_name(std::string& out, const std::string& name) {
 
 }  // namespace
 
-void CTranslate2Variables::add_floats(const std::string& name, const HostTensor& tensor) {
+bool CTranslate2Variables::has_integer_weights() const {
+  return quantization_ == Quantization::kInt8 || quantization_ == Quantization::kInt8Float16 ||
+         quantization_ == Quantization::kInt16;
+}
+
+CTranslate2Variables::Variable CTranslate2Variables::as_floats(const HostTensor& tensor) const {
   const bool half =
       quantization_ == Quantization::kFloat16 || quantization_ == Quantization::kInt8Float16;
-  variables_[name] = {half ? Type::kFloat16 : Type::kFloat32, tensor.shape,
-                      std::string(converted(tensor, half ? DType::kF16 : DType::kF32).bytes())};
+  return {half ? Type::kFloat16 : Type::kFloat32, tensor.shape,
+          std::string(converted(tensor, half ? DType::kF16 : DType::kF32).bytes())};
 }
 
 template <typename Int>
-void CTranslate2Variables::add_quantized(const std::string& name, const HostTensor& tensor,
-                                         std::size_t group, float limit) {
+CTranslate2Variables::Variables CTranslate2Variables::quantized(const std::string& name,
+                                                                const HostTensor& tensor,
+                                                                std::size_t group, float limit) {
   const std::vector<float> values = tensor.floats();
   const bool per_row = sizeof(Int) == 1;
   Variable integers{per_row ? Type::kInt8 : Type::kInt16, tensor.shape};
@@ -50,23 +56,36 @@ void CTranslate2Variables::add_quantized(const std::string& name, const HostTens
       append_number<Int>(integers.bytes, std::lrint(values[index] * scale));
     }
   }
-  variables_[name] = std::move(integers);
-  variables_[name + "_scale"] = std::move(scales);
+  Variables both;
+  both[name] = std::move(integers);
+  both[name + "_scale"] = std::move(scales);
+  return both;
 }
 
-void CTranslate2Variables::add_weight(const std::string& name, const HostTensor& tensor) {
-  if (quantization_ == Quantization::kInt8 || quantization_ == Quantization::kInt8Float16) {
-    add_quantized<std::int8_t>(name, tensor, tensor.shape.at(1), 127);
-  } else if (quantization_ == Quantization::kInt16) {
-    add_quantized<std::int16_t>(name, tensor, tensor.elements(), 1024);
-  } else {
-    add_floats(name, tensor);
+CTranslate2Variables::Variables CTranslate2Variables::as_weight(const std::string& name,
+                                                                const HostTensor& tensor) const {
+  if (quantization_ == Quantization::kInt16) {
+    return quantized<std::int16_t>(name, tensor, tensor.elements(), 1024);
   }
+  if (has_integer_weights()) return quantized<std::int8_t>(name, tensor, tensor.shape.at(1), 127);
+  Variables one;
+  one[name] = as_floats(tensor);
+  return one;
+}
+
+void CTranslate2Variables::add_floats(const std::string& name, const HostTensor& tensor) {
+  variables_[name] = as_floats(tensor);
+}
+
+void CTranslate2Variables::add_weight(const std::string& name, std::function<HostTensor()> make) {
+  weights_[name] = std::move(make);
 }
 
 void CTranslate2Variables::add_alias(const std::string& name, const std::string& original) {
   aliases_[name] = original;
-  if (variables_.contains(original + "_scale")) aliases_[name + "_scale"] = original + "_scale";
+  if (has_integer_weights() && weights_.contains(original)) {
+    aliases_[name + "_scale"] = original + "_scale";
+  }
 }
 
 void CTranslate2Variables::write(const std::string& path) const {
@@ -75,8 +94,9 @@ void CTranslate2Variables::write(const std::string& path) const {
   append_number<std::uint32_t>(fields, kBinaryVersion);
   append_name(fields, "TransformerSpec");
   append_number<std::uint32_t>(fields, kSpecRevision);
-  append_number<std::uint32_t>(fields, variables_.size());
-  for (const auto& [name, variable] : variables_) {
+  append_number<std::uint32_t>(
+      fields, variables_.size() + weights_.size() * (has_integer_weights() ? 2 : 1));
+  const auto write_variable = [&](const std::string& name, const Variable& variable) {
     if (variable.bytes.size() > UINT32_MAX)
       throw UserError("CTranslate2 cannot hold a tensor of over 4 GiB");
     append_name(fields, name);
@@ -87,6 +107,10 @@ void CTranslate2Variables::write(const std::string& path) const {
     file.write(fields);
     file.write(variable.bytes);
     fields.clear();
+  };
+  for (const auto& [name, variable] : variables_) write_variable(name, variable);
+  for (const auto& [weight, make] : weights_) {
+    for (const auto& [name, variable] : as_weight(weight, make())) write_variable(name, variable);
   }
   append_number<std::uint32_t>(fields, aliases_.size());
   for (const auto& [name, original] : aliases_) {

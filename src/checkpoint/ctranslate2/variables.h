@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 
@@ -11,6 +12,7 @@
 namespace onmt {
 
 // The contents of a CTranslate2 model.bin: binary version 6, TransformerSpec revision 7.
+// Matrices are made and converted one at a time while the file is written.
 class CTranslate2Variables {
  public:
   explicit CTranslate2Variables(Quantization quantization) : quantization_(quantization) {}
@@ -26,7 +28,7 @@ class CTranslate2Variables {
   }
   void add_floats(const std::string& name, const HostTensor& tensor);
   // The matrix of a linear layer or an embedding; as integers, it gains `name`_scale.
-  void add_weight(const std::string& name, const HostTensor& tensor);
+  void add_weight(const std::string& name, std::function<HostTensor()> make);
   // Gives a variable, and its scale if it has one, a second name.
   void add_alias(const std::string& name, const std::string& original);
 
@@ -40,13 +42,19 @@ class CTranslate2Variables {
     std::string bytes;
   };
 
+  using Variables = std::map<std::string, Variable>;
+
+  bool has_integer_weights() const;
+  Variable as_floats(const HostTensor& tensor) const;
+  Variables as_weight(const std::string& name, const HostTensor& tensor) const;
   // Each run of `group` values gets the scale that takes its largest magnitude to `limit`.
   template <typename Int>
-  void add_quantized(const std::string& name, const HostTensor& tensor, std::size_t group,
-                     float limit);
+  static Variables quantized(const std::string& name, const HostTensor& tensor, std::size_t group,
+                             float limit);
 
   Quantization quantization_;
-  std::map<std::string, Variable> variables_;
+  Variables variables_;
+  std::map<std::string, std::function<HostTensor()>> weights_;
   std::map<std::string, std::string> aliases_;
 };
 

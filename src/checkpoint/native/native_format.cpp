@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
+#include "checkpoint/malformed.h"
 #include "checkpoint/native/checksum.h"
 #include "checkpoint/native/safetensors.h"
-#include "checkpoint/value.h"
 #include "checkpoint/weight_names.h"
 #include "onmt/checkpoint/checkpoint.h"
 
@@ -26,22 +26,8 @@ constexpr const char* kFirstMomentSection = "training/exp_avg/";
 constexpr const char* kSecondMomentSection = "training/exp_avg_sq/";
 constexpr const char* kRawWeightSection = "training/weights/";
 
-std::string options_json(const OptionValues& options) {
-  const Value document = Value::dict();
-  for (const auto& [name, words] : options) {
-    document.entries().emplace_back(name, Value::list_of(words));
-  }
-  return to_json(document);
-}
-
 OptionValues parse_options(const std::string& json) {
-  OptionValues options;
-  const Value document = parse_json(json);
-  for (const auto& [name, list] : document.entries()) {
-    Words& words = options[name.text()];
-    for (const Value& word : list.items()) words.push_back(word.text());
-  }
-  return options;
+  return read_json(json).get<OptionValues>();
 }
 
 Metadata describe(const Checkpoint& checkpoint) {
@@ -49,21 +35,23 @@ Metadata describe(const Checkpoint& checkpoint) {
       {"format", "onmt"},
       {"format_version", std::to_string(kFormatVersion)},
       {"origin", std::string(kOriginNames.at(static_cast<int>(checkpoint.origin)))},
-      {"model", options_json(checkpoint.model.to_values())},
-      {"options", options_json(checkpoint.options)},
-      {"decoding", options_json(checkpoint.decoding_defaults)}};
+      {"model", json_text(checkpoint.model.to_values())},
+      {"options", json_text(checkpoint.options)},
+      {"decoding", json_text(checkpoint.decoding_defaults)}};
   if (const auto& head = checkpoint.sentence_head) {
     const bool cls = head->pooling == SentenceHead::Pooling::kCls;
-    metadata["sentence_head"] = to_json(Value::dict({{"pooling", cls ? "cls" : "mean"},
-                                                     {"dense_tanh", head->dense_tanh},
-                                                     {"normalize", head->normalize},
-                                                     {"max_tokens", head->max_tokens}}));
+    Json settings = {{"pooling", cls ? "cls" : "mean"},
+                     {"dense_tanh", head->dense_tanh},
+                     {"normalize", head->normalize},
+                     {"max_tokens", head->max_tokens}};
+    if (head->kept_dims > 0) settings["kept_dims"] = head->kept_dims;
+    metadata["sentence_head"] = json_text(settings);
   }
   if (const auto& state = checkpoint.training) {
     metadata["step"] = std::to_string(state->step);
     metadata["adam_steps"] = std::to_string(state->adam_steps);
     // Through JSON and back, so that the checksum is of the text that a reader gets.
-    metadata["trainer"] = parse_json(to_json(state->trainer_json)).text();
+    metadata["trainer"] = read_json(json_text(state->trainer_json)).get<std::string>();
   }
   return metadata;
 }
@@ -75,7 +63,7 @@ const std::string& field(const Metadata& metadata, const std::string& key) {
 }
 
 std::int64_t count_field(const Metadata& metadata, const std::string& key) {
-  const std::int64_t count = parse_json(field(metadata, key)).integer();
+  const std::int64_t count = whole_number(read_json(field(metadata, key)));
   if (count < 0) throw Malformed(fmt::format("its {} is negative", key));
   return count;
 }
@@ -90,13 +78,14 @@ Checkpoint parse_description(const Metadata& metadata) {
   if (origin == kOriginNames.end()) throw Malformed("its origin is unknown");
   checkpoint.origin = static_cast<CheckpointOrigin>(origin - kOriginNames.begin());
   if (metadata.contains("sentence_head")) {
-    const Value head = parse_json(metadata.at("sentence_head"));
-    const bool cls = head.at("pooling").text() == "cls";
+    const Json head = read_json(metadata.at("sentence_head"));
+    const bool cls = head.at("pooling") == "cls";
     checkpoint.sentence_head = {
         .pooling = cls ? SentenceHead::Pooling::kCls : SentenceHead::Pooling::kMean,
-        .dense_tanh = head.at("dense_tanh").truthy(),
-        .normalize = head.at("normalize").truthy(),
-        .max_tokens = static_cast<int>(head.at("max_tokens").integer())};
+        .dense_tanh = head.at("dense_tanh").get<bool>(),
+        .normalize = head.at("normalize").get<bool>(),
+        .max_tokens = static_cast<int>(whole_number(head.at("max_tokens"))),
+        .kept_dims = static_cast<int>(whole_number(head.value("kept_dims", Json(0))))};
   }
   if (metadata.contains("step")) {
     checkpoint.training = {.step = count_field(metadata, "step"),

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "checkpoint/value.h"
+#include "checkpoint/malformed.h"
 #include "onmt/checkpoint/checkpoint.h"
 
 namespace onmt {
@@ -30,12 +30,12 @@ std::size_t stored_element_bytes(const std::string& dtype) {
   throw Malformed(fmt::format("a tensor has the unknown type '{:.20}'", dtype));
 }
 
-StoredTensor parse_stored_tensor(const Value& entry, std::string_view data) {
-  StoredTensor tensor{.dtype = entry.at("dtype").text()};
-  for (const Value& extent : entry.at("shape").items()) tensor.shape.push_back(extent.integer());
+StoredTensor parse_stored_tensor(const Json& entry, std::string_view data) {
+  StoredTensor tensor{.dtype = entry.at("dtype").get<std::string>()};
+  for (const Json& extent : entry.at("shape")) tensor.shape.push_back(whole_number(extent));
   const std::size_t size = checked_elements(tensor.shape) * stored_element_bytes(tensor.dtype);
-  const std::size_t begin = entry.at("data_offsets").item(0).integer();
-  const std::size_t end = entry.at("data_offsets").item(1).integer();
+  const std::size_t begin = whole_number(entry.at("data_offsets").at(0));
+  const std::size_t end = whole_number(entry.at("data_offsets").at(1));
   if (end < begin || end - begin != size) throw Malformed("a tensor's size contradicts its shape");
   if (end > data.size()) throw Malformed("it is cut short");
   tensor.bytes = data.substr(begin, size);
@@ -99,13 +99,13 @@ void SafetensorsFile::parse_header() {
   if (header_bytes > kMaxHeaderBytes) throw Malformed("its header claims more than 64 MiB");
   if (header_bytes > bytes.size() - kLengthBytes) throw Malformed("it is cut short");
 
-  const Value header = parse_json(bytes.substr(kLengthBytes, header_bytes));
+  const Json header = read_json(bytes.substr(kLengthBytes, header_bytes));
   const std::string_view data = bytes.substr(kLengthBytes + header_bytes);
-  for (const auto& [name, entry] : header.entries()) {
-    if (name.text() != "__metadata__") {
-      tensors_[name.text()] = parse_stored_tensor(entry, data);
-    } else if (!entry.is_none()) {
-      for (const auto& [key, text] : entry.entries()) metadata_[key.text()] = text.text();
+  for (const auto& entry : header.items()) {
+    if (entry.key() != "__metadata__") {
+      tensors_[entry.key()] = parse_stored_tensor(entry.value(), data);
+    } else if (!entry.value().is_null()) {
+      metadata_ = entry.value().get<Metadata>();
     }
   }
   require_exact_tiling(tensors_, data);
@@ -132,19 +132,16 @@ TensorMap SafetensorsFile::load_floats() const {
 void write_safetensors(const std::string& path, const Metadata& metadata,
                        const StoredTensors& tensors, const std::vector<std::string>& leading) {
   const std::vector<const StoredTensors::value_type*> order = file_order(tensors, leading);
-  const Value header =
-      Value::dict({{"__metadata__", Value::dict({metadata.begin(), metadata.end()})}});
+  Json header = {{"__metadata__", metadata}};
   std::size_t offset = 0;
   for (const auto* named : order) {
     const StoredTensor& tensor = named->second;
-    const Value range = Value::list({offset, offset + tensor.bytes.size()});
-    header.entries().emplace_back(named->first,
-                                  Value::dict({{"dtype", tensor.dtype},
-                                               {"shape", Value::list_of(tensor.shape)},
-                                               {"data_offsets", range}}));
+    header[named->first] = {{"dtype", tensor.dtype},
+                            {"shape", tensor.shape},
+                            {"data_offsets", {offset, offset + tensor.bytes.size()}}};
     offset += tensor.bytes.size();
   }
-  std::string text = to_json(header);
+  std::string text = json_text(header);
   text.resize(round_up(text.size() + kLengthBytes, kDataAlignment) - kLengthBytes, ' ');
   if (text.size() > kMaxHeaderBytes) {
     throw RunError(fmt::format("cannot write {}: its header would exceed 64 MiB", path));

@@ -69,8 +69,10 @@ Value python_value(const Option& option) {
     if (option.type_name() == "text") {
       items.items().emplace_back(word);
     } else {
-      const Value parsed = parse_json(word);
-      items.items().push_back(option.type_name() == "float" ? Value(parsed.real()) : parsed);
+      const Json parsed = read_json(word);
+      items.items().push_back(option.is_flag()                ? Value(parsed.get<bool>())
+                              : option.type_name() == "float" ? Value(parsed.get<double>())
+                                                              : Value(parsed.get<std::int64_t>()));
     }
   }
   return option.is_list() ? items : items.item(0);
@@ -172,9 +174,9 @@ ModelConfig model_from_options(const OptionValues& options, const TensorMap& wei
     throw Malformed("it has no source embedding");
   }
   values["hidden_size"] = {fmt::to_string(embedding->second.shape[1])};
-  const std::string layer = encoder_layer_prefix(0);
-  values["add_qkvbias"] = {fmt::to_string(weights.contains(layer + "self_attn.linear_query.bias"))};
-  values["add_ffnbias"] = {fmt::to_string(weights.contains(layer + "feed_forward.w_1.bias"))};
+  const LayerNames layer = StackNames(false).layer(0);
+  values["add_qkvbias"] = {fmt::to_string(weights.contains(layer.self_attention.query + ".bias"))};
+  values["add_ffnbias"] = {fmt::to_string(weights.contains(layer.feed_forward.input + ".bias"))};
   return stored_model_config(values);
 }
 

@@ -84,6 +84,8 @@ void require_pytorch_can_express(const ModelConfig& model) {
   if (model.pos_ffn_activation_fn == FeedForwardKind::kSwish)
     obstacle = "-pos_ffn_activation_fn swish";
   if (model.position_encoding && !model.scale_embeddings) obstacle = "unscaled embeddings";
+  if (!model.family.empty() || model.tanh_gelu || model.embedding_norm)
+    obstacle = "this family's layers";
   if (model.post_norm) obstacle = "-post_norm";
   if (model.dec_layers == 0) obstacle = "no decoder";
   if (obstacle != nullptr) {

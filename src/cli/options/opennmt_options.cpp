@@ -88,7 +88,7 @@ constexpr ForeignOption kForeignOptions[] = {
      "langid",
      "it is a detail of the clean transform, which is refused"},
     {kNoEffect, kAll,
-     "src_lang tgt_lang penn norm_quote_commas norm_numbers pre_replace_unicode_punct "
+     "penn norm_quote_commas norm_numbers pre_replace_unicode_punct "
      "post_remove_control_chars",
      "it is a detail of the normalize transform, which is refused"},
     {kNoEffect, kAll, "doc_length max_context",

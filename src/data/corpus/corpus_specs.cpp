@@ -38,6 +38,7 @@ CorpusTransforms CorpusSpec::resolve(const CorpusTransforms& top_level) const {
   for (const Side side : kSides) {
     resolved.prefix[side] = prefix[side].value_or(top_level.prefix[side]);
     resolved.suffix[side] = suffix[side].value_or(top_level.suffix[side]);
+    resolved.language[side] = language[side].value_or(top_level.language[side]);
   }
   return resolved;
 }

@@ -24,8 +24,6 @@ constexpr std::string_view kInertCorpusKeys[] = {"src_eq_tgt",
                                                  "avg_tok_min",
                                                  "avg_tok_max",
                                                  "langid",
-                                                 "src_lang",
-                                                 "tgt_lang",
                                                  "penn",
                                                  "norm_quote_commas",
                                                  "norm_numbers",
@@ -43,6 +41,7 @@ class CorpusEntry {
       keys_.add(path_key, &files_.aligned[side], "").keep_commas().reads();
       keys_.add(side_option(side, "prefix"), &own_.prefix[side], "");
       keys_.add(side_option(side, "suffix"), &own_.suffix[side], "");
+      keys_.add(side_option(side, "lang"), &own_.language[side], "");
     }
     keys_.add("path_tsv", &files_.tsv, "").keep_commas().reads();
     keys_.add("tsv_columns", &files_.tsv_columns, "").range(1);
@@ -75,6 +74,7 @@ class CorpusEntry {
     for (const Side side : kSides) {
       if (keys_.given(side_option(side, "prefix"))) spec_.prefix[side] = own_.prefix[side];
       if (keys_.given(side_option(side, "suffix"))) spec_.suffix[side] = own_.suffix[side];
+      if (keys_.given(side_option(side, "lang"))) spec_.language[side] = own_.language[side];
     }
     return spec_;
   }
@@ -112,9 +112,10 @@ class CorpusEntry {
     const std::optional<std::string> nearest = nearest_name(key, known);
     throw UserError(fmt::format(
         "unknown key '{}'; {}", key,
-        !nearest ? "a corpus takes path_src, path_tgt, path_tsv, tsv_columns, weight, "
-                   "transforms, prefixes and suffixes, and other options go at the top level"
-                 : fmt::format("did you mean '{}'?", *nearest)));
+        !nearest
+            ? "a corpus takes path_src, path_tgt, path_tsv, tsv_columns, weight, "
+              "transforms, languages, prefixes and suffixes, and other options go at the top level"
+            : fmt::format("did you mean '{}'?", *nearest)));
   }
 
   CorpusSpec spec_;

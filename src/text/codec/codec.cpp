@@ -1,11 +1,14 @@
 // Turns raw text into a model's token ids and back.
 #include "onmt/text/codec.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <functional>
 #include <utility>
 
 #include "onmt/base/error.h"
+#include "onmt/base/log.h"
 #include "onmt/text/utf8.h"
 #include "text/codec/codec_state.h"
 #include "text/codec/imported_tokenizers.h"
@@ -26,12 +29,47 @@ CodecContents checked(CodecContents contents) {
     check(side, ids.padding[side], kNoToken);
   }
   for (const TokenId id : {ids.source_start, ids.source_end}) check(Side::kSource, id, kNoToken);
-  const bool decodes = contents.kind == CodecKind::kOpenNmt || contents.kind == CodecKind::kMarian;
+  const bool decodes =
+      contents.kind != CodecKind::kWordPiece && contents.kind != CodecKind::kUnigram;
   for (const TokenId id : {ids.decoder_start, ids.target_end}) {
     check(Side::kTarget, id, decodes ? 0 : kNoToken);
   }
   for (const TokenId id : ids.never_emit) check(Side::kTarget, id, 0);
+  for (const Side side : kSides) {
+    if (contents.languages.codes[side].size() != contents.languages.names[side].size()) {
+      throw UserError("the model's list of languages is damaged");
+    }
+  }
   return contents;
+}
+
+TokenIds reserved_ids(const CodecContents& contents, Side side) {
+  const Vocabulary& vocabulary = contents.vocabularies[side];
+  TokenIds ids = {contents.ids.padding[side], vocabulary.find(kStartToken),
+                  vocabulary.find(kEndToken)};
+  if (side == Side::kSource)
+    ids.insert(ids.end(), {contents.ids.source_start, contents.ids.source_end});
+  for (const std::string& token : contents.imported.special_tokens) {
+    if (!contents.languages.prefix_of(token)) ids.push_back(vocabulary.find(token));
+  }
+  std::erase(ids, contents.ids.unknown[side]);
+  std::ranges::sort(ids);
+  return ids;
+}
+
+// A label cannot change what a model does, which users may not expect.
+void warn_of_changed_labels(const TextCodec& before, const TextCodec& after) {
+  for (const Side side : kSides) {
+    const std::string& trained = before.chosen_languages().codes[side];
+    const std::string& asked = after.chosen_languages().codes[side];
+    if (before.languages().is_marked(side) || trained.empty() || asked.empty() ||
+        is_same_language(trained, asked)) {
+      continue;
+    }
+    log::warning(fmt::format(
+        "-{} {} is only a label: the model was trained for {}, and has no mark for other languages",
+        side_option(side, "lang"), asked, trained));
+  }
 }
 
 CorpusTransforms without_suffix(CorpusTransforms corpus) {
@@ -57,7 +95,7 @@ std::string as_one_line(std::string_view text) {
 
 class PipelineEncoder final : public PairEncoder {
  public:
-  using LookUp = std::function<void(Side, const Tokens&, TokenIds&)>;
+  using LookUp = std::function<void(Side, std::string_view line, Tokens&, TokenIds&)>;
 
   PipelineEncoder(Pipeline pipeline, LookUp look_up)
       : pipeline_(std::move(pipeline)), look_up_(std::move(look_up)) {}
@@ -68,7 +106,8 @@ class PipelineEncoder final : public PairEncoder {
     Sided<Tokens> tokens;
     for (const Side side : kSides) tokens[side].reserve(kUsualTokens);
     const Drop drop = pipeline_.apply(source, target, random, tokens);
-    for (const Side side : kSides) look_up_(side, tokens[side], ids[side]);
+    look_up_(Side::kSource, source, tokens.source, ids.source);
+    look_up_(Side::kTarget, target, tokens.target, ids.target);
     return drop;
   }
 
@@ -81,31 +120,73 @@ class PipelineEncoder final : public PairEncoder {
 
 }  // namespace
 
-TextCodec::State::State(CodecContents given)
+TextCodec::State::State(CodecContents given, std::shared_ptr<Segmenters> loaded)
     : contents(checked(std::move(given))),
-      segmenters(std::make_unique<Segmenters>(contents.recipe, make_imported_tokenizer(contents))),
-      pipeline(pipeline_for(contents.recipe.options.transforms)),
-      pipeline_without_suffix(pipeline_for(without_suffix(contents.recipe.options.transforms))) {}
+      segmenters(loaded ? std::move(loaded)
+                        : std::make_shared<Segmenters>(contents.recipe,
+                                                       make_imported_tokenizer(contents))),
+      frame(frame_for(contents.recipe.options.transforms)),
+      pipeline(*segmenters, frame.transforms, contents.vocabularies),
+      pipeline_without_suffix(*segmenters, without_suffix(frame.transforms), contents.vocabularies),
+      reserved{reserved_ids(contents, Side::kSource), reserved_ids(contents, Side::kTarget)} {}
 
-Pipeline TextCodec::State::pipeline_for(const CorpusTransforms& corpus) const {
-  return {*segmenters, corpus, contents.vocabularies};
+Frame TextCodec::State::frame_for(const CorpusTransforms& corpus) const {
+  // T5's prefix is running text. Other models' marks and prefixes are lists of tokens.
+  const auto tokens_of = [&](Side side, const std::string& text) {
+    if (contents.kind != CodecKind::kSentencePiece) return split_on_spaces(text);
+    Tokens tokens;
+    segmenters->builtin()->segment(side, text, nullptr, tokens);
+    return tokens;
+  };
+  Frame made{corpus, choose_languages(contents.languages, corpus.language)};
+  const auto add_id = [&](Tokens& tokens, TokenId id) {
+    if (id != kNoToken) tokens.push_back(contents.vocabularies.source.token(id));
+  };
+  add_id(made.before.source, contents.ids.source_start);
+  add_id(made.after.source, contents.ids.source_end);
+  const bool lists_prefix = std::ranges::count(corpus.names, "prefix") > 0;
+  for (const Side side : kSides) {
+    for (std::string* affix : {&made.transforms.prefix[side], &made.transforms.suffix[side]}) {
+      *affix = join(tokens_of(side, *affix), " ");
+    }
+    // A prefix takes the place of the language's mark.
+    const bool has_prefix = lists_prefix && !is_blank(corpus.prefix[side]);
+    if (has_prefix) made.languages.marks[side] = made.languages.missing[side] = "";
+    const bool at_end =
+        side == Side::kSource && contents.languages.marks == LanguageMarks::kTokenAtEnd;
+    std::ranges::move(tokens_of(side, made.languages.marks[side]),
+                      std::back_inserter(at_end ? made.after[side] : made.before[side]));
+    if (side == Side::kSource)
+      made.has_source_prefix = has_prefix || !made.languages.marks.source.empty();
+  }
+  return made;
+}
+
+void TextCodec::State::add_frame(const Frame& around, Side side, std::string_view line,
+                                 Tokens& tokens) const {
+  if (!around.languages.missing[side].empty()) throw UserError(around.languages.missing[side]);
+  const Tokens& before = around.before[side];
+  const bool replaced =
+      side == Side::kSource && !before.empty() && contents.languages.prefix_of(trim(line));
+  if (!replaced) tokens.insert(tokens.begin(), before.begin(), before.end());
+  tokens.insert(tokens.end(), around.after[side].begin(), around.after[side].end());
 }
 
 void TextCodec::State::look_up(Side side, const Tokens& tokens, TokenIds& ids) const {
-  const SpecialIds& special = contents.ids;
-  const bool is_source = side == Side::kSource;
   ids.clear();
-  ids.reserve(tokens.size() + 2);
-  if (is_source && special.source_start != kNoToken) ids.push_back(special.source_start);
+  ids.reserve(tokens.size());
   for (const std::string& token : tokens) {
     const TokenId id = contents.vocabularies[side].find(token);
-    ids.push_back(id == kNoToken ? special.unknown[side] : id);
+    ids.push_back(id == kNoToken ? contents.ids.unknown[side] : id);
   }
-  if (is_source && special.source_end != kNoToken) ids.push_back(special.source_end);
 }
 
-TextCodec TextCodec::from_hugging_face(const std::string& folder) {
-  return TextCodec(std::make_shared<State>(read_hugging_face_tokenizer(folder)));
+TextCodec TextCodec::from_contents(CodecContents contents) {
+  return TextCodec(std::make_shared<State>(std::move(contents)));
+}
+
+const CodecContents& TextCodec::contents() const {
+  return state_->contents;
 }
 
 TextCodec TextCodec::overridden(const OptionValues& given) const {
@@ -130,44 +211,84 @@ TextCodec TextCodec::overridden(const OptionValues& given) const {
       files.vocab = std::move(loaded.files[side].vocab);
     }
   }
-  return TextCodec(std::make_shared<State>(std::move(contents)));
+  // Loading NLLB's SentencePiece model again would take as long as translating a sentence.
+  const bool only_languages = std::ranges::all_of(
+      given, [](const auto& option) { return option.first.ends_with("_lang"); });
+  TextCodec changed =
+      only_languages ? with_transforms(options.transforms) : from_contents(std::move(contents));
+  warn_of_changed_labels(*this, changed);
+  return changed;
 }
 
 TextCodec TextCodec::with_transforms(const CorpusTransforms& corpus) const {
   if (corpus == recipe().options.transforms) return *this;
   CodecContents contents = state_->contents;
   contents.recipe.options.transforms = corpus;
-  return TextCodec(std::make_shared<State>(std::move(contents)));
+  return TextCodec(std::make_shared<State>(std::move(contents), state_->segmenters));
+}
+
+TextCodec TextCodec::with_languages(const Sided<std::string>& codes) const {
+  CorpusTransforms corpus = recipe().options.transforms;
+  for (const Side side : kSides) {
+    if (!codes[side].empty()) corpus.language[side] = codes[side];
+  }
+  return with_transforms(corpus);
+}
+
+const Languages& TextCodec::languages() const {
+  return state_->contents.languages;
+}
+
+const LanguageChoice& TextCodec::chosen_languages() const {
+  return state_->frame.languages;
+}
+
+void TextCodec::require_languages() const {
+  for (const Side side : kSides) {
+    const std::string& missing = chosen_languages().missing[side];
+    if (!missing.empty()) throw UserError(missing);
+  }
+}
+
+TokenIds TextCodec::target_start() const {
+  Tokens tokens;
+  TokenIds ids;
+  state_->add_frame(state_->frame, Side::kTarget, "", tokens);
+  state_->look_up(Side::kTarget, tokens, ids);
+  return ids;
+}
+
+std::string_view TextCodec::typed_prefix(std::string_view line) const {
+  // The first release stored no languages with a Marian model.
+  static const Languages kMarianTags{.pattern = std::string(kMarianTagPattern)};
+  const auto prefix = (kind() == CodecKind::kMarian ? kMarianTags : languages()).prefix_of(line);
+  return prefix ? prefix->text : std::string_view();
 }
 
 TokenIds TextCodec::encode(Side side, std::string_view line) const {
-  TokenIds ids;
-  state_->look_up(side, state_->pipeline.apply(side, line), ids);
-  return ids;
+  return encode_with_tokens(side, line).ids;
 }
 
 EncodedLine TextCodec::encode_with_tokens(Side side, std::string_view line) const {
   EncodedLine encoded{{}, state_->pipeline.apply(side, line)};
+  state_->add_frame(state_->frame, side, line, encoded.tokens);
   state_->look_up(side, encoded.tokens, encoded.ids);
-  if (side == Side::kSource && special_ids().source_start != kNoToken) {
-    encoded.tokens.insert(encoded.tokens.begin(), vocabulary(side).token(encoded.ids.front()));
-  }
-  if (side == Side::kSource && special_ids().source_end != kNoToken) {
-    encoded.tokens.push_back(vocabulary(side).token(encoded.ids.back()));
-  }
   return encoded;
 }
 
 TokenIds TextCodec::encode_target_prefix(std::string_view line) const {
+  Tokens tokens = state_->pipeline_without_suffix.apply(Side::kTarget, line);
   TokenIds ids;
-  state_->look_up(Side::kTarget, state_->pipeline_without_suffix.apply(Side::kTarget, line), ids);
+  state_->add_frame(state_->frame, Side::kTarget, line, tokens);
+  state_->look_up(Side::kTarget, tokens, ids);
   return ids;
 }
 
 void TextCodec::truncate_source(TokenIds& ids, std::size_t max_ids) const {
   if (ids.size() <= max_ids) return;
-  ids.resize(max_ids);
-  if (!ids.empty() && special_ids().source_end != kNoToken) ids.back() = special_ids().source_end;
+  const auto kept_end =
+      static_cast<std::ptrdiff_t>(std::min(state_->frame.after.source.size(), max_ids));
+  ids.erase(ids.begin() + static_cast<std::ptrdiff_t>(max_ids) - kept_end, ids.end() - kept_end);
 }
 
 std::string TextCodec::decode(std::span<const TokenId> ids) const {
@@ -182,8 +303,17 @@ std::string TextCodec::decode_tokens(Tokens tokens) const {
 }
 
 std::unique_ptr<PairEncoder> TextCodec::pair_encoder(const CorpusTransforms& corpus) const {
-  return std::make_unique<PipelineEncoder>(state_->pipeline_for(corpus),
-                                           std::bind_front(&State::look_up, state_));
+  Frame frame = state_->frame_for(corpus);
+  for (const Side side : kSides) {
+    if (!frame.languages.missing[side].empty()) throw UserError(frame.languages.missing[side]);
+  }
+  Pipeline pipeline(*state_->segmenters, frame.transforms, contents().vocabularies);
+  auto look_up = [state = state_, frame = std::move(frame)](Side side, std::string_view line,
+                                                            Tokens& tokens, TokenIds& ids) {
+    state->add_frame(frame, side, line, tokens);
+    state->look_up(side, tokens, ids);
+  };
+  return std::make_unique<PipelineEncoder>(std::move(pipeline), std::move(look_up));
 }
 
 CodecKind TextCodec::kind() const {

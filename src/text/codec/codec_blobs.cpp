@@ -42,10 +42,37 @@ Words unpack_list(std::string_view packed, const std::string& name) {
   return items;
 }
 
+// Settings that the first release did not know. They are stored only where they are used, so that
+// it can read other models.
+void declare_later_settings(OptionTable& table, CodecContents& contents) {
+  table.add("special_tokens", &contents.imported.special_tokens, "").keep_commas();
+  table.add("clean_up_spaces", &contents.imported.clean_up_spaces, "");
+  table.add("source_prefixes", &contents.source_prefixes, "").keep_commas();
+  Languages& languages = contents.languages;
+  table.add_enum("language_marks", &languages.marks,
+                 {"none", "tokens", "token_at_end", "source_prefix"}, "");
+  table.add("language_pattern", &languages.pattern, "");
+  for (const Side side : kSides) {
+    table.add(side_option(side, "language_codes"), &languages.codes[side], "").keep_commas();
+    table.add(side_option(side, "language_names"), &languages.names[side], "").keep_commas();
+  }
+}
+
+OptionValues unused_later_settings() {
+  CodecContents defaults;
+  OptionTable table;
+  declare_later_settings(table, defaults);
+  for (const Side side : kSides) {
+    table.add(side_option(side, "lang"), &defaults.recipe.options.transforms.language[side], "");
+  }
+  return table.values();
+}
+
 // Binds everything but the vocabularies and files, so that one list serves reading and writing.
 void declare_stored(OptionTable& table, CodecContents& contents) {
   contents.recipe.options.declare(table);
-  table.add_enum("kind", &contents.kind, {"opennmt", "marian", "wordpiece", "unigram"}, "");
+  table.add_enum("kind", &contents.kind,
+                 {"opennmt", "marian", "wordpiece", "unigram", "sentencepiece"}, "");
   table.add("implicit_sentencepiece", &contents.recipe.implicit_sentencepiece, "");
   SpecialIds& ids = contents.ids;
   for (const Side side : kSides) {
@@ -62,6 +89,7 @@ void declare_stored(OptionTable& table, CodecContents& contents) {
   table.add("lowercase", &contents.imported.lowercase, "");
   table.add("strip_accents", &contents.imported.strip_accents, "");
   table.add("split_ideographs", &contents.imported.split_ideographs, "");
+  declare_later_settings(table, contents);
 }
 
 std::string_view blob_or_empty(const Blobs& blobs, const std::string& name) {
@@ -72,16 +100,23 @@ std::string_view blob_or_empty(const Blobs& blobs, const std::string& name) {
 }  // namespace
 
 Blobs TextCodec::to_blobs() const {
-  CodecContents contents = state_->contents;
+  return codec_blobs(contents());
+}
+
+Blobs codec_blobs(CodecContents contents) {
+  const Sided<Vocabulary>& vocabularies = contents.vocabularies;
   Blobs blobs{{"format", std::string(kCodecFormat)}};
   for (const Side side : kSides) {
     const auto put = [&](const char* name, std::string bytes) {
       if (!bytes.empty()) blobs[side_option(side, name)] = std::move(bytes);
     };
-    const SubwordFiles& files = recipe().files[side];
+    const SubwordFiles& files = contents.recipe.files[side];
     const bool is_source = side == Side::kSource;
-    if (is_source || !shares_vocabulary()) put("tokens", pack_list(vocabulary(side).tokens()));
-    if (is_source || files.model != recipe().files.source.model) put("subword_model", files.model);
+    if (is_source || vocabularies.source != vocabularies.target) {
+      put("tokens", pack_list(vocabularies[side].tokens()));
+    }
+    if (is_source || files.model != contents.recipe.files.source.model)
+      put("subword_model", files.model);
     put("subword_vocab", files.vocab);
     SubwordOptions& paths = contents.recipe.options.subwords[side];
     paths.model = paths.vocab = "";
@@ -89,7 +124,9 @@ Blobs TextCodec::to_blobs() const {
   OptionTable table;
   declare_stored(table, contents);
   Words settings;
+  const OptionValues unused = unused_later_settings();
   for (const auto& [name, words] : table.values()) {
+    if (unused.contains(name) && unused.at(name) == words) continue;
     settings.push_back(name);
     settings.push_back(pack_list(words));
   }

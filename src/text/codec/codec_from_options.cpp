@@ -8,6 +8,7 @@
 #include "onmt/base/log.h"
 #include "onmt/text/codec.h"
 #include "onmt/text/line_reader.h"
+#include "onmt/text/utf8.h"
 #include "text/codec/codec_state.h"
 #include "text/subword/spm_spec.h"
 
@@ -96,12 +97,24 @@ void adopt_corpus_transforms(CorpusTransforms& stored, std::span<const CorpusTra
   if (corpora.empty()) return;
   const CorpusTransforms& first = corpora.front();
   if (stored.names.empty()) stored.names = first.names;
-  for (const auto affix : {&CorpusTransforms::prefix, &CorpusTransforms::suffix}) {
+  for (const auto affix :
+       {&CorpusTransforms::prefix, &CorpusTransforms::suffix, &CorpusTransforms::language}) {
     const auto agrees = [&](const CorpusTransforms& other) { return other.*affix == first.*affix; };
     if (stored.*affix == Sided<std::string>{} && std::ranges::all_of(corpora, agrees)) {
       stored.*affix = first.*affix;
     }
   }
+}
+
+// Such a model needs one of them to know what is wanted.
+Words distinct_source_prefixes(std::span<const CorpusTransforms> corpora) {
+  Words prefixes;
+  for (const CorpusTransforms& corpus : corpora) {
+    const std::string prefix(trim(corpus.prefix.source));
+    if (prefix.empty() || std::ranges::count(corpus.names, "prefix") == 0) return {};
+    if (std::ranges::count(prefixes, prefix) == 0) prefixes.push_back(prefix);
+  }
+  return prefixes.size() > 1 ? prefixes : Words{};
 }
 
 void warn_of_idle_lengths(const TextOptions& options, std::span<const CorpusTransforms> corpora) {
@@ -145,7 +158,8 @@ TextCodec TextCodec::from_options(TextRecipe recipe, const VocabularyOptions& vo
   Segmenters segmenters(recipe);
   std::vector<Pipeline> pipelines{Pipeline(segmenters, recipe.options.transforms, {})};
   for (const CorpusTransforms& corpus : corpora) pipelines.push_back({segmenters, corpus, {}});
-  CodecContents contents{.recipe = std::move(recipe)};
+  CodecContents contents{.recipe = std::move(recipe),
+                         .source_prefixes = distinct_source_prefixes(corpora)};
   for (const Side& side : owners) {
     contents.vocabularies[side] = make_vocabulary(
         tokens[side], list_specials(vocabulary.default_specials, pipelines, served_by(side)),

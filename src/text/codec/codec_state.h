@@ -9,18 +9,30 @@
 
 namespace onmt {
 
-struct TextCodec::State {
-  // Throws UserError if the contents are inconsistent.
-  explicit State(CodecContents given);
+// What surrounds a line's own tokens, given one corpus's transforms and languages.
+struct Frame {
+  CorpusTransforms transforms;  // with the prefixes and suffixes as this model's tokens
+  LanguageChoice languages;
+  Sided<Tokens> before, after;
+  bool has_source_prefix = false;  // from the languages or from the prefix transform
+};
 
-  // The transforms of `corpus`, as this model applies them.
-  Pipeline pipeline_for(const CorpusTransforms& corpus) const;
+struct TextCodec::State {
+  // Throws UserError if the contents are inconsistent. `loaded` are the segmenters of contents that
+  // differ at most in their transforms.
+  explicit State(CodecContents given, std::shared_ptr<Segmenters> loaded = nullptr);
+
+  Frame frame_for(const CorpusTransforms& corpus) const;
+  // Surrounds the tokens of `line`. Throws UserError if the side's language is missing.
+  void add_frame(const Frame& around, Side side, std::string_view line, Tokens& tokens) const;
   void look_up(Side side, const Tokens& tokens, TokenIds& ids) const;
 
   CodecContents contents;
-  std::unique_ptr<Segmenters> segmenters;
+  std::shared_ptr<Segmenters> segmenters;
+  Frame frame;
   Pipeline pipeline;
   Pipeline pipeline_without_suffix;
+  Sided<TokenIds> reserved;  // sorted: ids that mean something other than their spelling
 };
 
 }  // namespace onmt

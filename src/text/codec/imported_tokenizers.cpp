@@ -2,7 +2,7 @@
 #include "text/codec/imported_tokenizers.h"
 
 #include <algorithm>
-#include <bitset>
+#include <array>
 #include <utility>
 
 #include "onmt/text/utf8.h"
@@ -26,10 +26,7 @@ class LanguageTagSegmenter final : public Segmenter {
     inner_->segment(side, text, random, tokens);
   }
 
-  // The vocabulary also holds the source model's pieces, which the target model leaves as they are.
-  std::string merge(const Tokens& tokens) const override {
-    return std::string(trim(replace_all(inner_->merge(tokens), kSpaceMark, " ")));
-  }
+  std::string merge(const Tokens& tokens) const override { return inner_->merge(tokens); }
 
   bool deterministic() const override { return inner_->deterministic(); }
 
@@ -37,18 +34,36 @@ class LanguageTagSegmenter final : public Segmenter {
   SegmenterPtr inner_;
 };
 
+// `transformers` undoes an English tokeniser's spacing where a model's settings ask for it.
+std::string with_spaces_cleaned_up(std::string text) {
+  for (const std::string_view joined : {".", "?", "!", ","}) {
+    text = replace_all(text, " " + std::string(joined), joined);
+  }
+  text = replace_all(text, " ' ", "'");
+  for (const std::string_view joined : {"n't", "'m", "'s", "'ve", "'re"}) {
+    text = replace_all(text, " " + std::string(joined), joined);
+  }
+  return text;
+}
+
 // Finds the whole tokens in raw text, longest first, and leaves the rest to `inner`.
 class WholeTokenSegmenter final : public Segmenter {
  public:
   WholeTokenSegmenter(const CodecContents& contents, SegmenterPtr inner)
-      : settings_(contents.imported), inner_(std::move(inner)) {
+      : settings_(contents.imported),
+        inner_(std::move(inner)),
+        marks_spaces_(contents.kind != CodecKind::kWordPiece) {
     std::erase(settings_.whole_tokens, "");
     std::ranges::sort(settings_.whole_tokens, std::greater<>(), &std::string::size);
-    for (const std::string& token : settings_.whole_tokens) first_bytes_.set(token[0] & 0xFF);
+    for (const std::string& token : settings_.whole_tokens)
+      by_first_byte_[token[0] & 0xFF].push_back(token);
+    whole_ = Vocabulary(settings_.whole_tokens);
+    Tokens unprinted = settings_.special_tokens;
     const SpecialIds& ids = contents.ids;
     for (const TokenId id : {ids.unknown.target, ids.padding.target, ids.target_end}) {
-      if (id != kNoToken) unprinted_.push_back(contents.vocabularies.target.token(id));
+      if (id != kNoToken) unprinted.push_back(contents.vocabularies.target.token(id));
     }
+    unprinted_ = Vocabulary(std::move(unprinted));
   }
 
   void segment(Side side, std::string_view text, Random* random, Tokens& tokens) const override {
@@ -68,17 +83,23 @@ class WholeTokenSegmenter final : public Segmenter {
   }
 
   std::string merge(const Tokens& tokens) const override {
-    Tokens printed = tokens;
-    for (const std::string& token : unprinted_) std::erase(printed, token);
-    return inner_->merge(printed);
+    Tokens printed;
+    for (const std::string& token : tokens) {
+      if (unprinted_.find(token) != kNoToken || is_filler_token(token)) continue;
+      // Encoding took the space before a whole token.
+      if (marks_spaces_ && whole_.find(token) != kNoToken) printed.emplace_back(kSpaceMark);
+      printed.push_back(token);
+    }
+    // SentencePiece leaves the marks in tokens that are not its own, such as the source model's.
+    const std::string text(trim(replace_all(inner_->merge(printed), kSpaceMark, " ")));
+    return settings_.clean_up_spaces ? with_spaces_cleaned_up(text) : text;
   }
 
   bool deterministic() const override { return inner_->deterministic(); }
 
  private:
   const std::string* whole_token_at(std::string_view text) const {
-    if (!first_bytes_[text[0] & 0xFF]) return nullptr;
-    for (const std::string& token : settings_.whole_tokens) {
+    for (const std::string& token : by_first_byte_[text[0] & 0xFF]) {
       if (text.starts_with(token)) return &token;
     }
     return nullptr;
@@ -86,14 +107,17 @@ class WholeTokenSegmenter final : public Segmenter {
 
   ImportedSettings settings_;
   SegmenterPtr inner_;
-  std::bitset<256> first_bytes_;
-  Tokens unprinted_;
+  bool marks_spaces_;
+  std::array<Tokens, 256> by_first_byte_;  // the whole tokens, longest first
+  Vocabulary whole_, unprinted_;
 };
 
 SegmenterPtr make_inner_tokenizer(const CodecContents& contents) {
   if (contents.kind == CodecKind::kWordPiece) return make_wordpiece_tokenizer(contents);
   if (contents.kind == CodecKind::kUnigram) return make_unigram_tokenizer(contents);
-  return std::make_shared<LanguageTagSegmenter>(make_sentencepiece_segmenter(contents.recipe));
+  SegmenterPtr pieces = make_sentencepiece_segmenter(contents.recipe);
+  if (contents.kind == CodecKind::kSentencePiece) return pieces;
+  return std::make_shared<LanguageTagSegmenter>(std::move(pieces));
 }
 
 }  // namespace

@@ -1,0 +1,105 @@
+// mBART-50 (Tang et al. 2020).
+#include "checkpoint/huggingface/bart_layout.h"
+#include "checkpoint/huggingface/settings_files.h"
+#include "checkpoint/mapped_tensor.h"
+#include "text/unicode.h"
+
+namespace onmt {
+namespace {
+
+// In the order of their ids. The published folders need not list them.
+constexpr std::string_view kMbartLanguages =
+    "ar_AR cs_CZ de_DE en_XX es_XX et_EE fi_FI fr_XX gu_IN hi_IN it_IT ja_XX kk_KZ ko_KR lt_LT "
+    "lv_LV my_MM ne_NP nl_XX ro_RO ru_RU si_LK tr_TR vi_VN zh_CN af_ZA az_AZ bn_IN fa_IR he_IL "
+    "hr_HR id_ID ka_GE km_KH mk_MK ml_IN mn_MN mr_IN pl_PL ps_AF pt_XX sv_SE sw_KE ta_IN te_IN "
+    "th_TH tl_XX uk_UA ur_PK xh_ZA gl_ES sl_SI";
+// Their position tables start with rows that are never read.
+constexpr int kUnreadPositionRows = 2;
+constexpr const char* kPositionTables[] = {"model.encoder.embed_positions.weight",
+                                           "model.decoder.embed_positions.weight"};
+
+ModelConfig mbart_model(const Settings& config) {
+  ModelConfig model = bart_model(config, "gelu", false);
+  model.family = "mbart";
+  model.embedding_norm = true;
+  model.position_encoding_type = PositionTable::kLearned;
+  model.learned_positions = config.integer("max_position_embeddings", 1024);
+  model.train_positions = true;
+  model.train_output_bias = false;
+  return model;
+}
+
+CodecContents read_mbart_tokenizer(const ModelFolder& folder, int rows) {
+  const std::string name =
+      folder.tokenizer_config().text("tokenizer_class", folder.config().text("tokenizer_class"));
+  if (name.starts_with("MBartTokenizer")) {
+    throw UserError(
+        "its tokeniser is that of mBART-25, which marks languages in another way; onmt imports "
+        "mBART-50");
+  }
+  TokenizerReader reader(folder, CodecKind::kSentencePiece);
+  reader.read_pieces("sentencepiece.bpe.model", PieceIds::kFairseq);
+  int id = reader.size();
+  reader.read_added_tokens();
+  for (const std::string_view code : split_words(kMbartLanguages)) {
+    reader.add_default_token(id++, std::string(code));
+  }
+  if (id < rows) reader.add_default_token(id, "<mask>");
+  CodecContents codec = finish_fairseq_tokenizer(folder, reader, rows);
+  read_language_tokens(folder, codec, fairseq_language_code);
+  return codec;
+}
+
+HostTensor without_unread_rows(HostTensor table) {
+  if (table.shape.size() != 2 || table.shape[0] < kUnreadPositionRows) return table;
+  const std::size_t skipped = kUnreadPositionRows * table.shape[1] * size_of(table.dtype);
+  table.data = {table.data, table.bytes().data() + skipped};
+  table.shape[0] -= kUnreadPositionRows;
+  return table;
+}
+
+HostTensor with_unread_rows(const HostTensor& table) {
+  std::string bytes(kUnreadPositionRows * table.shape[1] * size_of(table.dtype), '\0');
+  return owned_tensor(std::move(bytes.append(table.bytes())),
+                      {table.shape[0] + kUnreadPositionRows, table.shape[1]}, table.dtype);
+}
+
+Checkpoint read_mbart(const ModelFolder& folder) {
+  TensorMap tensors = folder_tensors(folder);
+  for (const char* name : kPositionTables)
+    tensors[name] = without_unread_rows(required_tensor(tensors, name));
+  const TensorNames names = bart_tensor_names({});
+  const CodecContents codec =
+      read_mbart_tokenizer(folder, table_rows(folder, tensors, names.tables()));
+  const ModelConfig model = checked_model(mbart_model(folder.config()), codec);
+  return {.model = model,
+          .weights = our_weights(folder, tensors, model, bart_tensor_names(model)),
+          .text = codec_blobs(codec),
+          .options = bart_dropout(folder.config()),
+          .decoding_defaults = read_decoding(folder, codec)};
+}
+
+FolderFiles write_mbart(const Checkpoint& checkpoint, const TextCodec& codec) {
+  FolderFiles files{.tensors = their_weights(checkpoint, bart_tensor_names(checkpoint.model))};
+  for (const char* name : kPositionTables)
+    files.tensors[name] = with_unread_rows(files.tensors.at(name));
+  const Json& generation = files.settings["generation_config.json"] =
+      generation_settings(checkpoint, codec);
+  Json& config = files.settings["config.json"] =
+      bart_config(checkpoint, "mbart", "MBartForConditionalGeneration", generation);
+  config["max_position_embeddings"] = checkpoint.model.learned_positions;
+  // CTranslate2's converter reads these.
+  config["normalize_before"] = config["normalize_embedding"] = true;
+  require_exportable(checkpoint, mbart_model({"config.json", config}));
+  files.settings["tokenizer_config.json"] = tokenizer_settings(codec, "MBart50Tokenizer");
+  files.bytes["sentencepiece.bpe.model"] = codec.sentencepiece_model(Side::kSource);
+  return files;
+}
+
+}  // namespace
+
+Family mbart_family() {
+  return {{"mbart"}, "MBartForConditionalGeneration", read_mbart, bart_tensor_names, write_mbart};
+}
+
+}  // namespace onmt

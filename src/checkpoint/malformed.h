@@ -1,0 +1,42 @@
+// Faults in a file's contents, and how they get the file's name.
+#pragma once
+
+#include <string>
+
+#include "base/json.h"
+#include "onmt/base/error.h"
+
+namespace onmt {
+
+// A fault in a file's contents, raised where the file's name is not known. See `reading`.
+struct Malformed : UserError {
+  using UserError::UserError;
+};
+
+// Runs `read`, and turns a fault in the contents into a `Refusal` that starts with `context`.
+template <typename Refusal = UserError, typename Read>
+auto reading(const std::string& context, const Read& read) {
+  try {
+    return read();
+  } catch (const Malformed& fault) {
+    throw Refusal(context + ": " + fault.what());
+  } catch (const InvalidJson& fault) {
+    throw Refusal(context + ": " + fault.what());
+  } catch (const Json::exception& fault) {
+    throw Refusal(context + ": a field is malformed: " + std::string(fault.what()).substr(0, 200));
+  }
+}
+
+// nlohmann would convert a fraction or a flag too.
+inline std::int64_t whole_number(const Json& value) {
+  if (!value.is_number_integer())
+    throw Malformed("it has something else where a whole number belongs");
+  return value.get<std::int64_t>();
+}
+
+// Tokens and paths need not be UTF-8, which JSON requires. `indent` -1 gives one line.
+inline std::string json_text(const Json& value, int indent = -1) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace onmt
