@@ -26,6 +26,18 @@ ONMT_KERNEL(kFlatThreads, 4) pool_kernel(PoolArgs args) {
   store(args.out, sentence, col, pack<DType::kF32>(mean));
 }
 
+ONMT_KERNEL(kFlatThreads, 4) combine_kernel(CombineArgs args) {
+  const auto [row, col] = own_octet(args.out.cols);
+  if (row >= args.out.rows || (args.plan != nullptr && args.plan->skip != 0)) return;
+  float weight = args.a_weight;
+  if (args.plan != nullptr) weight *= args.plan->gradient_factor;
+  if (args.squares != nullptr) weight /= sqrtf(static_cast<float>(*args.squares)) + kNormEpsilon;
+  Octet value = OctetDropout(args.dropout, row, col)(read(args.a, row, col));
+  value *= weight;
+  if (args.b) value.add_scaled(read(args.b, row, col), args.b_weight);
+  write(args.out, row, col, value);
+}
+
 Matrix octet_per_row(const Span& span) {
   return {span.data, span.dtype, static_cast<int>(span.size / kOctet), kOctet, kOctet};
 }
@@ -41,6 +53,10 @@ void convert(const Span& source, const Span& target, cudaStream_t stream) {
 void add_bias(const Matrix& values, const Matrix& bias, cudaStream_t stream) {
   launch("add_bias", add_bias_kernel, thread_per_octet(values.rows, values.cols), stream, values,
          bias);
+}
+
+void combine(const CombineArgs& args, cudaStream_t stream) {
+  launch("combine", combine_kernel, thread_per_octet(args.out.rows, args.out.cols), stream, args);
 }
 
 void pool(const PoolArgs& args, cudaStream_t stream) {

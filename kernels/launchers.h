@@ -89,6 +89,12 @@ void twin_loss(const TwinLossArgs& args, void* scratch, cudaStream_t stream);
 
 std::size_t scratch_bytes(const UpdateArgs& args);
 void update(const UpdateArgs& args, void* scratch, cudaStream_t stream);
+std::size_t scratch_bytes(const SumSquaresArgs& args);
+void sum_squares(const SumSquaresArgs& args, void* scratch, cudaStream_t stream);
+void plan_update(const PlanUpdateArgs& args, cudaStream_t stream);
+void combine(const CombineArgs& args, cudaStream_t stream);
+std::size_t scratch_bytes(const AdafactorArgs& args);
+void adafactor(const AdafactorArgs& args, void* scratch, cudaStream_t stream);
 
 void top_k(const TopKArgs& args, cudaStream_t stream);
 void sample(const SampleArgs& args, cudaStream_t stream);

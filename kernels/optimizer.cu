@@ -12,15 +12,9 @@ constexpr int kQuad = 4;
 constexpr int kNormBlocks = 1024;
 constexpr int kLeastQuadsPerThread = 4;
 
-struct UpdatePlan {
-  float gradient_factor;  // unscales and clips
-  float first_correction;
-  float second_correction;
-  bool skip;
-};
-
 struct UpdateScratch {
   double squares[kNormBlocks];
+  double total;
   UpdatePlan plan;
 };
 
@@ -56,8 +50,8 @@ ONMT_DEVICE std::size_t own_quad() {
 }
 
 ONMT_KERNEL(kFlatThreads, 4)
-gradient_squares_kernel(Span gradient, const OptimizerState* state, UpdateScratch* scratch) {
-  const float unscale = 1 / state->loss_scale;
+gradient_squares_kernel(Span gradient, const OptimizerState* state, double* block_squares) {
+  const float unscale = state != nullptr ? 1 / state->loss_scale : 1.0F;
   const std::size_t step = static_cast<std::size_t>(grid_blocks().x) * kFlatThreads * kQuad;
   float squares = 0;
 #pragma unroll 4
@@ -70,7 +64,20 @@ gradient_squares_kernel(Span gradient, const OptimizerState* state, UpdateScratc
     }
   }
   const double total = block_reduce(double{squares}, Sum(), shared_memory<ReduceSlots>());
-  if (thread_index() == 0) scratch->squares[block_x()] = total;
+  if (thread_index() == 0) block_squares[block_x()] = total;
+}
+
+// Every thread of the block gets the sum.
+ONMT_DEVICE double sum_of(const double* values, int count) {
+  double sum = 0;
+  for (int i = thread_index(); i < count; i += block_threads()) sum += values[i];
+  return block_reduce(sum, Sum(), shared_memory<ReduceSlots>());
+}
+
+// One block.
+ONMT_KERNEL(kFlatThreads, 1) total_squares_kernel(const double* parts, int count, double* total) {
+  const double sum = sum_of(parts, count);
+  if (thread_index() == 0) *total = sum;
 }
 
 // 1 / (1 - beta^steps), without cancellation.
@@ -78,7 +85,7 @@ ONMT_DEVICE float bias_correction(float beta, std::uint32_t steps) {
   return -1 / expm1f(static_cast<float>(steps) * logf(beta));
 }
 
-ONMT_DEVICE UpdatePlan decide(const UpdateArgs& args, float norm, OptimizerState& state) {
+ONMT_DEVICE UpdatePlan decide(const PlanUpdateArgs& args, float norm, OptimizerState& state) {
   const bool dynamic = args.scale_window != 0;
   state.gradient_norm = norm;
   if (!isfinite(norm)) {
@@ -86,7 +93,7 @@ ONMT_DEVICE UpdatePlan decide(const UpdateArgs& args, float norm, OptimizerState
     ++state.skipped_streak;
     state.clean_streak = 0;
     if (dynamic) state.loss_scale = fmaxf(state.loss_scale / 2, 1);
-    return {0, 0, 0, true};
+    return {0, 0, 0, 0, 1};
   }
   const float clip = args.max_norm > 0 ? fminf(1, args.max_norm / (norm + 1e-6F)) : 1.0F;
   const float factor = clip / state.loss_scale;
@@ -98,27 +105,24 @@ ONMT_DEVICE UpdatePlan decide(const UpdateArgs& args, float norm, OptimizerState
     state.clean_streak = 0;
   }
   return {factor, bias_correction(args.beta1, state.applied_updates),
-          bias_correction(args.beta2, state.applied_updates), false};
+          bias_correction(args.beta2, state.applied_updates), state.applied_updates, 0};
 }
 
-// One block.
-ONMT_KERNEL(kFlatThreads, 1)
-plan_update_kernel(UpdateArgs args, int blocks, UpdateScratch* scratch) {
-  double squares = 0;
-  for (int block = thread_index(); block < blocks; block += kFlatThreads) {
-    squares += scratch->squares[block];
-  }
-  squares = block_reduce(squares, Sum(), shared_memory<ReduceSlots>());
+// One warp.
+ONMT_KERNEL(kWarpSize, 1) plan_update_kernel(PlanUpdateArgs args) {
+  const double squares = sum_of(args.squares, args.count);
   if (thread_index() == 0)
-    scratch->plan = decide(args, static_cast<float>(sqrt(squares)), *args.state);
+    *args.plan = decide(args, static_cast<float>(sqrt(squares)), *args.state);
 }
 
 // SGD, or Adam (Kingma and Ba 2015) with decoupled decay (Loshchilov and Hutter 2019).
-ONMT_KERNEL(kFlatThreads, 4) apply_update_kernel(UpdateArgs args, const UpdateScratch* scratch) {
+ONMT_KERNEL(kFlatThreads, 4) apply_update_kernel(UpdateArgs args) {
   const std::size_t at = own_quad();
   if (at >= args.master.size) return;
-  const UpdatePlan plan = scratch->plan;
-  if (plan.skip) return store_quad(args.gradient, at, {});
+  const UpdatePlan plan = *args.plan;
+  const Span cleared = args.keep_gradient ? Span() : args.gradient;
+  if (plan.skip != 0) return store_quad(cleared, at, {});
+  const float factor = args.is_direction ? 1.0F : plan.gradient_factor;
   const float rate = args.step->learning_rate;
   const float average_weight = args.step->average_weight;
   const Span averaged = average_weight != 0 ? args.average : Span();
@@ -129,7 +133,7 @@ ONMT_KERNEL(kFlatThreads, 4) apply_update_kernel(UpdateArgs args, const UpdateSc
   Quad average = load_quad(averaged, at);
 #pragma unroll
   for (int i = 0; i < kQuad; ++i) {
-    float direction = gradient.value[i] * plan.gradient_factor;
+    float direction = gradient.value[i] * factor;
     if (args.first_moment) {
       first.value[i] = args.beta1 * first.value[i] + (1 - args.beta1) * direction;
       second.value[i] = args.beta2 * second.value[i] + (1 - args.beta2) * direction * direction;
@@ -140,7 +144,7 @@ ONMT_KERNEL(kFlatThreads, 4) apply_update_kernel(UpdateArgs args, const UpdateSc
     master.value[i] = master.value[i] * (1 - rate * args.weight_decay) - rate * direction;
     average.value[i] += average_weight * (master.value[i] - average.value[i]);
   }
-  store_quad(args.gradient, at, {});
+  store_quad(cleared, at, {});
   store_quad(args.master, at, master);
   store_quad(args.first_moment, at, first);
   store_quad(args.second_moment, at, second);
@@ -150,23 +154,44 @@ ONMT_KERNEL(kFlatThreads, 4) apply_update_kernel(UpdateArgs args, const UpdateSc
   if (args.compute.dtype == DType::kBF16) store_rounded<DType::kBF16>(args.compute, at, master);
 }
 
+int blocks_for(const Span& span) {
+  return static_cast<int>(ceil_div<std::size_t>(span.size, kFlatThreads * kQuad));
+}
+
 }  // namespace
+
+std::size_t scratch_bytes(const SumSquaresArgs& /*args*/) {
+  return sizeof(UpdateScratch);
+}
+
+void sum_squares(const SumSquaresArgs& args, void* scratch, cudaStream_t stream) {
+  double* const parts = static_cast<UpdateScratch*>(scratch)->squares;
+  const int blocks = std::min(ceil_div(blocks_for(args.values), kLeastQuadsPerThread), kNormBlocks);
+  launch("gradient_squares", gradient_squares_kernel,
+         {dim3(blocks), kFlatThreads, sizeof(ReduceSlots)}, stream, args.values, args.state, parts);
+  launch("total_squares", total_squares_kernel, {dim3(1), kFlatThreads, sizeof(ReduceSlots)},
+         stream, parts, blocks, args.sum);
+}
+
+void plan_update(const PlanUpdateArgs& args, cudaStream_t stream) {
+  launch("plan_update", plan_update_kernel, {dim3(1), kWarpSize, sizeof(ReduceSlots)}, stream,
+         args);
+}
 
 std::size_t scratch_bytes(const UpdateArgs& /*args*/) {
   return sizeof(UpdateScratch);
 }
 
 void update(const UpdateArgs& args, void* scratch, cudaStream_t stream) {
-  auto* const work = static_cast<UpdateScratch*>(scratch);
-  const auto blocks =
-      static_cast<int>(ceil_div<std::size_t>(args.master.size, kFlatThreads * kQuad));
-  const int norm_blocks = std::min(ceil_div(blocks, kLeastQuadsPerThread), kNormBlocks);
-  launch("gradient_squares", gradient_squares_kernel,
-         {dim3(norm_blocks), kFlatThreads, sizeof(ReduceSlots)}, stream, args.gradient, args.state,
-         work);
-  launch("plan_update", plan_update_kernel, {dim3(1), kFlatThreads, sizeof(ReduceSlots)}, stream,
-         args, norm_blocks, work);
-  launch("apply_update", apply_update_kernel, {dim3(blocks), kFlatThreads}, stream, args, work);
+  UpdateArgs planned = args;
+  if (args.plan == nullptr) {
+    auto* const work = static_cast<UpdateScratch*>(scratch);
+    sum_squares({args.gradient, args.state, &work->total}, scratch, stream);
+    plan_update(PlanUpdateArgs::of(args, &work->total, &work->plan), stream);
+    planned.plan = &work->plan;
+  }
+  launch("apply_update", apply_update_kernel, {dim3(blocks_for(args.master)), kFlatThreads}, stream,
+         planned);
 }
 
 }  // namespace onmt::kernels

@@ -160,13 +160,36 @@ void MeteredBackend::twin_loss(const TwinLossArgs& args) {
         {.kernel_bytes = 2 * bytes_of(args.first, args.second)});
 }
 
-// The gradient is read twice: nothing may change before its norm is known.
+// Without a plan the gradient is read twice: nothing may change before its norm is known.
 void MeteredBackend::update(const UpdateArgs& args) {
   const auto bytes = [](const Span& span) { return span ? static_cast<double>(span.bytes()) : 0; };
-  const double updated = bytes(args.master) + bytes(args.gradient) + bytes(args.first_moment) +
-                         bytes(args.second_moment) + bytes(args.average);
-  visit("update", &Backend::update, args, fmt::format("{}", args.master.size),
-        {.kernel_bytes = 2 * updated + bytes(args.gradient) + bytes(args.compute)});
+  const double updated = bytes(args.master) + bytes(args.first_moment) + bytes(args.second_moment) +
+                         bytes(args.average);
+  const int gradient_passes = 1 + (args.plan == nullptr ? 1 : 0) + (args.keep_gradient ? 0 : 1);
+  visit(
+      "update", &Backend::update, args, fmt::format("{}", args.master.size),
+      {.kernel_bytes = 2 * updated + gradient_passes * bytes(args.gradient) + bytes(args.compute)});
+}
+
+void MeteredBackend::sum_squares(const SumSquaresArgs& args) {
+  visit("sum_squares", &Backend::sum_squares, args, fmt::format("{}", args.values.size),
+        {.kernel_bytes = static_cast<double>(args.values.bytes())});
+}
+
+void MeteredBackend::plan_update(const PlanUpdateArgs& args) {
+  visit("plan_update", &Backend::plan_update, args, fmt::format("{}", args.count),
+        {.kernel_bytes = static_cast<double>(args.count * sizeof(double))});
+}
+
+void MeteredBackend::combine(const CombineArgs& args) {
+  visit("combine", &Backend::combine, args, shape_of(args.out),
+        {.kernel_bytes = bytes_of(args.a, args.b, args.out)});
+}
+
+// The statistics and the clipping each need the whole gradient before any of it is rewritten.
+void MeteredBackend::adafactor(const AdafactorArgs& args) {
+  visit("adafactor", &Backend::adafactor, args, shape_of(args.gradient),
+        {.kernel_bytes = 4 * bytes_of(args.gradient)});
 }
 
 void MeteredBackend::top_k(const TopKArgs& args) {

@@ -62,6 +62,10 @@ class PlanningBackend final : public Backend {
   void cached_attention(const CachedAttentionArgs&) override {}
   void twin_loss(const TwinLossArgs&) override {}
   void update(const UpdateArgs&) override {}
+  void sum_squares(const SumSquaresArgs&) override {}
+  void plan_update(const PlanUpdateArgs&) override {}
+  void combine(const CombineArgs&) override {}
+  void adafactor(const AdafactorArgs&) override {}
   void top_k(const TopKArgs&) override {}
   void sample(const SampleArgs&) override {}
 

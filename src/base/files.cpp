@@ -93,6 +93,13 @@ void AtomicFile::write(std::string_view bytes) {
   }
 }
 
+void AtomicFile::write_at(std::size_t offset, std::string_view bytes) {
+  const off_t place = lseek(file_.get(), 0, SEEK_CUR);
+  if (lseek(file_.get(), static_cast<off_t>(offset), SEEK_SET) < 0) fail();
+  write(bytes);
+  lseek(file_.get(), place, SEEK_SET);
+}
+
 void AtomicFile::commit() {
   if (fsync(file_.get()) != 0 || std::rename(temporary_path_.c_str(), path_.c_str()) != 0) fail();
   file_ = Descriptor();

@@ -1,6 +1,9 @@
 // Immutable tensors in host memory, as files hold them.
 #include "onmt/base/host_tensor.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "onmt/base/error.h"
 
 namespace onmt {
@@ -26,6 +29,18 @@ std::vector<float> HostTensor::floats() const {
   std::vector<float> values(elements());
   to_floats(data.get(), dtype, values.data(), values.size());
   return values;
+}
+
+bool HostTensor::is_mapped() const {
+  return std::get_deleter<MappedBytes>(data) != nullptr;
+}
+
+void release_pages(std::string_view mapped) {
+  const std::size_t page = sysconf(_SC_PAGESIZE);
+  const std::size_t head = (page - reinterpret_cast<std::uintptr_t>(mapped.data()) % page) % page;
+  if (mapped.size() < head + page) return;
+  madvise(const_cast<char*>(mapped.data()) + head, (mapped.size() - head) / page * page,
+          MADV_DONTNEED);
 }
 
 }  // namespace onmt

@@ -1,9 +1,6 @@
 // Tensors over mapped files.
 #include "checkpoint/mapped_tensor.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include "checkpoint/malformed.h"
 
 namespace onmt {
@@ -22,14 +19,6 @@ std::size_t checked_elements(const Shape& shape) {
   return count;
 }
 
-void release_pages(std::string_view mapped) {
-  const std::size_t page = sysconf(_SC_PAGESIZE);
-  const std::size_t head = (page - reinterpret_cast<std::uintptr_t>(mapped.data()) % page) % page;
-  if (mapped.size() < head + page) return;
-  madvise(const_cast<char*>(mapped.data()) + head, (mapped.size() - head) / page * page,
-          MADV_DONTNEED);
-}
-
 HostTensor mapped_tensor(const std::shared_ptr<const MappedFile>& file, std::string_view bytes,
                          Shape shape, DType dtype) {
   if (reinterpret_cast<std::uintptr_t>(bytes.data()) % size_of(dtype) != 0) {
@@ -37,8 +26,8 @@ HostTensor mapped_tensor(const std::shared_ptr<const MappedFile>& file, std::str
     release_pages(bytes);
     return copy;
   }
-  const auto release = [file, bytes](const void* /*data*/) { release_pages(bytes); };
-  return {std::move(shape), dtype, std::shared_ptr<const void>(bytes.data(), release)};
+  return {std::move(shape), dtype,
+          std::shared_ptr<const void>(bytes.data(), MappedBytes{file, bytes})};
 }
 
 HostTensor owned_tensor(std::string bytes, Shape shape, DType dtype) {

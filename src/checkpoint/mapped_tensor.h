@@ -16,9 +16,6 @@ using Shape = std::vector<std::int64_t>;
 // The number of elements of a shape read from a file. Throws Malformed if it is absurd.
 std::size_t checked_elements(const Shape& shape);
 
-// Takes part of a mapped file out of the process's resident memory. It stays readable.
-void release_pages(std::string_view mapped);
-
 // A tensor over `bytes` of `file`, copied only if they are misaligned for `dtype`.
 HostTensor mapped_tensor(const std::shared_ptr<const MappedFile>& file, std::string_view bytes,
                          Shape shape, DType dtype);

@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "checkpoint/malformed.h"
 #include "checkpoint/mapped_tensor.h"
 #include "onmt/model/positions.h"
@@ -28,6 +30,22 @@ void require_shapes(const TensorMap& tensors, const Shapes& shapes, bool all_of_
                                   fmt::join(expected->second, ", ")));
     }
   }
+}
+
+// Returns the shapes of its tensors.
+Shapes require_fitting_adapter(const LoraAdapter& adapter, const Transformer& transformer) {
+  const std::int64_t rank = adapter.rank();
+  if (rank < 1 || !std::isfinite(adapter.alpha))
+    throw Malformed("its adapter has no rank or scale");
+  Shapes shapes;
+  for (const TensorSpec& spec : transformer.store().tensors()) {
+    const std::string module = spec.name.substr(0, spec.name.rfind('.'));
+    if (!spec.is_projection() || !adapter.tensors.contains(module + kLoraDownSuffix)) continue;
+    shapes[module + kLoraDownSuffix] = {rank, spec.cols.logical_size()};
+    shapes[module + kLoraUpSuffix] = {spec.rows.logical_size(), rank};
+  }
+  require_shapes(adapter.tensors, shapes, true);
+  return shapes;
 }
 
 void require_fitting_dense(const TensorMap& dense, int inputs) {
@@ -83,6 +101,7 @@ void require_matching_tensors(const Checkpoint& checkpoint) {
   Shapes shapes;
   for (const TensorSpec& spec : transformer.store().tensors()) shapes[spec.name] = spec.shape();
   require_shapes(checkpoint.weights, shapes, true);
+  if (checkpoint.adapter) shapes.merge(require_fitting_adapter(*checkpoint.adapter, transformer));
   if (const auto& state = checkpoint.training) {
     require_shapes(state->first_moments, shapes, false);
     require_shapes(state->second_moments, shapes, false);

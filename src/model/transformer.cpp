@@ -54,7 +54,7 @@ struct Transformer::Parts {
     declarer.set_trainable(!frozen.encoder);
     encoder = Stack(declarer, names, {source_embedding, spec.embeddings.scale, learned_positions});
     if (spec.decoder_layers > 0) declare_decoder(declarer, frozen, source_embedding);
-    store.finish();
+    store.finish(frozen.lora);
   }
 
   void declare_decoder(Declarer& declarer, const Frozen& frozen, Param source_embedding) {
@@ -96,6 +96,10 @@ const ModelConfig& Transformer::config() const {
 
 const ParamStore& Transformer::store() const {
   return parts_->store;
+}
+
+const Linear& Transformer::generator() const {
+  return parts_->generator;
 }
 
 Weights Transformer::weights(Backend& backend, ParamViews params, int positions) const {

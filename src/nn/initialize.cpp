@@ -10,6 +10,8 @@ namespace {
 
 // Half the width of the uniform distribution, or 0 for a constant.
 double initial_range(const TensorSpec& spec, const InitScheme& scheme) {
+  if (spec.role == ParamRole::kAdapterDown) return 1 / std::sqrt(spec.cols.logical_size());
+  if (spec.role == ParamRole::kAdapterUp) return 0;
   if (scheme.uniform > 0) return scheme.uniform;
   if (spec.is_vector()) return 0;
   const double rows = spec.rows.logical_size();
@@ -21,18 +23,20 @@ double initial_range(const TensorSpec& spec, const InitScheme& scheme) {
 
 }  // namespace
 
+HostTensor initial_tensor(const TensorSpec& spec, const InitScheme& scheme, std::uint64_t seed) {
+  std::vector<float> values(spec.logical_elements(), spec.role == ParamRole::kGain ? 1.0F : 0.0F);
+  const double range = initial_range(spec, scheme);
+  if (range > 0) {
+    Random random(seed, spec.name);
+    for (float& value : values) value = static_cast<float>((2 * random.uniform() - 1) * range);
+  }
+  return HostTensor::from_floats(spec.shape(), std::move(values));
+}
+
 TensorMap initial_tensors(const ParamStore& store, const InitScheme& scheme, std::uint64_t seed) {
   TensorMap tensors;
   for (const TensorSpec& spec : store.tensors()) {
-    std::vector<float> values(
-        static_cast<std::size_t>(spec.rows.logical_size()) * spec.cols.logical_size(),
-        spec.role == ParamRole::kGain ? 1.0F : 0.0F);
-    const double range = initial_range(spec, scheme);
-    if (range > 0) {
-      Random random(seed, spec.name);
-      for (float& value : values) value = static_cast<float>((2 * random.uniform() - 1) * range);
-    }
-    tensors[spec.name] = HostTensor::from_floats(spec.shape(), std::move(values));
+    tensors[spec.name] = initial_tensor(spec, scheme, seed);
   }
   return tensors;
 }

@@ -16,6 +16,10 @@ std::vector<std::int64_t> TensorSpec::shape() const {
   return {rows.logical_size(), cols.logical_size()};
 }
 
+std::size_t TensorSpec::logical_elements() const {
+  return static_cast<std::size_t>(rows.logical_size()) * cols.logical_size();
+}
+
 std::size_t TensorSpec::padded_elements() const {
   return static_cast<std::size_t>(rows.padded_size()) * cols.padded_size();
 }
@@ -59,9 +63,14 @@ void ParamStore::finish() {
 
 std::size_t ParamStore::logical_size() const {
   std::size_t total = 0;
-  for (const TensorSpec& tensor : tensors_) {
-    total += static_cast<std::size_t>(tensor.rows.logical_size()) * tensor.cols.logical_size();
-  }
+  for (const TensorSpec& tensor : tensors_) total += tensor.logical_elements();
+  return total;
+}
+
+std::size_t ParamStore::logical_trainable_size() const {
+  std::size_t total = 0;
+  for (const TensorSpec& tensor : tensors_)
+    total += tensor.trainable ? tensor.logical_elements() : 0;
   return total;
 }
 

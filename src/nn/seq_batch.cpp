@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "onmt/backend/dropout.h"
+#include "onmt/backend/layer_ops.h"
 #include "onmt/base/error.h"
 
 namespace onmt {
@@ -38,6 +39,10 @@ void SeqPacker::add_target(std::int32_t start, std::span<const std::int32_t> ids
   next_ids_.insert(next_ids_.end(), ids.begin(), ids.end());
   next_ids_.push_back(end);
   end_sentence(number);
+}
+
+void SeqPacker::blank(std::span<const int> positions) {
+  for (const int position : positions) ids_.at(offsets_[offsets_.size() - 2] + position) = kBlankId;
 }
 
 void SeqPacker::end_sentence(std::uint32_t number) {

@@ -14,6 +14,19 @@ Matrix Tape::gradient_of(Param param) {
   return gradient;
 }
 
+void Tape::overwrite_projections() {
+  stale_.clear();
+  for (const ParamLayout& param : store_.params()) {
+    stale_.push_back(store_.tensors()[param.first_tensor].is_projection());
+  }
+}
+
+bool Tape::adds_to(Param weight) {
+  if (stale_.empty() || !stale_[weight.index]) return true;
+  stale_[weight.index] = false;
+  return false;
+}
+
 void Tape::record(std::function<void()> step) {
   steps_.push_back({std::move(step), recorded_end_});
   recorded_end_ = claimed_end_;

@@ -12,24 +12,67 @@
 namespace onmt {
 namespace {
 
-// Calls visit(logical index, padded index) for the start of each run of cols.logical elements.
-template <typename Visit>
-void for_each_run(const TensorSpec& spec, Visit visit) {
-  std::size_t logical = 0;
-  for (int row = 0; row < spec.rows.logical_size(); ++row) {
-    const auto padded_row = static_cast<std::size_t>(spec.rows.padded_index(row));
-    for (std::size_t group = 0; group < static_cast<std::size_t>(spec.cols.groups); ++group) {
-      visit(logical, padded_row * spec.cols.padded_size() + group * spec.cols.padded);
-      logical += spec.cols.logical;
+constexpr int kPieceElements = 1 << 20;
+
+// Some consecutive rows of a tensor, and where they lie in its logical and padded forms.
+struct RowRun {
+  RowRun(const TensorSpec& tensor, int first_row, int end_row)
+      : spec(tensor), first(first_row), end(end_row) {}
+  explicit RowRun(const TensorSpec& tensor) : RowRun(tensor, 0, tensor.rows.logical_size()) {}
+
+  std::size_t logical_start(int row) const {
+    return static_cast<std::size_t>(row) * spec.cols.logical_size();
+  }
+  std::size_t padded_start(int row) const {
+    return static_cast<std::size_t>(spec.rows.padded_index(row)) * spec.cols.padded_size();
+  }
+  std::size_t logical_size() const { return logical_start(end - first); }
+  std::size_t padded_size() const { return padded_start(end) - padded_start(first); }
+
+  // Calls visit(logical index, padded index), counted from the first row, for the start of each
+  // run of cols.logical elements.
+  template <typename Visit>
+  void for_each_run(Visit visit) const {
+    std::size_t logical = 0;
+    for (int row = first; row < end; ++row) {
+      for (std::size_t group = 0; group < static_cast<std::size_t>(spec.cols.groups); ++group) {
+        visit(logical, padded_start(row) - padded_start(first) + group * spec.cols.padded);
+        logical += spec.cols.logical;
+      }
     }
   }
-}
 
-void pack_tensor(const TensorSpec& spec, const HostTensor& tensor, float* padded) {
-  const char* bytes = tensor.bytes().data();
-  for_each_run(spec, [&](std::size_t from, std::size_t to) {
-    to_floats(bytes + from * size_of(tensor.dtype), tensor.dtype, padded + to, spec.cols.logical);
-  });
+  std::string_view bytes_in(const HostTensor& tensor) const {
+    const std::size_t width = size_of(tensor.dtype);
+    return tensor.bytes().substr(logical_start(first) * width, logical_size() * width);
+  }
+  void pack(const HostTensor& tensor, float* padded) const {
+    const char* bytes = bytes_in(tensor).data();
+    for_each_run([&](std::size_t from, std::size_t to) {
+      to_floats(bytes + from * size_of(tensor.dtype), tensor.dtype, padded + to, spec.cols.logical);
+    });
+  }
+  std::vector<float> unpack(const float* padded) const {
+    std::vector<float> values(logical_size());
+    for_each_run([&](std::size_t to, std::size_t from) {
+      std::copy_n(padded + from, spec.cols.logical, &values[to]);
+    });
+    return values;
+  }
+
+  const TensorSpec& spec;
+  int first;
+  int end;
+};
+
+std::vector<RowRun> pieces_of(const TensorSpec& spec) {
+  const int rows = spec.rows.logical_size();
+  const int step = std::max(kPieceElements / spec.cols.padded_size(), 1);
+  std::vector<RowRun> pieces;
+  for (int first = 0; first < rows; first += step) {
+    pieces.emplace_back(spec, first, std::min(first + step, rows));
+  }
+  return pieces;
 }
 
 const HostTensor& tensor_for(const TensorSpec& spec, const TensorMap& tensors) {
@@ -67,31 +110,47 @@ std::shared_ptr<const void> padded_copy(Backend& backend, const ParamLayout& par
                                         const TensorMap& tensors) {
   auto values = std::make_shared<std::vector<float>>(param.elements());
   for (const TensorSpec& part : parts) {
-    pack_tensor(part, tensor_for(part, tensors), values->data() + (part.offset - param.offset));
+    RowRun(part).pack(tensor_for(part, tensors), values->data() + (part.offset - param.offset));
   }
-  if (!backend.info().is_gpu) return {values, values->data()};
+  if (backend.info().shares_host_memory()) return {values, values->data()};
   const auto buffer = std::make_shared<Buffer>(Buffer::from_floats(backend, *values));
   return {buffer, buffer->data()};
 }
 
 }  // namespace
 
-ParamViews::ParamViews(const ParamStore& store, const Span& buffer) {
+ParamViews::ParamViews(const ParamStore& store, const Span& buffer)
+    : ParamViews(store, buffer,
+                 buffer.size < store.size()
+                     ? Span{}
+                     : buffer.part(store.trainable_size(), store.size() - store.trainable_size())) {
+}
+
+ParamViews::ParamViews(const ParamStore& store, const Span& trainable, const Span& frozen)
+    : adapters_(store.adapters()) {
   for (const ParamLayout& param : store.params()) {
+    const Span& group = param.trainable ? trainable : frozen;
+    const std::size_t offset = param.offset - (param.trainable ? 0 : store.trainable_size());
     Matrix& view = views_.emplace_back();
-    if (param.offset >= buffer.size) continue;
-    view = {buffer.part(param.offset, param.elements()).data, buffer.dtype, param.rows, param.cols,
+    if (offset >= group.size) continue;
+    view = {group.part(offset, param.elements()).data, group.dtype, param.rows, param.cols,
             param.cols};
   }
+}
+
+const Adapter* ParamViews::adapter(Param weight) const {
+  const auto found = adapters_.find(weight.index);
+  return found == adapters_.end() ? nullptr : &found->second;
 }
 
 ParamViews ParamViews::load(Backend& backend, const ParamStore& store, const TensorMap& tensors) {
   check_tensors(store, tensors);
   ParamViews loaded;
+  loaded.adapters_ = store.adapters();
   for (const ParamLayout& param : store.params()) {
     const auto parts = std::span(store.tensors()).subspan(param.first_tensor, param.tensor_count);
     std::shared_ptr<const void> values;
-    if (!backend.info().is_gpu) values = usable_in_place(parts, tensors);
+    if (backend.info().shares_host_memory()) values = usable_in_place(parts, tensors);
     if (!values) values = padded_copy(backend, param, parts, tensors);
     // Views are not const, but nothing writes to the weights of inference.
     loaded.views_.push_back({const_cast<void*>(values.get()), backend.info().dtype, param.rows,
@@ -109,7 +168,7 @@ std::vector<float> pack_tensors(const ParamStore& store, const TensorMap& tensor
                                 std::size_t size) {
   std::vector<float> flat(size);
   for (const TensorSpec& spec : store.tensors()) {
-    if (spec.offset < size) pack_tensor(spec, tensor_for(spec, tensors), &flat[spec.offset]);
+    if (spec.offset < size) RowRun(spec).pack(tensor_for(spec, tensors), &flat[spec.offset]);
   }
   return flat;
 }
@@ -118,14 +177,35 @@ TensorMap unpack_tensors(const ParamStore& store, const std::vector<float>& flat
   TensorMap tensors;
   for (const TensorSpec& spec : store.tensors()) {
     if (spec.offset >= flat.size()) continue;
-    std::vector<float> values(static_cast<std::size_t>(spec.rows.logical_size()) *
-                              spec.cols.logical_size());
-    for_each_run(spec, [&](std::size_t to, std::size_t from) {
-      std::copy_n(&flat[spec.offset + from], spec.cols.logical, &values[to]);
-    });
-    tensors[spec.name] = HostTensor::from_floats(spec.shape(), std::move(values));
+    tensors[spec.name] =
+        HostTensor::from_floats(spec.shape(), RowRun(spec).unpack(&flat[spec.offset]));
   }
   return tensors;
+}
+
+void pack_in_pieces(const TensorSpec& spec, const HostTensor& tensor,
+                    const std::function<void(std::size_t, std::span<const float>)>& write) {
+  require(tensor.shape == spec.shape(), "a tensor to pack has another shape");
+  std::vector<float> padded;
+  for (const RowRun& piece : pieces_of(spec)) {
+    padded.assign(piece.padded_size(), 0);
+    piece.pack(tensor, padded.data());
+    if (tensor.is_mapped()) release_pages(piece.bytes_in(tensor));
+    write(spec.offset + piece.padded_start(piece.first), padded);
+  }
+  // The kernel maps neighbouring pages too, which may be those of an earlier piece.
+  if (tensor.is_mapped()) release_pages(tensor.bytes());
+}
+
+void unpack_in_pieces(const TensorSpec& spec,
+                      const std::function<void(std::size_t, std::span<float>)>& read,
+                      const std::function<void(std::vector<float>)>& take) {
+  std::vector<float> padded;
+  for (const RowRun& piece : pieces_of(spec)) {
+    padded.resize(piece.padded_size());
+    read(spec.offset + piece.padded_start(piece.first), padded);
+    take(piece.unpack(padded.data()));
+  }
 }
 
 }  // namespace onmt

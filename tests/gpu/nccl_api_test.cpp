@@ -12,6 +12,8 @@
 #include <climits>
 
 // C functions of one name would clash even across namespaces.
+#define ncclAllGather vendorAllGather
+#define ncclReduceScatter vendorReduceScatter
 #define ncclAllReduce vendorAllReduce
 #define ncclCommAbort vendorCommAbort
 #define ncclCommGetAsyncError vendorCommGetAsyncError
@@ -23,6 +25,8 @@ namespace vendor {
 #include <nccl.h>
 const ncclConfig_t kConfig = NCCL_CONFIG_INITIALIZER;
 }  // namespace vendor
+#undef ncclAllGather
+#undef ncclReduceScatter
 #undef ncclAllReduce
 #undef ncclCommAbort
 #undef ncclCommGetAsyncError

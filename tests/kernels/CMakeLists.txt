@@ -5,4 +5,4 @@ endif()
 onmt_test(planted_bugs SOURCES planted_bugs_test.cpp
           LINKS onmt_gpu_sanitized onmt_kernel_options onmt_kernel_sanitizers)
 onmt_test(kernel_budget SOURCES budget_test.cpp traced_step.cpp traffic.cpp
-          ${PROJECT_SOURCE_DIR}/src/train/step/rows.cpp LINKS onmt_model onmt_kernels_virtual)
+          LINKS onmt_model onmt_kernels_virtual)

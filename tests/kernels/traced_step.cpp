@@ -10,7 +10,6 @@
 #include "onmt/backend/planning.h"
 #include "onmt/base/random.h"
 #include "onmt/model/transformer.h"
-#include "train/step/rows.h"
 
 namespace onmt::budget {
 namespace {
@@ -56,11 +55,12 @@ BatchTokens trace_step(const ModelConfig& config, int target_tokens,
     source.add(draw_sentence(random, length, config.src_vocab_size));
     target.add_target(0, ids, 0);
   }
+  const DeviceInfo gpu{.is_gpu = true, .dtype = DType::kF16};
   std::vector<std::int32_t> words;
-  source.write(words, rows_for(source.tokens(), true));
-  target.write(words, rows_for(target.tokens(), true));
+  source.write(words, gpu.rows_for(source.tokens()));
+  target.write(words, gpu.rows_for(target.tokens()));
 
-  const auto idle = make_planning_backend({.is_gpu = true, .dtype = DType::kF16});
+  const auto idle = make_planning_backend(gpu);
   HostMemory memory(*idle);
   MeteredBackend backend(memory, visitor);
   const Transformer model(config);

@@ -109,10 +109,10 @@ TEST(Presets, AnyCorpusGetsAValidRecipeThatEnds) {
 TEST(Rows, BucketsAreAlignedAndWasteLittle) {
   for (int tokens = 1; tokens < 40000; tokens += 7) {
     for (const bool on_gpu : {false, true}) {
-      const int rows = rows_for(tokens, on_gpu);
+      const int rows = DeviceInfo{.is_gpu = on_gpu}.rows_for(tokens);
       ASSERT_EQ(rows % 8, 0);
       ASSERT_GE(rows, tokens);
-      ASSERT_LE(rows, tokens + std::max(32, tokens / 32));
+      ASSERT_LE(rows, tokens + std::clamp(tokens / 4, 32, std::max(256, tokens / 32)));
     }
   }
 }

@@ -107,6 +107,12 @@ class Backend {
   virtual void update(const UpdateArgs& args) = 0;
   virtual void top_k(const TopKArgs& args) = 0;
   virtual void sample(const SampleArgs& args) = 0;
+
+  // The parts from which optimisers and adapters are made. By default each throws InternalError.
+  virtual void sum_squares(const SumSquaresArgs& args);
+  virtual void plan_update(const PlanUpdateArgs& args);
+  virtual void combine(const CombineArgs& args);
+  virtual void adafactor(const AdafactorArgs& args);
 };
 
 }  // namespace onmt

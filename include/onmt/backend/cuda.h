@@ -85,6 +85,8 @@ class GpuBackend : public Backend {
   // Abandons any sums under way and drops the monitor.
   virtual void leave() noexcept = 0;
   virtual void start_sum(const Span& gradients) = 0;
+  virtual void start_scatter_sum(const Span& all, const Span& mine);
+  virtual void start_gather(const Span& mine, const Span& all);
   virtual void finish_sums() = 0;
   // How many of the sums started so far the card has got to. It tells which rank is stuck.
   virtual std::uint32_t sums_reached() = 0;

@@ -32,7 +32,7 @@ struct Operation {
   std::variant<GemmArgs, EmbedArgs, EmbedBackwardArgs, AddNormArgs, AddNormBackwardArgs,
                ActivationArgs, ActivationBackwardArgs, RotaryArgs, PoolArgs, AttentionArgs,
                AttentionBackwardArgs, CachedAttentionArgs, OutputLossArgs, TwinLossArgs, UpdateArgs,
-               TopKArgs, SampleArgs>
+               TopKArgs, SampleArgs, SumSquaresArgs, PlanUpdateArgs, CombineArgs, AdafactorArgs>
       args;
   std::function<void()> run;  // queues it on the wrapped back end; valid during the visit
 };
@@ -85,6 +85,10 @@ class MeteredBackend : public Backend {
   void output_loss(const OutputLossArgs& args) override;
   void twin_loss(const TwinLossArgs& args) override;
   void update(const UpdateArgs& args) override;
+  void sum_squares(const SumSquaresArgs& args) override;
+  void plan_update(const PlanUpdateArgs& args) override;
+  void combine(const CombineArgs& args) override;
+  void adafactor(const AdafactorArgs& args) override;
   void top_k(const TopKArgs& args) override;
   void sample(const SampleArgs& args) override;
 

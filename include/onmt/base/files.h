@@ -24,6 +24,8 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
 
   void write(std::string_view bytes);
+  // For a file that is not written in order. It does not move the place where `write` goes on.
+  void write_at(std::size_t offset, std::string_view bytes);
   void commit();
   const std::string& temporary_path() const { return temporary_path_; }
 

@@ -24,6 +24,19 @@ struct HostTensor {
   std::size_t elements() const;
   std::string_view bytes() const;
   std::vector<float> floats() const;
+  // Whether its bytes lie in a mapped file, so that `release_pages` may be given them.
+  bool is_mapped() const;
+};
+
+// Takes part of a mapped file out of the process's resident memory. It stays readable.
+void release_pages(std::string_view mapped);
+
+// The deleter of a tensor over a mapped file.
+struct MappedBytes {
+  std::shared_ptr<const void> file;
+  std::string_view bytes;
+
+  void operator()(const void* /*data*/) const { release_pages(bytes); }
 };
 
 using TensorMap = std::map<std::string, HostTensor>;

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "onmt/base/error.h"
 #include "onmt/base/host_tensor.h"
@@ -38,6 +41,34 @@ struct TrainingState {
   TensorMap second_moments;
   TensorMap raw_weights;     // those being trained, when Checkpoint::weights is their average
   std::string trainer_json;  // belongs to the trainer; empty when another program wrote the file
+  // The state of optimisers other than Adam, by its name and then the weight's.
+  std::map<std::string, TensorMap> other_states;
+
+  // An optimiser's state by name, Adam's "exp_avg" and "exp_avg_sq" included; null if unknown.
+  const TensorMap* find(const std::string& state) const;
+  void clear_optimizer_states();
+};
+
+// LoRA: for a module M, `tensors` has M.lora_A [rank, in] and M.lora_B [out, rank], and the model's
+// real weight is M.weight + alpha / rank * B A. All modules have the same rank.
+struct LoraAdapter {
+  double alpha = 1;
+  TensorMap tensors;
+
+  int rank() const;
+  Words modules() const;
+};
+
+// The names of a checkpoint's sets of tensors. Any other name is that of an optimiser's state.
+inline constexpr const char* kWeightSection = "model";
+inline constexpr const char* kAdapterSection = "adapter";
+inline constexpr const char* kRawWeightSection = "weights";
+
+// The next values of an fp32 tensor. All pieces of one tensor come together, and in order.
+struct TensorPiece {
+  std::string section;
+  std::string name;
+  std::vector<float> values;
 };
 
 // A model and everything that goes with it. Copies share the tensors' bytes.
@@ -58,7 +89,22 @@ struct Checkpoint {
   CheckpointOrigin origin = CheckpointOrigin::kOnmt;
   // The file or folder that it was loaded from. Not saved.
   std::string path;
+  // Only LoadScope::kEverything keeps it apart. Otherwise loading merges it into `weights`.
+  std::optional<LoraAdapter> adapter;
+  // For save_checkpoint, so that a large model need not be in host memory at once: tensors may then
+  // have a shape and no data. It gives their pieces, in any order of tensors, and then nothing.
+  std::function<std::optional<TensorPiece>()> feed;
+
+  // Makes the section if it is absent.
+  TensorMap& section(const std::string& name);
+  std::vector<std::pair<std::string, const TensorMap*>> sections() const;
 };
+
+// Takes pieces, and gives them to the tensors of `checkpoint` that have a shape and no data.
+std::function<void(TensorPiece)> collect_into(Checkpoint& checkpoint);
+
+// Adds the adapter, if there is one, to the weights. What the optimiser knew goes with it.
+void merge_adapter(Checkpoint& checkpoint);
 
 enum class LoadScope {
   kMetadata,  // no tensor is read or verified: `weights`, `text` and the state's maps may be empty

@@ -31,6 +31,11 @@ class Communicator {
   // rank gets the same bits, so an overflow on one is seen by all. Inside Backend::replay, call
   // both from an interlude.
   virtual void start_sum(const Span& gradients) = 0;
+  // The two halves of a sum, with the same rules. `all` is size() pieces as large as `mine`, in
+  // rank order. The first writes the sum of every rank's piece number rank() to fp32 `mine`, and
+  // leaves `all` alone. The second copies every rank's `mine`, of any dtype, into `all`.
+  virtual void start_scatter_sum(const Span& all, const Span& mine);
+  virtual void start_gather(const Span& mine, const Span& all);
   // Makes the back end's later work wait for the sums started so far. A GPU's host does not wait.
   virtual void finish_sums() = 0;
 

@@ -15,6 +15,7 @@ struct Frozen {
   bool decoder = false;
   bool source_embedding = false;
   bool target_embedding = false;
+  LoraOptions lora;  // adapts what the above leave, and freezes it
 };
 
 // The mean weights of the first `heads` heads of one layer's attention to the source.
@@ -57,6 +58,8 @@ class Transformer {
 
   const ModelConfig& config() const;
   const ParamStore& store() const;
+  // The output layer, for a loss over the result of `decode`.
+  const Linear& generator() const;
 
   // Adds the position terms for sentences of up to `positions` tokens (or as many as were learned).
   Weights weights(Backend& backend, ParamViews params, int positions) const;

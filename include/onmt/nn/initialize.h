@@ -20,6 +20,9 @@ struct InitScheme {
 };
 
 // Each tensor depends only on the seed, its name and its logical shape.
+// Under any scheme, an adapter's A is uniform within 1 / sqrt(inputs) and its B is zero, as in
+// PEFT.
+HostTensor initial_tensor(const TensorSpec& spec, const InitScheme& scheme, std::uint64_t seed);
 TensorMap initial_tensors(const ParamStore& store, const InitScheme& scheme, std::uint64_t seed);
 
 }  // namespace onmt

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
+#include "onmt/backend/logit_chunks.h"
 #include "onmt/nn/pass.h"
 #include "onmt/nn/seq_batch.h"
 
-// Differentiable operations: each runs its kernel at once and, when the pass has a tape, records
-// its backward step. An argument taken by value is consumed: its memory may become the result.
+// Each runs its kernel at once and, if it depends on a parameter that the pass's tape trains,
+// records its backward step. An argument taken by value is consumed: its memory may become the
+// result.
 namespace onmt {
 
 // One place where dropout applies; `site` tells it from all others.
@@ -25,6 +28,7 @@ struct Linear {
   Param weight;  // [out, in]
   Param bias;    // optional
 };
+// All three include the weight's adapter, if it has one.
 Var linear(const Pass& pass, const Linear& layer, const Var& in);
 // The ReLU of the same, taken within the GEMM.
 Var linear_relu(const Pass& pass, const Linear& layer, const Var& in);
@@ -79,7 +83,11 @@ Var attend(const Pass& pass, const AttentionInputs& inputs, AttentionArgs args);
 // comes last. `args` comes without its matrices.
 void output_loss(const Pass& pass, const Linear& generator, const Var& hidden, OutputLossArgs args);
 
-// The same for R-Drop, over the results of two views on one tape, which it needs.
+// The same for any loss of the logits, over the results of one or more views of a batch. It needs a
+// tape. `loss` gets a few rows at a time, and overwrites the logits by their gradient.
+void logit_loss(const Pass& pass, const Linear& generator, std::span<const Var> hidden,
+                const ChunkLoss& loss);
+// That, with Backend::twin_loss.
 void twin_loss(const Pass& pass, const Linear& generator, const Var& first, const Var& second,
                TwinLossArgs args);
 

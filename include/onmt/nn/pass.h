@@ -14,9 +14,8 @@ struct DropoutRates {
   float activation = 0;  // inside the feed-forward sublayer
 };
 
-// Layers hold no state, so training, scoring and
-// decoding share them. Inference sets only the first three fields. It must outlive the backward
-// pass.
+// Layers hold no state, so training, scoring and decoding share them, and a Pass brings the rest.
+// Inference sets only the first three fields. A Pass must outlive its backward pass.
 struct Pass {
   Backend& backend;
   Arena& arena;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -15,9 +16,13 @@
 // the defaults are OpenNMT-py's; a preset replaces them.
 namespace onmt {
 
+// A place in the list of optimisers, of which these are the first.
 enum class Optimizer { kSgd, kAdam, kFusedAdam };
 enum class DecayMethod { kNone, kNoam, kNoamWd, kRsqrt, kInverseSqrt };
 enum class Normalization { kSentences, kTokens };
+
+// The values of the options that one optimiser or loss declares for itself, by name.
+using MethodValues = std::map<std::string, double>;
 
 struct OptimizerOptions {
   Optimizer optim = Optimizer::kSgd;
@@ -32,9 +37,10 @@ struct OptimizerOptions {
   double adam_eps = 1e-8;
   double weight_decay = 0;
   double max_grad_norm = 5;
+  MethodValues method;
 
   void declare(OptionTable& table);
-  bool uses_adam() const { return optim != Optimizer::kSgd; }
+  bool uses_adam() const { return optim == Optimizer::kAdam || optim == Optimizer::kFusedAdam; }
 };
 
 struct LearningOptions {
@@ -52,6 +58,7 @@ struct LearningOptions {
   bool param_init_glorot = false;
   bool param_init_scaled = false;
   Frozen frozen;
+  MethodValues method;
 
   void declare(OptionTable& table);
 };
@@ -72,6 +79,7 @@ struct ShapeShorthands {
 enum class Preset { kAuto, kTiny, kBase, kBig, kNone };
 enum class Resume { kAuto, kNever };
 enum class ResetOptim { kNone, kAll, kStates, kKeepStates };
+enum class Sharding { kAuto, kAlways, kNever };
 enum class SaveFormat { kSafetensors, kPytorch };
 
 struct RunOptions {
@@ -106,6 +114,9 @@ struct RunOptions {
   int report_every = 50;
   bool tensorboard = false;
   std::string tensorboard_log_dir = "runs/onmt";
+
+  std::string adapter;
+  Sharding shard_optimizer = Sharding::kAuto;
 
   void declare(OptionTable& table);
 };

@@ -16,6 +16,11 @@ constexpr std::size_t kWireBytes = std::size_t{32} << 20;
 // An estimate of NCCL's own buffers and code on a card.
 constexpr std::size_t kNcclBytes = std::size_t{512} << 20;
 
+// Only gradients are summed, and never in fp16. For a gather, any type of the same size will do.
+ncclDataType_t wire_type(const Span& values) {
+  return values.dtype == DType::kF32 ? ncclFloat32 : ncclBfloat16;
+}
+
 }  // namespace
 
 std::string new_nccl_id() {
@@ -31,6 +36,7 @@ std::string new_nccl_id() {
 Collectives::Collectives(const GpuGroup& group, bool narrow, DeviceMemory& memory)
     : monitor_(group.monitor),
       call_monitor_(group.start_monitor ? group.start_monitor : group.monitor),
+      rank_(group.rank),
       communicator_(nullptr, api_.ncclCommAbort) {
   memory.set_aside(kNcclBytes);
   if (narrow) wire_ = {memory.allocate(kWireBytes), DType::kBF16, kWireBytes / 2};
@@ -46,10 +52,14 @@ Collectives::Collectives(const GpuGroup& group, bool narrow, DeviceMemory& memor
   complete(status, "connecting the cards");
 }
 
-void Collectives::start_sum(const Span& gradients, cudaStream_t compute) {
+void Collectives::follow(cudaStream_t compute) {
   if (!communicator_) throw CudaFailure("the job has failed, and its collectives were abandoned");
   check(cudaStreamWaitEvent(queue_.stream(), ready_.event(ready_.record(compute)), 0),
         "ordering streams");
+}
+
+void Collectives::start_sum(const Span& gradients, cudaStream_t compute) {
+  follow(compute);
   if (!wire_) return all_reduce(gradients);
   for (std::size_t first = 0; first < gradients.size; first += wire_.size) {
     const Span piece = gradients.part(first, std::min(wire_.size, gradients.size - first));
@@ -59,6 +69,28 @@ void Collectives::start_sum(const Span& gradients, cudaStream_t compute) {
     kernels::convert(narrowed, piece, queue_.stream());
     check(cudaGetLastError(), "converting gradients");
   }
+}
+
+void Collectives::start_scatter_sum(const Span& all, const Span& mine, cudaStream_t compute) {
+  follow(compute);
+  const bool narrow = wire_ && all.size <= wire_.size;
+  // In place, NCCL wants the result where this rank's piece is.
+  const Span sent = narrow ? wire_.part(0, all.size) : all;
+  const Span received = narrow ? wire_.part(rank_ * mine.size, mine.size) : mine;
+  if (narrow) kernels::convert(all, sent, queue_.stream());
+  complete(api_.ncclReduceScatter(sent.data, received.data, mine.size, wire_type(sent), ncclSum,
+                                  communicator_.get(), queue_.stream()),
+           "summing gradients");
+  if (narrow) kernels::convert(received, mine, queue_.stream());
+  check(cudaGetLastError(), "converting gradients");
+}
+
+void Collectives::start_gather(const Span& mine, const Span& all, cudaStream_t compute) {
+  follow(compute);
+  complete(api_.ncclAllGather(mine.data, all.data, mine.size, wire_type(mine), communicator_.get(),
+                              queue_.stream()),
+           "gathering weights");
+  call_monitor_ = monitor_;
 }
 
 void Collectives::finish_sums(cudaStream_t compute) {
@@ -77,8 +109,7 @@ void Collectives::watch(double waited) const {
 }
 
 void Collectives::all_reduce(const Span& values) {
-  complete(api_.ncclAllReduce(values.data, values.data, values.size,
-                              values.dtype == DType::kF32 ? ncclFloat32 : ncclBfloat16, ncclSum,
+  complete(api_.ncclAllReduce(values.data, values.data, values.size, wire_type(values), ncclSum,
                               communicator_.get(), queue_.stream()),
            "summing gradients");
   call_monitor_ = monitor_;

@@ -17,6 +17,8 @@ class Collectives {
   Collectives(const GpuGroup& group, bool narrow, DeviceMemory& memory);
 
   void start_sum(const Span& gradients, cudaStream_t compute);
+  void start_scatter_sum(const Span& all, const Span& mine, cudaStream_t compute);
+  void start_gather(const Span& mine, const Span& all, cudaStream_t compute);
   void finish_sums(cudaStream_t compute);
   std::uint32_t sums_reached();
   // A WaitMonitor: it throws if the group's monitor does, or if NCCL has failed.
@@ -25,6 +27,8 @@ class Collectives {
   void abort() { communicator_.reset(); }
 
  private:
+  // Makes the next call wait for the work queued on `compute`.
+  void follow(cudaStream_t compute);
   void all_reduce(const Span& values);
   ncclResult_t state() const;
   void complete(ncclResult_t status, const char* doing) const;
@@ -34,6 +38,7 @@ class Collectives {
   WaitMonitor monitor_;
   // Of NCCL's own calls. Its start lasts until the first sum is queued, which connects the cards.
   WaitMonitor call_monitor_;
+  int rank_;
   Queue queue_{Queue::Priority::kHigh};
   Span wire_;    // staging for narrowed gradients; absent in fp32
   Marks ready_;  // in the compute stream, one per sum

@@ -203,6 +203,14 @@ void CudaBackend::start_sum(const Span& gradients) {
   collectives().start_sum(gradients, live_stream());
 }
 
+void CudaBackend::start_scatter_sum(const Span& all, const Span& mine) {
+  collectives().start_scatter_sum(all, mine, live_stream());
+}
+
+void CudaBackend::start_gather(const Span& mine, const Span& all) {
+  collectives().start_gather(mine, all, live_stream());
+}
+
 void CudaBackend::finish_sums() {
   collectives().finish_sums(live_stream());
 }

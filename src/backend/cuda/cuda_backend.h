@@ -52,6 +52,8 @@ class CudaBackend final : public GpuBackend, public BeamOperations, public GemmT
   void join(const GpuGroup& group) override;
   void leave() noexcept override;
   void start_sum(const Span& gradients) override;
+  void start_scatter_sum(const Span& all, const Span& mine) override;
+  void start_gather(const Span& mine, const Span& all) override;
   void finish_sums() override;
   std::uint32_t sums_reached() override;
 
@@ -71,6 +73,10 @@ class CudaBackend final : public GpuBackend, public BeamOperations, public GemmT
   void output_loss(const OutputLossArgs& args) override;
   void twin_loss(const TwinLossArgs& args) override;
   void update(const UpdateArgs& args) override;
+  void sum_squares(const SumSquaresArgs& args) override;
+  void plan_update(const PlanUpdateArgs& args) override;
+  void combine(const CombineArgs& args) override;
+  void adafactor(const AdafactorArgs& args) override;
   void top_k(const TopKArgs& args) override;
   void sample(const SampleArgs& args) override;
   void advance_beams(const AdvanceBeamsArgs& args) override;

@@ -3,17 +3,13 @@
 
 #include "backend/cuda/cuda_backend.h"
 #include "kernels/launchers.h"
+#include "onmt/backend/logit_chunks.h"
 
 namespace onmt::cuda {
 namespace {
 
 void check_launch() {
   check(cudaGetLastError(), "launching a kernel");
-}
-
-// As few chunks as fit, of equal size, so that at most two GEMM shapes occur.
-int rows_per_chunk(int rows, int most_rows) {
-  return round_up(ceil_div(rows, ceil_div(rows, most_rows)), kPadMultiple);
 }
 
 }  // namespace
@@ -53,6 +49,18 @@ void CudaBackend::attention(const AttentionArgs& args) {
 }
 void CudaBackend::update(const UpdateArgs& args) {
   launch(kernels::update, args);
+}
+void CudaBackend::sum_squares(const SumSquaresArgs& args) {
+  launch(kernels::sum_squares, args);
+}
+void CudaBackend::plan_update(const PlanUpdateArgs& args) {
+  launch(kernels::plan_update, args);
+}
+void CudaBackend::combine(const CombineArgs& args) {
+  launch(kernels::combine, args);
+}
+void CudaBackend::adafactor(const AdafactorArgs& args) {
+  launch(kernels::adafactor, args);
 }
 void CudaBackend::top_k(const TopKArgs& args) {
   launch(kernels::top_k, args);
@@ -117,20 +125,23 @@ void CudaBackend::output_loss(const OutputLossArgs& args) {
   const int width = args.weight.rows;
   const std::size_t row_bytes = width * size_of(info_.dtype);
   const int most_rows = info_.logit_chunk_rows(width);
-  const int chunk_rows = rows_per_chunk(rows, most_rows);
 
   const std::size_t logit_bytes = round_up(std::min(rows, most_rows) * row_bytes, std::size_t{256});
   void* memory = reserve(logits_, logit_bytes + rows * sizeof(kernels::RowLoss));
   auto* row_losses =
       reinterpret_cast<kernels::RowLoss*>(static_cast<std::byte*>(memory) + logit_bytes);
 
-  for (int first = 0; first < rows; first += chunk_rows) {
-    const int count = std::min(chunk_rows, rows - first);
-    const Matrix hidden = args.hidden.row_range(first, count);
-    const Matrix logits{memory, info_.dtype, count, width, width};
-    gemm({.a = hidden, .b = args.weight, .c = logits, .transpose_b = true, .bias = args.bias});
+  const LogitView view{args.hidden, args.d_hidden};
+  const LogitChunkArgs chunks{
+      .views = {&view, 1},
+      .weight = args.weight,
+      .bias = args.bias,
+      .d_weight = args.d_weight,
+      .d_bias = args.d_bias,
+      .room = {memory, info_.dtype, std::min(rows, most_rows), width, width}};
+  for_logit_chunks(*this, chunks, [&](int first, std::span<const Matrix> logits) {
     launch(kernels::cross_entropy,
-           {.logits = logits,
+           {.logits = logits[0],
             .classes = args.classes,
             .targets = args.targets + first,
             .smoothing = args.smoothing,
@@ -138,21 +149,8 @@ void CudaBackend::output_loss(const OutputLossArgs& args) {
             .row_losses = row_losses + first,
             .step = args.step,
             .state = args.state});
-    // From here on `logits` holds their gradient.
-    if (args.d_hidden) {
-      gemm({.a = logits, .b = args.weight, .c = args.d_hidden.row_range(first, count)});
-    }
-    if (args.d_weight) {
-      gemm({.a = logits,
-            .b = hidden,
-            .c = args.d_weight,
-            .transpose_a = true,
-            .accumulate = true,
-            .a_column_sums = args.d_bias});
-    } else if (args.d_bias) {
-      launch(kernels::column_sums, {logits, args.d_bias});
-    }
-  }
+    if (args.d_bias && !args.d_weight) launch(kernels::column_sums, {logits[0], args.d_bias});
+  });
   if (args.totals == nullptr) return;
   kernels::add_loss_totals(row_losses, rows, args.totals, stream());
   check_launch();

@@ -26,13 +26,34 @@ std::string header_checksum(const Metadata& metadata, const StoredTensors& tenso
   return hex_digest(lines);
 }
 
-std::string data_checksum(const StoredTensors& tensors, bool mapped) {
+struct DataChecksums::State {
+  XXH3_state_t of_last_tensor;
+};
+
+DataChecksums::DataChecksums() : state_(std::make_unique<State>()) {}
+DataChecksums::~DataChecksums() = default;
+
+void DataChecksums::add(const std::string& name, std::string_view piece) {
+  XXH3_state_t* hash = &state_->of_last_tensor;
+  if (!digests_.contains(name)) XXH3_64bits_reset(hash);
+  XXH3_64bits_update(hash, piece.data(), piece.size());
+  digests_[name] = fmt::format("{:016x}", XXH3_64bits_digest(hash));
+}
+
+std::string DataChecksums::of(const StoredTensors& tensors) const {
   std::string digests;
   for (const auto& [name, tensor] : tensors) {
-    digests += hex_digest(tensor.bytes);
-    if (mapped) release_pages(tensor.bytes);
+    digests += digests_.contains(name) ? digests_.at(name) : hex_digest("");
   }
   return hex_digest(digests);
+}
+
+std::string data_checksum(const StoredTensors& tensors) {
+  DataChecksums checksums;
+  for (const auto& named : tensors) {
+    named.second.read_pieces([&](std::string_view piece) { checksums.add(named.first, piece); });
+  }
+  return checksums.of(tensors);
 }
 
 std::string fingerprint(const TensorMap& tensors) {

@@ -1,6 +1,8 @@
 // The checksums of our checkpoint format.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -12,7 +14,26 @@ namespace onmt {
 // Of the metadata, and of the tensors' names, types and shapes.
 std::string header_checksum(const Metadata& metadata, const StoredTensors& tensors);
 
-// Of the tensors' bytes. With `mapped`, pages leave resident memory once they are read.
-std::string data_checksum(const StoredTensors& tensors, bool mapped = false);
+// Of the tensors' bytes.
+std::string data_checksum(const StoredTensors& tensors);
+
+// The same for bytes that come in pieces. Those of one tensor must come together.
+class DataChecksums {
+ public:
+  DataChecksums();
+  ~DataChecksums();
+  DataChecksums(const DataChecksums&) = delete;
+  DataChecksums& operator=(const DataChecksums&) = delete;
+
+  void add(const std::string& name, std::string_view piece);
+  // Of those that `tensors` names.
+  std::string of(const StoredTensors& tensors) const;
+
+ private:
+  struct State;
+
+  std::unique_ptr<State> state_;
+  std::map<std::string, std::string> digests_;
+};
 
 }  // namespace onmt

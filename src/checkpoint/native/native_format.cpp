@@ -14,7 +14,8 @@
 namespace onmt {
 namespace {
 
-constexpr int kFormatVersion = 1;
+// A file has version 2 only if it has an adapter, which a reader of version 1 would overlook.
+constexpr int kFormatVersion = 2;
 constexpr std::size_t kMaxTextBytes = std::size_t{256} << 20;
 constexpr std::array<std::string_view, 3> kOriginNames = {"onmt", "opennmt-py", "huggingface"};
 
@@ -22,9 +23,6 @@ constexpr std::array<std::string_view, 3> kOriginNames = {"onmt", "opennmt-py", 
 constexpr const char* kTextSection = "text/";
 constexpr const char* kDenseSection = "dense/";
 constexpr const char* kTrainingSections = "training/";
-constexpr const char* kFirstMomentSection = "training/exp_avg/";
-constexpr const char* kSecondMomentSection = "training/exp_avg_sq/";
-constexpr const char* kRawWeightSection = "training/weights/";
 
 OptionValues parse_options(const std::string& json) {
   return read_json(json).get<OptionValues>();
@@ -33,7 +31,7 @@ OptionValues parse_options(const std::string& json) {
 Metadata describe(const Checkpoint& checkpoint) {
   Metadata metadata = {
       {"format", "onmt"},
-      {"format_version", std::to_string(kFormatVersion)},
+      {"format_version", checkpoint.adapter ? "2" : "1"},
       {"origin", std::string(kOriginNames.at(static_cast<int>(checkpoint.origin)))},
       {"model", json_text(checkpoint.model.to_values())},
       {"options", json_text(checkpoint.options)},
@@ -47,6 +45,7 @@ Metadata describe(const Checkpoint& checkpoint) {
     if (head->kept_dims > 0) settings["kept_dims"] = head->kept_dims;
     metadata["sentence_head"] = json_text(settings);
   }
+  if (checkpoint.adapter) metadata["lora_alpha"] = fmt::format("{}", checkpoint.adapter->alpha);
   if (const auto& state = checkpoint.training) {
     metadata["step"] = std::to_string(state->step);
     metadata["adam_steps"] = std::to_string(state->adam_steps);
@@ -87,12 +86,20 @@ Checkpoint parse_description(const Metadata& metadata) {
         .max_tokens = static_cast<int>(whole_number(head.at("max_tokens"))),
         .kept_dims = static_cast<int>(whole_number(head.value("kept_dims", Json(0))))};
   }
+  if (metadata.contains("lora_alpha")) {
+    checkpoint.adapter = {.alpha = read_json(metadata.at("lora_alpha")).get<double>()};
+  }
   if (metadata.contains("step")) {
     checkpoint.training = {.step = count_field(metadata, "step"),
                            .adam_steps = count_field(metadata, "adam_steps"),
                            .trainer_json = field(metadata, "trainer")};
   }
   return checkpoint;
+}
+
+std::string prefix_of(const std::string& section) {
+  if (section == kWeightSection) return "";
+  return (section == kAdapterSection ? "" : kTrainingSections) + section + "/";
 }
 
 void add_section(StoredTensors& stored, const std::string& prefix, const TensorMap& tensors) {
@@ -107,6 +114,17 @@ TensorMap load_section(const SafetensorsFile& file, const std::string& prefix) {
     }
   }
   return tensors;
+}
+
+void load_training_sections(const SafetensorsFile& file, Checkpoint& checkpoint) {
+  const std::size_t first = std::string_view(kTrainingSections).size();
+  for (const auto& [name, tensor] : file.tensors()) {
+    const std::size_t slash = name.find('/', first);
+    if (!name.starts_with(kTrainingSections) || slash == std::string::npos) continue;
+    const std::string section = name.substr(first, slash - first);
+    if (prefix_of(section) != name.substr(0, slash + 1)) continue;
+    checkpoint.section(section)[name.substr(slash + 1)] = file.load(name);
+  }
 }
 
 std::map<std::string, std::string> load_text(const SafetensorsFile& file) {
@@ -161,9 +179,8 @@ void verify_header(const SafetensorsFile& file, const std::string& path) {
 }
 
 void verify_data(const SafetensorsFile& file, const std::string& part, const std::string& path) {
-  if (has_checksums(file.metadata()) &&
-      data_checksum(tensors_of_part(file.tensors(), part), true) !=
-          field(file.metadata(), "checksum_" + part)) {
+  if (has_checksums(file.metadata()) && data_checksum(tensors_of_part(file.tensors(), part)) !=
+                                            field(file.metadata(), "checksum_" + part)) {
     throw DamagedFile(fmt::format("{} is damaged: its {} tensors fail their checksum", path, part));
   }
 }
@@ -172,24 +189,41 @@ void verify_data(const SafetensorsFile& file, const std::string& part, const std
 
 void save_checkpoint(const Checkpoint& checkpoint, const std::string& path) {
   StoredTensors tensors;
-  add_section(tensors, "", checkpoint.weights);
+  for (const auto& [name, section] : checkpoint.sections()) {
+    add_section(tensors, prefix_of(name), *section);
+  }
   for (const auto& [name, bytes] : checkpoint.text) {
     tensors[kTextSection + name] = {"U8", {static_cast<std::int64_t>(bytes.size())}, bytes};
   }
   if (const auto& head = checkpoint.sentence_head) add_section(tensors, kDenseSection, head->dense);
-  if (const auto& state = checkpoint.training) {
-    add_section(tensors, kFirstMomentSection, state->first_moments);
-    add_section(tensors, kSecondMomentSection, state->second_moments);
-    add_section(tensors, kRawWeightSection, state->raw_weights);
-  }
+  // The header is written last, but its length must be known first.
   Metadata metadata = describe(checkpoint);
-  for (const std::string part : {"model", "training"}) {
-    metadata["checksum_" + part] = data_checksum(tensors_of_part(tensors, part));
+  for (const std::string part : {"model", "training", "header"}) {
+    metadata["checksum_" + part] = data_checksum({});
   }
+  // In the model's own order, the CPU can use stacked projections where they lie.
+  SafetensorsWriter writer(path, metadata, tensors, weight_names(checkpoint.model));
+  DataChecksums checksums;
+  const auto write = [&](const std::string& name, std::string_view piece) {
+    checksums.add(name, piece);
+    writer.write(name, piece);
+  };
+  // The feed comes first, since its source waits for it.
+  while (const auto piece = checkpoint.feed ? checkpoint.feed() : std::nullopt) {
+    write(prefix_of(piece->section) + piece->name,
+          {reinterpret_cast<const char*>(piece->values.data()),
+           piece->values.size() * sizeof(float)});
+  }
+  for (const auto& named : tensors) {
+    named.second.read_pieces([&](std::string_view piece) { write(named.first, piece); });
+  }
+  for (const std::string part : {"model", "training"}) {
+    metadata["checksum_" + part] = checksums.of(tensors_of_part(tensors, part));
+  }
+  metadata.erase("checksum_header");
   const std::string header = header_checksum(metadata, tensors);
   metadata["checksum_header"] = header;
-  // In the model's own order, the CPU can use stacked projections where they lie.
-  write_safetensors(path, metadata, tensors, weight_names(checkpoint.model));
+  writer.commit(metadata);
 }
 
 Checkpoint load_checkpoint(const std::string& path, LoadScope scope) {
@@ -203,15 +237,15 @@ Checkpoint load_checkpoint(const std::string& path, LoadScope scope) {
     if (scope == LoadScope::kModel) checkpoint.training.reset();
     checkpoint.weights = load_section(file, "");
     if (auto& head = checkpoint.sentence_head) head->dense = load_section(file, kDenseSection);
-    if (auto& state = checkpoint.training) {
-      state->first_moments = load_section(file, kFirstMomentSection);
-      state->second_moments = load_section(file, kSecondMomentSection);
-      state->raw_weights = load_section(file, kRawWeightSection);
+    if (auto& adapter = checkpoint.adapter) {
+      adapter->tensors = load_section(file, prefix_of(kAdapterSection));
     }
+    if (checkpoint.training) load_training_sections(file, checkpoint);
     require_matching_tensors(checkpoint);
     checkpoint.text = load_text(file);
     verify_data(file, "model", path);
     if (checkpoint.training) verify_data(file, "training", path);
+    if (scope == LoadScope::kModel) merge_adapter(checkpoint);
     return checkpoint;
   });
 }

@@ -100,11 +100,13 @@ std::string move_to_old_folder(const std::string& prefix, const Words& tails) {
 }
 
 // Whether the file holds a model other than `checkpoint`'s. A job that was killed between a twin
-// and its step file leaves the same model, and a damaged file holds none.
+// and its step file leaves the same model, and a damaged file holds none. Weights that are yet to
+// come from a feed count as another model.
 bool holds_another_model(const std::string& path, const Checkpoint& checkpoint) {
   try {
-    return is_file(path) &&
-           fingerprint(load_model("save_model", path).weights) != fingerprint(checkpoint.weights);
+    if (!is_file(path)) return false;
+    const Checkpoint found = load_model("save_model", path);
+    return checkpoint.feed || fingerprint(found.weights) != fingerprint(checkpoint.weights);
   } catch (const DamagedFile&) {
     return false;
   } catch (const UserError&) {

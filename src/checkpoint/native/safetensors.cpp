@@ -31,9 +31,9 @@ std::size_t stored_element_bytes(const std::string& dtype) {
 }
 
 StoredTensor parse_stored_tensor(const Json& entry, std::string_view data) {
-  StoredTensor tensor{.dtype = entry.at("dtype").get<std::string>()};
+  StoredTensor tensor{.dtype = entry.at("dtype").get<std::string>(), .mapped = true};
   for (const Json& extent : entry.at("shape")) tensor.shape.push_back(whole_number(extent));
-  const std::size_t size = checked_elements(tensor.shape) * stored_element_bytes(tensor.dtype);
+  const std::size_t size = tensor.size();
   const std::size_t begin = whole_number(entry.at("data_offsets").at(0));
   const std::size_t end = whole_number(entry.at("data_offsets").at(1));
   if (end < begin || end - begin != size) throw Malformed("a tensor's size contradicts its shape");
@@ -62,7 +62,7 @@ std::vector<const StoredTensors::value_type*> file_order(const StoredTensors& te
   for (const std::string& name : leading) ranks.emplace(name, ranks.size());
   const auto key = [&](const StoredTensors::value_type* named) {
     const auto rank = ranks.find(named->first);
-    return std::pair(kDataAlignment - std::gcd(named->second.bytes.size(), kDataAlignment),
+    return std::pair(kDataAlignment - std::gcd(named->second.size(), kDataAlignment),
                      rank == ranks.end() ? ranks.size() : rank->second);
   };
   std::vector<const StoredTensors::value_type*> order;
@@ -76,7 +76,19 @@ std::vector<const StoredTensors::value_type*> file_order(const StoredTensors& te
 
 StoredTensor StoredTensor::of(const HostTensor& tensor) {
   return {std::string(kFloatTypes.at(static_cast<int>(tensor.dtype))), tensor.shape,
-          tensor.bytes()};
+          tensor.data ? tensor.bytes() : std::string_view(), tensor.is_mapped()};
+}
+
+std::size_t StoredTensor::size() const {
+  return checked_elements(shape) * stored_element_bytes(dtype);
+}
+
+void StoredTensor::read_pieces(const std::function<void(std::string_view)>& read) const {
+  constexpr std::size_t kPieceBytes = std::size_t{16} << 20;
+  for (std::size_t first = 0; first < bytes.size(); first += kPieceBytes) {
+    read(bytes.substr(first, kPieceBytes));
+    if (mapped) release_pages(bytes.substr(0, first + kPieceBytes));
+  }
 }
 
 bool StoredTensor::is_float() const {
@@ -129,30 +141,61 @@ TensorMap SafetensorsFile::load_floats() const {
   return floats;
 }
 
-void write_safetensors(const std::string& path, const Metadata& metadata,
-                       const StoredTensors& tensors, const std::vector<std::string>& leading) {
-  const std::vector<const StoredTensors::value_type*> order = file_order(tensors, leading);
+SafetensorsWriter::SafetensorsWriter(const std::string& path, const Metadata& metadata,
+                                     const StoredTensors& tensors,
+                                     const std::vector<std::string>& leading)
+    : order_(file_order(tensors, leading)),
+      header_bytes_(header_text(metadata).size()),
+      file_(path) {
+  if (header_bytes_ > kMaxHeaderBytes) {
+    throw RunError(fmt::format("cannot write {}: its header would exceed 64 MiB", path));
+  }
+  std::size_t offset = 0;
+  for (const auto* named : order_) {
+    unwritten_[named->first] = {offset, named->second.size()};
+    offset += named->second.size();
+  }
+}
+
+std::string SafetensorsWriter::header_text(const Metadata& metadata) const {
   Json header = {{"__metadata__", metadata}};
   std::size_t offset = 0;
-  for (const auto* named : order) {
+  for (const auto* named : order_) {
     const StoredTensor& tensor = named->second;
     header[named->first] = {{"dtype", tensor.dtype},
                             {"shape", tensor.shape},
-                            {"data_offsets", {offset, offset + tensor.bytes.size()}}};
-    offset += tensor.bytes.size();
+                            {"data_offsets", {offset, offset + tensor.size()}}};
+    offset += tensor.size();
   }
   std::string text = json_text(header);
   text.resize(round_up(text.size() + kLengthBytes, kDataAlignment) - kLengthBytes, ' ');
-  if (text.size() > kMaxHeaderBytes) {
-    throw RunError(fmt::format("cannot write {}: its header would exceed 64 MiB", path));
-  }
+  return text;
+}
 
-  AtomicFile file(path);
+void SafetensorsWriter::write(const std::string& name, std::string_view bytes) {
+  Unwritten& rest = unwritten_.at(name);
+  require(bytes.size() <= rest.size, "a tensor was given more bytes than its shape has");
+  file_.write_at(kLengthBytes + header_bytes_ + rest.offset, bytes);
+  rest = {rest.offset + bytes.size(), rest.size - bytes.size()};
+}
+
+void SafetensorsWriter::commit(const Metadata& metadata) {
+  for (const auto& [name, rest] : unwritten_) require(rest.size == 0, "a tensor is incomplete");
+  const std::string text = header_text(metadata);
   const std::uint64_t length = text.size();
-  file.write({reinterpret_cast<const char*>(&length), kLengthBytes});
-  file.write(text);
-  for (const auto* named : order) file.write(named->second.bytes);
-  file.commit();
+  require(length == header_bytes_, "a header has changed its length");
+  file_.write({reinterpret_cast<const char*>(&length), kLengthBytes});
+  file_.write(text);
+  file_.commit();
+}
+
+void write_safetensors(const std::string& path, const Metadata& metadata,
+                       const StoredTensors& tensors, const std::vector<std::string>& leading) {
+  SafetensorsWriter writer(path, metadata, tensors, leading);
+  for (const auto& named : tensors) {
+    named.second.read_pieces([&](std::string_view piece) { writer.write(named.first, piece); });
+  }
+  writer.commit(metadata);
 }
 
 }  // namespace onmt

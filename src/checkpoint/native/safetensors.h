@@ -1,6 +1,7 @@
 // Reads and writes safetensors files.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -16,10 +17,14 @@ using Metadata = std::map<std::string, std::string>;
 struct StoredTensor {
   std::string dtype;  // "F32", "U8", ...
   Shape shape;
-  std::string_view bytes;
+  std::string_view bytes;  // empty if they are yet to come
+  bool mapped = false;     // they lie in a mapped file
 
   static StoredTensor of(const HostTensor& tensor);
   bool is_float() const;
+  std::size_t size() const;  // in bytes
+  // Gives `read` the bytes in pieces. Mapped ones then leave resident memory.
+  void read_pieces(const std::function<void(std::string_view)>& read) const;
 };
 
 using StoredTensors = std::map<std::string, StoredTensor>;
@@ -45,9 +50,37 @@ class SafetensorsFile {
   StoredTensors tensors_;
 };
 
-// Writes atomically. The format allows no gaps, so tensors whose sizes are multiples of 64 bytes
-// come first, which aligns them to 64, and the others follow by descending alignment. Within one
-// alignment, those named in `leading` come first, in that order, and then the rest by name.
+// Writes atomically, the tensors in any order and the header last. The format allows no gaps, so
+// tensors whose sizes are multiples of 64 bytes come first, which aligns them to 64, and the others
+// follow by descending alignment. Within one alignment, those named in `leading` come first, in
+// that order, and then the rest by name.
+class SafetensorsWriter {
+ public:
+  // It takes the tensors' types and shapes, and the length of the metadata. `tensors` must
+  // outlive it.
+  SafetensorsWriter(const std::string& path, const Metadata& metadata, const StoredTensors& tensors,
+                    const std::vector<std::string>& leading);
+
+  // The tensor's next bytes.
+  void write(const std::string& name, std::string_view bytes);
+  // `metadata` may differ from the first only in characters, such as a checksum's digits.
+  void commit(const Metadata& metadata);
+
+ private:
+  struct Unwritten {
+    std::size_t offset = 0;  // from the end of the header
+    std::size_t size = 0;
+  };
+
+  std::string header_text(const Metadata& metadata) const;
+
+  std::vector<const StoredTensors::value_type*> order_;
+  std::map<std::string, Unwritten> unwritten_;
+  std::size_t header_bytes_;
+  AtomicFile file_;
+};
+
+// The same for tensors that are all at hand.
 void write_safetensors(const std::string& path, const Metadata& metadata,
                        const StoredTensors& tensors, const std::vector<std::string>& leading = {});
 

@@ -29,6 +29,14 @@ std::string quoted_value(const NamedValues& values, const std::string& name) {
 
 }  // namespace
 
+void Communicator::start_scatter_sum(const Span& /*all*/, const Span& /*mine*/) {
+  throw InternalError("this communicator cannot divide a sum among its ranks");
+}
+
+void Communicator::start_gather(const Span& /*mine*/, const Span& /*all*/) {
+  throw InternalError("this communicator cannot gather device memory");
+}
+
 void Communicator::sum(std::span<double> values) {
   if (size() == 1 || values.empty()) return;
   std::string mine(values.size_bytes(), '\0');

@@ -1,5 +1,7 @@
-// Sums gradients between CPU processes with Gloo.
+// Sums gradients and gathers weights between CPU processes with Gloo.
+#include <gloo/allgather.h>
 #include <gloo/allreduce.h>
+#include <gloo/alltoall.h>
 #include <gloo/rendezvous/context.h>
 #include <gloo/transport/tcp/device.h>
 
@@ -16,7 +18,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The team keeps the deadline, since it knows who is busy and whom to name.
+// The process group keeps the deadline, since it knows who is busy and whom to name.
 constexpr auto kNever = 24h * 365;
 
 // Gloo swaps addresses through this. Every rank calls `set` equally often, so it is a collective.
@@ -64,18 +66,43 @@ class GlooCommunicator final : public GroupCommunicator {
     }
   }
 
-  // A wait inside Gloo cannot be interrupted. So each sum has a detached thread and a copy of its
-  // values, and can be abandoned when the job fails.
   void start_sum(const Span& gradients) override {
-    group().check();
-    backend_.synchronize();
-    auto* target = static_cast<float*>(gradients.data);
-    auto values = std::make_shared<std::vector<float>>(target, target + gradients.size);
-    const Done previous = pending_.empty() ? Done() : pending_.back().done;
-    std::promise<void> promise;
-    pending_.push_back({target, values, promise.get_future().share()});
-    std::thread(run_sum, context_, values, previous, std::move(promise)).detach();
-    ++started_;
+    start(gradients, gradients, [](const Mesh& mesh, std::vector<float>& values) {
+      gloo::AllreduceOptions options(mesh);
+      options.setOutput(values.data(), values.size());
+      options.setReduceFunction(add_floats);
+      options.setTimeout(kNever);
+      gloo::allreduce(options);
+    });
+  }
+
+  // Gloo's own reduce-scatter takes no timeout. Swapping the pieces moves as many bytes.
+  void start_scatter_sum(const Span& all, const Span& mine) override {
+    start(all, mine, [](const Mesh& mesh, std::vector<float>& values) {
+      std::vector<float> pieces(values.size());
+      gloo::AlltoallOptions options(mesh);
+      options.setInput(values.data(), values.size());
+      options.setOutput(pieces.data(), pieces.size());
+      options.setTimeout(kNever);
+      gloo::alltoall(options);
+      const std::size_t count = pieces.size() / mesh->size;
+      for (std::size_t first = count; first < pieces.size(); first += count) {
+        add_floats(pieces.data(), pieces.data(), &pieces[first], count);
+      }
+      values.assign(pieces.data(), pieces.data() + count);
+    });
+  }
+
+  void start_gather(const Span& mine, const Span& all) override {
+    start(mine, all, [](const Mesh& mesh, std::vector<float>& values) {
+      std::vector<float> gathered(values.size() * mesh->size);
+      gloo::AllgatherOptions options(mesh);
+      options.setInput(values.data(), values.size());
+      options.setOutput(gathered.data(), gathered.size());
+      options.setTimeout(kNever);
+      gloo::allgather(options);
+      values.swap(gathered);
+    });
   }
 
   void finish_sums() override {
@@ -93,6 +120,9 @@ class GlooCommunicator final : public GroupCommunicator {
   }
 
  private:
+  using Mesh = std::shared_ptr<gloo::Context>;
+  // Replaces this rank's values by its result.
+  using Collective = void (*)(const Mesh&, std::vector<float>&);
   using Done = std::shared_future<void>;
   using Values = std::shared_ptr<std::vector<float>>;
   struct PendingSum {
@@ -101,25 +131,34 @@ class GlooCommunicator final : public GroupCommunicator {
     Done done;
   };
 
-  static void run_sum(std::shared_ptr<gloo::Context> context, const Values& values,
-                      const Done& previous, std::promise<void> promise) {
+  // A wait inside Gloo cannot be interrupted. So each collective has a detached thread and a copy
+  // of its values, and can be abandoned when the job fails.
+  void start(const Span& input, const Span& output, Collective collective) {
+    group().check();
+    backend_.synchronize();
+    const auto* first = static_cast<const float*>(input.data);
+    auto values =
+        std::make_shared<std::vector<float>>(first, first + input.bytes() / sizeof(float));
+    const Done previous = pending_.empty() ? Done() : pending_.back().done;
+    std::promise<void> promise;
+    pending_.push_back({static_cast<float*>(output.data), values, promise.get_future().share()});
+    std::thread(run_after, previous, collective, context_, values, std::move(promise)).detach();
+    ++started_;
+  }
+
+  static void run_after(const Done& previous, Collective collective, Mesh mesh,
+                        const Values& values, std::promise<void> promise) {
     try {
       if (previous.valid()) previous.get();
-      {
-        gloo::AllreduceOptions options(context);
-        options.setOutput(values->data(), values->size());
-        options.setReduceFunction(add_floats);
-        options.setTimeout(kNever);
-        gloo::allreduce(options);
-      }
-      context.reset();  // so that the communicator, not this thread, closes the connections
+      collective(mesh, *values);
+      mesh.reset();  // so that the communicator, not this thread, closes the connections
       promise.set_value();
     } catch (...) {
       promise.set_exception(std::current_exception());
     }
   }
 
-  // Gloo sees a broken connection; the team, a moment later, knows who broke it.
+  // Gloo sees a broken connection; the process group, a moment later, knows who broke it.
   [[noreturn]] void explain(const std::exception& error) {
     for (const auto start = Clock::now(); seconds_since(start) < 2;) {
       group().check();

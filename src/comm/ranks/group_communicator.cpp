@@ -22,20 +22,30 @@ class NcclCommunicator final : public GroupCommunicator {
   NcclCommunicator(const NcclCommunicator&) = delete;
   NcclCommunicator& operator=(const NcclCommunicator&) = delete;
 
-  // Freeing memory, or loading a kernel on its first launch, can wait for the cards while it holds
-  // up the process's other threads. Were a sum by then running on some cards and not yet queued on
-  // the rest, it would never end. So between the barriers no thread does anything but queue it.
   void start_sum(const Span& gradients) override {
-    const WaitMonitor monitor = [this](double waited) { watch(waited); };
-    ++sums_asked_;
-    group().local_barrier(monitor);
-    ++sums_started_;
-    backend_.start_sum(gradients);
-    group().local_barrier(monitor);
+    queue_together([&] { backend_.start_sum(gradients); });
+  }
+  void start_scatter_sum(const Span& all, const Span& mine) override {
+    queue_together([&] { backend_.start_scatter_sum(all, mine); });
+  }
+  void start_gather(const Span& mine, const Span& all) override {
+    queue_together([&] { backend_.start_gather(mine, all); });
   }
   void finish_sums() override { backend_.finish_sums(); }
 
  private:
+  // Freeing memory, or loading a kernel on its first launch, can wait for the cards while it holds
+  // up the process's other threads. Were a sum by then running on some cards and not yet queued on
+  // the rest, it would never end. So between the barriers no thread does anything but queue it.
+  void queue_together(const std::function<void()>& start) {
+    const WaitMonitor monitor = [this](double waited) { watch(waited); };
+    ++sums_asked_;
+    group().local_barrier(monitor);
+    ++sums_started_;
+    start();
+    group().local_barrier(monitor);
+  }
+
   // A rank that is held up only by a barrier is ahead of one that has not come to it.
   std::uint32_t sums_reached() override {
     const std::uint32_t on_card = backend_.sums_reached();

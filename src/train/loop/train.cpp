@@ -128,10 +128,12 @@ class ReplicaJob {
   // Returns false after a rollback.
   bool attempt(TrainStep& train_step) {
     const StartingPoint& start = start_;
-    link_.while_busy([&] { train_step.parameters().load(process_.weights, start.training); });
+    bool has_optimizer_state = false;
+    link_.while_busy([&] {
+      has_optimizer_state = train_step.parameters().load(process_.weights, start.training);
+    });
     RunState state = start.state;
-    state.optimizer.applied_updates =
-        start.training.first_moments.empty() ? 0 : start.training.adam_steps;
+    state.optimizer.applied_updates = has_optimizer_state ? start.training.adam_steps : 0;
     Trainer trainer({setup_, replica_, train_step, *process_.stream, process_.preemption,
                      plan_.limit, time_, process_.run.lock.get()},
                     std::move(state), start.training.step, process_.has_history);

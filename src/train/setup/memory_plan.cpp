@@ -69,7 +69,7 @@ MemoryPlan measure_plan(const TrainSetup& setup, const DeviceInfo& device, int r
   // Other shapes fragment the arena differently.
   plan.activation_bytes = train_step.arena().high_water() + train_step.arena().high_water() / 16;
   plan.scratch_bytes =
-      scratch_allowance(setup, device, ranks, rows_for(limit.target_tokens, device.is_gpu));
+      scratch_allowance(setup, device, ranks, device.rows_for(limit.target_tokens));
   return plan;
 }
 

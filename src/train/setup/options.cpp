@@ -7,6 +7,8 @@
 #include <array>
 
 #include "onmt/base/error.h"
+#include "train/step/objectives/objective.h"
+#include "train/step/optimizers/optimizer.h"
 
 namespace onmt {
 namespace {
@@ -125,7 +127,7 @@ void check_dropout_schedule(const LearningOptions& learning) {
 
 void OptimizerOptions::declare(OptionTable& table) {
   table.group("Optimiser", OptionClass::kTrajectory);
-  table.add_enum("optim", &optim, {"sgd", "adam", "fusedadam"}, "fusedadam is the same as adam.");
+  optim::declare_optimizers(table, *this);
   table.add("learning_rate", &learning_rate, "The rate, before -decay_method scales it.").range(0);
   table.add_enum("decay_method", &decay_method, {"none", "noam", "noamwd", "rsqrt", "inverse_sqrt"},
                  "Schedule of the rate. inverse_sqrt climbs to -learning_rate during the warm-up.");
@@ -145,13 +147,7 @@ void LearningOptions::declare(OptionTable& table) {
   table.group("Loss, regularisation and initial weights", OptionClass::kTrajectory);
   table.add("label_smoothing", &label_smoothing, "Share of the target spread over all words.")
       .range(0, 1);
-  table
-      .add("rdrop_alpha", &rdrop_alpha,
-           "R-Drop: run each batch under two dropout masks, at twice the cost, and add this over 4 "
-           "times the two KL divergences between them to the loss. 0 is off.")
-      .range(0, 1000);
-  table.add("rdrop_start_step", &rdrop_start_step, "The update after which R-Drop applies.")
-      .range(0);
+  declare_objectives(table, *this);
   table.add_enum("normalization", &normalization, {"sents", "tokens"},
                  "What an update's summed loss is divided by.");
   table.add("dropout", &dropout, "Dropout of embeddings and sublayer outputs.").range(0, kBelowOne);
@@ -268,6 +264,7 @@ void TrainOptions::validate() const {
     throw UserError("a model with no decoder cannot be trained; -dec_layers must be at least 1");
   }
   check_dropout_schedule(learning);
+  const Objectives only_one(learning);
 }
 
 }  // namespace onmt

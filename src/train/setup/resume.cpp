@@ -44,8 +44,7 @@ void check_origin(SetupDraft& setup, const Checkpoint& newest) {
   }
   origins[run.train_from] = named;
   if (run.reset_optim == ResetOptim::kStates) {
-    setup.start.training.first_moments.clear();
-    setup.start.training.second_moments.clear();
+    setup.start.training.clear_optimizer_states();
   }
   if (setup.start.state.corpus != setup.corpora.fingerprint()) {
     log::warning("The training text has changed; with -train_from, the new text is read afresh");

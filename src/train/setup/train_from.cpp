@@ -118,8 +118,7 @@ void reset_state(SetupDraft& setup) {
     state.optimizer = setup.start.state.optimizer;
   }
   if (reset == ResetOptim::kStates) {
-    training.first_moments.clear();
-    training.second_moments.clear();
+    training.clear_optimizer_states();
   }
   setup.start.state = std::move(state);
   const int limit = setup.options.run.train_steps;

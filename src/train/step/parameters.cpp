@@ -1,82 +1,93 @@
-// One replica's weights, gradients and optimiser state.
+// The memory of one replica's parameters, and their update.
 #include "train/step/parameters.h"
+
+#include <cmath>
+
+#include "onmt/backend/graph.h"
 
 namespace onmt {
 namespace {
 
 // Clean updates after which the loss scale doubles.
 constexpr std::uint32_t kLossScaleWindow = 2000;
+// Each run of gradients between two projections costs a launch to zero. That pays once the
+// projections have this many weights for each run.
+constexpr std::size_t kOverwrittenPerRun = std::size_t{1} << 20;
+
+// The buffer `plan_` is a row of slots, each the smallest Span: the UpdatePlan, this rank's sum of
+// squares, and one for each rank's. A sum is a double followed by zeros.
+enum PlanSlot { kPlanSlot, kOwnSquaresSlot, kRankSquaresSlots };
+constexpr std::size_t kSlotBytes = kPadMultiple * sizeof(float);
+static_assert(sizeof(UpdatePlan) <= kSlotBytes);
+
+Span slots_of(const Buffer& plan, PlanSlot first, std::size_t count = 1) {
+  return plan.span(DType::kF32).part(std::size_t{kPadMultiple} * first, count * kPadMultiple);
+}
+
+Buffer optional_buffer(Backend& backend, bool wanted, std::size_t elements, DType dtype) {
+  return wanted && elements > 0 ? Buffer::on_device(backend, elements * size_of(dtype)) : Buffer{};
+}
 
 }  // namespace
 
-Parameters::Parameters(Backend& backend, const StepSpec& spec)
-    : backend_(backend), store_(spec.model.store()), spec_(spec) {
+Parameters::Parameters(Backend& backend, Communicator& communicator, const StepSpec& spec)
+    : backend_(backend),
+      communicator_(communicator),
+      store_(spec.model.store()),
+      spec_(spec),
+      optimizer_(optim::make_optimizer(spec.optimizer)),
+      shards_(store_.trainable_size(), spec.bucket_elements, spec.sharded ? communicator.rank() : 0,
+              spec.sharded ? communicator.size() : 1) {
+  const bool divided = shards_.divided();
+  require(!divided || optimizer_->is_elementwise(), "this optimiser cannot be sharded");
+  std::size_t projection_elements = 0;
+  for (const TensorSpec& tensor : store_.tensors()) {
+    if (!tensor.trainable) continue;
+    const bool continues_run = !trainable_.empty() && !trainable_.back().is_projection();
+    trainable_.push_back(tensor);
+    if (tensor.is_projection()) {
+      projection_elements += tensor.padded_elements();
+      continue;
+    }
+    if (!continues_run) added_to_.push_back({tensor.offset});
+    added_to_.back().size = tensor.offset + tensor.padded_elements() - added_to_.back().first;
+  }
+  overwrites_ = spec.overwrite_gradients.value_or(backend.info().is_asynchronous() &&
+                                                  projection_elements >
+                                                      added_to_.size() * kOverwrittenPerRun);
+
   const DType dtype = backend.info().dtype;
-  const std::size_t trainable_bytes = store_.trainable_size() * sizeof(float);
-  master_ = Buffer::on_device(backend, store_.size() * sizeof(float));
-  gradients_ = Buffer::on_device(backend, trainable_bytes);
-  if (spec.optimizer.uses_adam()) {
-    first_moments_ = Buffer::on_device(backend, trainable_bytes);
-    second_moments_ = Buffer::on_device(backend, trainable_bytes);
-  }
-  if (spec.learning.average_decay > 0) average_ = Buffer::on_device(backend, master_.bytes());
-  if (dtype != DType::kF32) compute_ = Buffer::on_device(backend, store_.size() * size_of(dtype));
+  const bool narrow = dtype != DType::kF32;
+  frozen_ = optional_buffer(backend, true, store_.size() - store_.trainable_size(), dtype);
+  master_ = allocate({});
+  if (spec.learning.average_decay > 0) average_ = allocate({});
+  for (const optim::StateSpec& state : optimizer_->states()) states_.push_back(allocate(state));
+  gradients_ = optional_buffer(backend, true, shards_.size(), DType::kF32);
+  compute_ = optional_buffer(backend, narrow || divided, shards_.size(), dtype);
+  shard_gradients_ = optional_buffer(backend, divided, shards_.shard_size(), DType::kF32);
+  shard_compute_ = optional_buffer(backend, divided && narrow, shards_.shard_size(), dtype);
   counters_ = Buffer::zeroed(backend, sizeof(DeviceCounters));
+  plan_ = Buffer::zeroed(backend, (kRankSquaresSlots + communicator.size()) * kSlotBytes);
 
-  const Span read_by_layers = (compute_ ? compute_ : master_).span(dtype);
-  training_weights_ =
-      spec.model.weights(backend, ParamViews(store_, read_by_layers), spec.max_length);
-  gradient_views_ = ParamViews(store_, gradients());
+  const Span read_by_layers = compute_ ? compute_.span(dtype) : master_.span();
+  training_weights_ = spec.model.weights(
+      backend, ParamViews(store_, read_by_layers, frozen_.span(dtype)), spec.max_length);
+  gradient_views_ = ParamViews(store_, gradients(), {});
 }
 
-Span Parameters::trainable(const Buffer& buffer, DType dtype) const {
-  return buffer ? buffer.span(dtype).part(0, store_.trainable_size()) : Span{};
-}
-
-void Parameters::upload(const Buffer& buffer, const TensorMap& tensors) {
-  if (!buffer) return;
-  const std::vector<float> flat = pack_tensors(store_, tensors, buffer.bytes() / sizeof(float));
-  backend_.upload(buffer.data(), flat.data(), buffer.bytes());
-}
-
-TensorMap Parameters::download(const Buffer& buffer) {
-  if (!buffer) return {};
-  std::vector<float> flat(buffer.bytes() / sizeof(float));
-  backend_.download(flat.data(), buffer.data(), buffer.bytes());
-  return unpack_tensors(store_, flat);
-}
-
-void Parameters::refresh_compute_copy(const Buffer& source) {
-  if (compute_) backend_.convert(source.span(DType::kF32), compute_.span(backend_.info().dtype));
-  backend_.weights_changed();
-}
-
-void Parameters::load(const TensorMap& weights, const TrainingState& state) {
-  TensorMap raw = weights;
-  TensorMap first = state.first_moments;
-  TensorMap second = state.second_moments;
-  for (const TensorSpec& spec : store_.tensors()) {
-    // A frozen tensor keeps the value that the checkpoint translated with.
-    if (!spec.trainable) continue;
-    if (state.raw_weights.contains(spec.name)) raw[spec.name] = state.raw_weights.at(spec.name);
-    if (!first_moments_ || (first.contains(spec.name) && second.contains(spec.name))) continue;
-    first[spec.name] = second[spec.name] =
-        HostTensor::from_floats(spec.shape(), std::vector<float>(raw.at(spec.name).elements()));
+Parameters::Saved Parameters::allocate(const optim::StateSpec& state) const {
+  Saved saved{state.name, trainable_};
+  std::size_t size = shards_.shard_size();
+  if (state.shape != optim::StateShape::kPerWeight) {
+    size = 0;
+    for (TensorSpec& tensor : saved.layout) {
+      const Axis axis = state.shape == optim::StateShape::kPerRow ? tensor.rows : tensor.cols;
+      tensor = {tensor.name, ParamRole::kBias, {}, axis, size};
+      size += round_up<std::size_t>(axis.padded_size(), kPadMultiple);
+    }
   }
-  upload(master_, raw);
-  upload(average_, weights);
-  upload(first_moments_, first);
-  upload(second_moments_, second);
-  backend_.zero(gradients_.data(), gradients_.bytes());
-  refresh_compute_copy(master_);
-}
-
-void Parameters::store(Checkpoint& checkpoint) {
-  TrainingState& state = checkpoint.training.value();
-  checkpoint.weights = download(average_ ? average_ : master_);
-  if (average_) state.raw_weights = download(master_);
-  state.first_moments = download(first_moments_);
-  state.second_moments = download(second_moments_);
+  saved.buffer = Buffer::on_device(backend_, size * sizeof(float));
+  return saved;
 }
 
 DeviceCounters Parameters::read_counters() {
@@ -89,34 +100,116 @@ void Parameters::write_counters(const DeviceCounters& counters) {
   backend_.upload(counters_.data(), &counters, sizeof counters);
 }
 
-void Parameters::with_final_weights(const std::function<void(const Weights&)>& work) {
-  if (!average_) {
-    work(training_weights_);
-    return;
+bool Parameters::weights_are_finite() {
+  auto* on_device = static_cast<double*>(slots_of(plan_, kOwnSquaresSlot).data);
+  for (const Saved* weights : {&master_, &average_}) {
+    if (!weights->buffer) continue;
+    double squares = 0;
+    backend_.sum_squares({.values = weights->span(), .sum = on_device});
+    backend_.download(&squares, on_device, sizeof squares);
+    if (!std::isfinite(squares)) return false;
   }
-  Weights averaged = training_weights_;
-  if (!compute_) averaged.params = ParamViews(store_, average_.span(DType::kF32));
-  refresh_compute_copy(average_);
-  work(averaged);
-  refresh_compute_copy(master_);
+  return true;
 }
 
-void Parameters::update(const StepInputs* step) {
-  const OptimizerOptions& optimizer = spec_.optimizer;
-  backend_.update({.master = trainable(master_),
-                   .gradient = gradients(),
-                   .first_moment = trainable(first_moments_),
-                   .second_moment = trainable(second_moments_),
-                   .average = trainable(average_),
-                   .compute = trainable(compute_, backend_.info().dtype),
-                   .beta1 = static_cast<float>(optimizer.adam_beta1),
-                   .beta2 = static_cast<float>(optimizer.adam_beta2),
-                   .epsilon = static_cast<float>(optimizer.adam_eps),
-                   .weight_decay = static_cast<float>(optimizer.weight_decay),
-                   .max_norm = static_cast<float>(optimizer.max_grad_norm),
-                   .scale_window = adapts_loss_scale() ? kLossScaleWindow : 0,
-                   .step = step,
-                   .state = &counters_on_device()->optimizer});
+void Parameters::gather(const Span& shard, const Span& whole) {
+  for (std::size_t first = 0; first < shards_.size();) {
+    const Shards::Bucket bucket = shards_.bucket_at(first);
+    communicator_.start_gather(shards_.piece(shard, bucket), whole.part(first, bucket.size));
+    first += bucket.size;
+  }
+  communicator_.finish_sums();
+}
+
+void Parameters::publish(const Saved& source) {
+  const DType dtype = backend_.info().dtype;
+  const Buffer& narrowed = shards_.divided() ? shard_compute_ : compute_;
+  if (narrowed) backend_.convert(source.span(), narrowed.span(dtype));
+  if (shards_.divided())
+    gather(narrowed ? narrowed.span(dtype) : source.span(), compute_.span(dtype));
+  backend_.weights_changed();
+}
+
+void Parameters::with_final_weights(const std::function<void(const Weights&)>& work) {
+  if (!average_.buffer) return work(training_weights_);
+  Weights averaged = training_weights_;
+  if (!compute_) averaged.params = ParamViews(store_, average_.span(), frozen_.span(DType::kF32));
+  publish(average_);
+  work(averaged);
+  publish(master_);
+}
+
+bool Parameters::clear_gradients(bool can_overwrite) {
+  if (overwrites_ && can_overwrite) {
+    for (const auto& [first, size] : added_to_) {
+      backend_.zero(gradients().part(first, size).data, size * sizeof(float));
+    }
+    return true;
+  }
+  // Otherwise the last update has zeroed them.
+  if (overwrites_ || shards_.divided()) backend_.zero(gradients_.data(), gradients_.bytes());
+  return false;
+}
+
+void Parameters::start_sum(Shards::Bucket bucket) {
+  const Span all = gradients_.span(DType::kF32).part(bucket.first, bucket.size);
+  if (!shards_.divided()) return communicator_.start_sum(all);
+  communicator_.start_scatter_sum(all, shards_.piece(shard_gradients_.span(DType::kF32), bucket));
+}
+
+UpdateArgs Parameters::update_args(const StepInputs* step) const {
+  const OptimizerOptions& options = spec_.optimizer;
+  const bool divided = shards_.divided();
+  return {.master = master_.span(),
+          .gradient = (divided ? shard_gradients_ : gradients_).span(DType::kF32),
+          .average = average_.span(),
+          .compute = (divided ? shard_compute_ : compute_).span(backend_.info().dtype),
+          .beta1 = static_cast<float>(options.adam_beta1),
+          .beta2 = static_cast<float>(options.adam_beta2),
+          .epsilon = static_cast<float>(options.adam_eps),
+          .weight_decay = static_cast<float>(options.weight_decay),
+          .max_norm = static_cast<float>(options.max_grad_norm),
+          .scale_window = adapts_loss_scale() ? kLossScaleWindow : 0,
+          .step = step,
+          .state = &counters_on_device()->optimizer,
+          .plan = plan_.as<UpdatePlan>(),
+          .keep_gradient = overwrites_ || divided};
+}
+
+void Parameters::apply_optimizer(const StepInputs* step, Arena& arena) const {
+  std::vector<optim::State> states;
+  for (const Saved& state : states_) states.push_back({state.span(), state.layout});
+  optimizer_->apply({backend_, arena, update_args(step), states, trainable_});
+}
+
+void Parameters::update(const StepInputs* step, Arena& arena) {
+  const UpdateArgs args = update_args(step);
+  const Span own_squares = slots_of(plan_, kOwnSquaresSlot);
+  auto* squares = static_cast<double*>(own_squares.data);
+  backend_.sum_squares({args.gradient, args.state, squares});
+  PlanUpdateArgs planning = PlanUpdateArgs::of(args, squares, plan_.as<UpdatePlan>());
+  if (shards_.divided()) {
+    // Every rank adds up the same numbers in the same order, so all decide alike.
+    const Span all_squares = slots_of(plan_, kRankSquaresSlots, communicator_.size());
+    communicator_.start_gather(own_squares, all_squares);
+    communicator_.finish_sums();
+    planning.squares = static_cast<const double*>(all_squares.data);
+    planning.count = static_cast<int>(all_squares.bytes() / sizeof(double));
+  }
+  backend_.plan_update(planning);
+
+  if (optimizer_->is_elementwise()) {
+    apply_optimizer(step, arena);
+  } else {
+    // Several launches for each tensor are worth a graph.
+    const auto body = [](const Parameters* self, const StepInputs* inputs, Arena* temporaries) {
+      self->apply_optimizer(inputs, *temporaries);
+    };
+    replay_graph(backend_, body, this, step, &arena);
+  }
+  if (!shards_.divided()) return;
+  gather(args.compute ? args.compute : args.master, compute_.span(backend_.info().dtype));
+  backend_.weights_changed();
 }
 
 }  // namespace onmt

@@ -1,6 +1,8 @@
 // What a TrainStep needs to know: a model and a recipe, but no corpus and no run.
 #pragma once
 
+#include <optional>
+
 #include "onmt/text/codec.h"
 #include "onmt/train/options.h"
 
@@ -14,7 +16,13 @@ struct StepSpec {
   OptimizerOptions optimizer;
   LearningOptions learning;
   double loss_scale = 0;  // for fp16; 0 adapts it
-  AttentionProvider attention = AttentionProvider::kAuto;
+  // Each rank keeps and updates only its share of the fp32 weights and the optimiser's state.
+  bool sharded = false;
+  // Large enough for full bandwidth, and small enough that most of the exchange overlaps backward.
+  std::size_t bucket_elements = std::size_t{1} << 22;
+  // Whether an update's first micro-batch overwrites the projections' gradients, which are then
+  // never zeroed. Unset, it does where that saves time. It changes no result.
+  std::optional<bool> overwrite_gradients;
 
   static StepSpec of(const Transformer& model, const SpecialIds& ids, const TrainOptions& options) {
     return {.model = model,
@@ -23,8 +31,7 @@ struct StepSpec {
             .max_length = options.data.batch.max_train_length,
             .optimizer = options.optimizer,
             .learning = options.learning,
-            .loss_scale = options.run.loss_scale,
-            .attention = options.devices.attention_backend};
+            .loss_scale = options.run.loss_scale};
   }
 };
 

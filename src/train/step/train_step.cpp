@@ -1,20 +1,16 @@
 // One update: forward, backward, the sum over ranks and the optimiser.
 #include "train/step/train_step.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstring>
 
-#include "onmt/backend/attention_bucket.h"
+#include "onmt/backend/graph.h"
 #include "onmt/base/stopwatch.h"
 #include "train/step/schedule.h"
 
 namespace onmt {
 namespace {
 
-// Large enough for full bandwidth, and small enough that most of the exchange overlaps backward.
-constexpr std::size_t kBucketElements = std::size_t{1} << 22;
 constexpr std::size_t kStepInputWords = 8;
 static_assert(sizeof(StepInputs) <= kStepInputWords * sizeof(std::int32_t));
 
@@ -31,7 +27,8 @@ TrainStep::TrainStep(Backend& backend, Communicator& communicator, const StepSpe
     : backend_(backend),
       communicator_(communicator),
       spec_(spec),
-      parameters_(backend, spec_),
+      objectives_(spec.learning),
+      parameters_(backend, communicator, spec_),
       arena_(backend),
       uploader_(backend),
       whole_{backend, arena_, parameters_.gradient_views(),
@@ -40,115 +37,143 @@ TrainStep::TrainStep(Backend& backend, Communicator& communicator, const StepSpe
       score_totals_(Buffer::on_device(backend, sizeof(LossTotals))) {}
 
 void TrainStep::reserve(const BatchSize& limit, std::size_t arena_bytes) {
-  const bool on_gpu = backend_.info().is_gpu;
+  const DeviceInfo& device = backend_.info();
   arena_.reserve(arena_bytes);
   thread_replicas_.reserve(limit, arena_bytes);
+  may_use_threads_ = CpuLanes(backend_).count() > 1;
+  const std::size_t view_words = SeqPacker::words_for(device.rows_for(limit.source_tokens)) +
+                                 SeqPacker::words_for(device.rows_for(limit.target_tokens));
   uploader_.reserve(sizeof(std::int32_t) *
-                    (kStepInputWords + SeqPacker::words_for(rows_for(limit.source_tokens, on_gpu)) +
-                     SeqPacker::words_for(rows_for(limit.target_tokens, on_gpu))));
+                    (kStepInputWords + objectives_.most_views() * view_words));
 }
 
-TrainStep::DeviceBatch TrainStep::pack(const StepInputs& inputs, const MicroBatch& batch,
-                                       std::vector<std::int32_t>& words,
+TrainStep::DeviceBatch TrainStep::pack(const Objective& objective, const StepInputs& inputs,
+                                       const MicroBatch& batch, std::vector<std::int32_t>& words,
                                        const std::function<const std::int32_t*()>& place) const {
-  SeqPacker source;
-  SeqPacker target;
-  for (const SentencePair& pair : batch.pairs) {
-    source.add(pair.source, pair.number);
-    target.add_target(spec_.decoder_start, pair.target, spec_.target_end, pair.number);
-  }
   words.assign(kStepInputWords, 0);
   std::memcpy(words.data(), &inputs, sizeof inputs);
-  source.write(words, rows_for(source.tokens(), backend_.info().is_gpu));
-  target.write(words, rows_for(target.tokens(), backend_.info().is_gpu));
+  std::vector<std::pair<SeqPacker, SeqPacker>> views(objective.views());
+  for (int view = 0; view < objective.views(); ++view) {
+    auto& [source, target] = views[view];
+    for (const SentencePair& pair : batch.pairs) {
+      Example example{pair};
+      objective.alter(example, view, inputs);
+      source.add(example.pair.source, pair.number);
+      source.blank(example.blank_source);
+      target.add_target(spec_.decoder_start, example.pair.target, spec_.target_end, pair.number);
+      target.blank(example.blank_target);
+    }
+    source.write(words, backend_.info().rows_for(source.tokens()));
+    target.write(words, backend_.info().rows_for(target.tokens()));
+  }
   const std::int32_t* device = place();
-  return {reinterpret_cast<const StepInputs*>(device), source.view(device), target.view(device)};
+  DeviceBatch packed{reinterpret_cast<const StepInputs*>(device)};
+  for (const auto& [source, target] : views) {
+    packed.sources.push_back(source.view(device));
+    packed.targets.push_back(target.view(device));
+  }
+  return packed;
 }
 
-TrainStep::DeviceBatch TrainStep::upload(const StepInputs& inputs, const MicroBatch& batch) {
-  return pack(inputs, batch, words_, [this] { return uploader_.upload<std::int32_t>(words_); });
+TrainStep::DeviceBatch TrainStep::upload(const Objective& objective, const StepInputs& inputs,
+                                         const MicroBatch& batch) {
+  return pack(objective, inputs, batch, words_,
+              [this] { return uploader_.upload<std::int32_t>(words_); });
 }
 
 std::size_t TrainStep::send_buckets(std::size_t complete_from, std::size_t unsent_end) {
   while (unsent_end > 0) {
-    const std::size_t first = (unsent_end - 1) / kBucketElements * kBucketElements;
-    if (first < complete_from) break;
-    backend_.interlude([this, bucket = parameters_.gradients().part(first, unsent_end - first)] {
+    const Shards::Bucket bucket = parameters_.shards().bucket_at(unsent_end - 1);
+    if (bucket.first < complete_from) break;
+    backend_.interlude([this, bucket] {
       const Stopwatch watch;
-      communicator_.start_sum(bucket);
+      parameters_.start_sum(bucket);
       exchange_seconds_ += watch.seconds();
     });
-    unsent_end = first;
+    unsent_end = bucket.first;
   }
   return unsent_end;
 }
 
 void TrainStep::accumulate(const ThreadReplica& replica, const DeviceBatch& batch,
-                           std::int64_t step, bool exchange) {
-  const DropoutRates dropout = dropout_rates_at(spec_.learning, step);
-  const float alpha = rdrop_alpha_at(spec_.learning, step);
-  rows_computed_ += batch.source.layout.rows + batch.target.layout.rows;
-  const auto shape_of = [&](const SeqLayout& layout) {
-    return fmt::format("{} {}", layout.rows, AttentionBucket::of(layout, spec_.attention).key());
-  };
-  const std::string key = fmt::format("train {} {} {} {} {} {} {}", shape_of(batch.source.layout),
-                                      shape_of(batch.target.layout), dropout.residual,
-                                      dropout.attention, dropout.activation, alpha, exchange);
-  replica.backend.replay(key, [&] {
-    Tape tape(spec_.model.store(), replica.gradients);
-    const Pass pass{replica.backend, replica.arena, parameters_.training_weights(),
-                    &tape,           dropout,       batch.step};
-    DeviceCounters* counters = parameters_.counters_on_device();
-    Pass second_view = pass;
-    second_view.view = 1;
-    const auto smoothing = static_cast<float>(spec_.learning.label_smoothing);
-    if (alpha > 0) {
-      spec_.model.twin_loss(pass, second_view, batch.source, batch.target,
-                            {.smoothing = smoothing,
-                             .alpha = alpha,
-                             .totals = replica.totals,
-                             .state = &counters->optimizer});
-    } else {
-      spec_.model.loss(
-          pass, batch.source, batch.target,
-          {.smoothing = smoothing, .totals = replica.totals, .state = &counters->optimizer});
+                           std::int64_t step, Turn turn) {
+  rows_computed_ += batch.sources[0].layout.rows + batch.targets[0].layout.rows;
+  const auto body = [](TrainStep* self, const ThreadReplica* where, const Objective* objective,
+                       const StepInputs* inputs, const std::vector<SeqBatch>& sources,
+                       const std::vector<SeqBatch>& targets, DropoutRates dropout, Turn duties) {
+    Parameters& parameters = self->parameters_;
+    Tape tape(self->spec_.model.store(), where->gradients);
+    if (duties.overwrites) tape.overwrite_projections();
+    std::vector<BatchView> views;
+    for (std::uint32_t view = 0; view < sources.size(); ++view) {
+      views.push_back({{where->backend, where->arena, parameters.training_weights(), &tape, dropout,
+                        inputs, view},
+                       sources[view],
+                       targets[view]});
     }
-    std::size_t unsent_end = exchange ? parameters_.gradients().size : 0;
-    tape.backward([&](std::size_t complete) { unsent_end = send_buckets(complete, unsent_end); });
-  });
+    objective->compute({self->spec_.model, views,
+                        static_cast<float>(self->spec_.learning.label_smoothing), where->totals,
+                        &parameters.counters_on_device()->optimizer});
+    std::size_t unsent_end = duties.exchanges ? parameters.shards().size() : 0;
+    tape.backward(
+        [&](std::size_t complete) { unsent_end = self->send_buckets(complete, unsent_end); });
+    self->send_buckets(0, unsent_end);
+  };
+  replay_graph(replica.backend, body, this, &replica, &objectives_.at_step(step), batch.step,
+               batch.sources, batch.targets, dropout_rates_at(spec_.learning, step), turn);
 }
 
-void TrainStep::train(const Update& update, std::int64_t step, std::uint64_t seed,
-                      double learning_rate) {
+StepInputs TrainStep::inputs_of(const Update& update, std::int64_t step, std::uint64_t seed) const {
   const LearningOptions& learning = spec_.learning;
-  const StepInputs inputs{
-      .seed = seed,
-      .update = static_cast<std::uint32_t>(step),
-      .learning_rate = static_cast<float>(learning_rate),
-      .loss_weight = static_cast<float>(1 / loss_divisor(update.total, learning.normalization)),
-      .average_weight = static_cast<float>(average_weight_at(learning, step))};
-  const bool several_ranks = communicator_.size() > 1;
+  return {.seed = seed,
+          .update = static_cast<std::uint32_t>(step),
+          .loss_weight = static_cast<float>(1 / loss_divisor(update.total, learning.normalization)),
+          .average_weight = static_cast<float>(average_weight_at(learning, step))};
+}
+
+const StepInputs* TrainStep::accumulate(const Update& update, std::int64_t step,
+                                        const StepInputs& inputs, bool exchange) {
+  const Objective& objective = objectives_.at_step(step);
+  const std::vector<MicroBatch>& batches = update.micro_batches;
+  for (const MicroBatch& batch : batches) {
+    tokens_computed_ += static_cast<double>(batch.size.source_tokens + batch.size.target_tokens);
+  }
+  // Thread replicas only ever add to the gradients, and exist only once memory is reserved.
+  const bool stale = parameters_.clear_gradients(!batches.empty() && !may_use_threads_);
   const bool done_by_threads =
       thread_replicas_.run(update, [&](const ThreadReplica& replica, const MicroBatch& batch) {
         // The CPU reads a batch where it was packed.
         std::vector<std::int32_t> words;
-        accumulate(replica, pack(inputs, batch, words, [&] { return words.data(); }), step, false);
+        accumulate(replica, pack(objective, inputs, batch, words, [&] { return words.data(); }),
+                   step, {});
       });
+  if (done_by_threads || batches.empty()) {
+    if (exchange) send_buckets(0, parameters_.shards().size());
+    return upload(objective, inputs, {}).step;
+  }
   DeviceBatch on_device;
-  for (const MicroBatch& batch : update.micro_batches) {
-    tokens_computed_ += static_cast<double>(batch.size.source_tokens + batch.size.target_tokens);
-    if (done_by_threads) continue;
-    on_device = upload(inputs, batch);
-    accumulate(whole_, on_device, step, several_ranks && &batch == &update.micro_batches.back());
+  for (const MicroBatch& batch : batches) {
+    on_device = upload(objective, inputs, batch);
+    accumulate(whole_, on_device, step,
+               {stale && &batch == &batches.front(), exchange && &batch == &batches.back()});
   }
-  if (done_by_threads || update.micro_batches.empty()) {
-    on_device = upload(inputs, {});
-    send_buckets(0, parameters_.gradients().size);
-  }
+  return on_device.step;
+}
+
+void TrainStep::compute_gradients(const Update& update, std::int64_t step, std::uint64_t seed) {
+  accumulate(update, step, inputs_of(update, step, seed), false);
+  uploader_.end_round();
+}
+
+void TrainStep::train(const Update& update, std::int64_t step, std::uint64_t seed,
+                      double learning_rate) {
+  StepInputs inputs = inputs_of(update, step, seed);
+  inputs.learning_rate = static_cast<float>(learning_rate);
+  const StepInputs* on_device = accumulate(update, step, inputs, communicator_.size() > 1);
   const Stopwatch watch;
   communicator_.finish_sums();
   exchange_seconds_ += watch.seconds();
-  parameters_.update(on_device.step);
+  parameters_.update(on_device, arena_);
   uploader_.end_round();
 }
 
@@ -156,8 +181,8 @@ LossTotals TrainStep::score(const Weights& weights, const std::vector<MicroBatch
   backend_.zero(score_totals_.data(), sizeof(LossTotals));
   const Pass pass{backend_, arena_, weights};
   for (const MicroBatch& batch : batches) {
-    const DeviceBatch on_device = upload({}, batch);
-    spec_.model.loss(pass, on_device.source, on_device.target,
+    const DeviceBatch on_device = upload(objectives_.at_step(0), {}, batch);
+    spec_.model.loss(pass, on_device.sources[0], on_device.targets[0],
                      {.totals = score_totals_.as<LossTotals>()});
     uploader_.end_round();
   }

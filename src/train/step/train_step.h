@@ -9,8 +9,8 @@
 #include "onmt/backend/uploader.h"
 #include "onmt/comm/communicator.h"
 #include "onmt/data/update.h"
+#include "train/step/objectives/objective.h"
 #include "train/step/parameters.h"
-#include "train/step/rows.h"
 #include "train/step/thread_replicas.h"
 
 namespace onmt {
@@ -32,6 +32,10 @@ class TrainStep {
   // and the optimiser. The losses add up in the device's counters.
   void train(const Update& update, std::int64_t step, std::uint64_t seed, double learning_rate);
 
+  // The first half of `train`: forward and backward, on this rank alone. It leaves the losses in
+  // the counters and the gradients in `parameters()`. Call it once after a `load` or an update.
+  void compute_gradients(const Update& update, std::int64_t step, std::uint64_t seed);
+
   // The summed losses of `batches`, without dropout. It waits for the result.
   LossTotals score(const Weights& weights, const std::vector<MicroBatch>& batches);
 
@@ -45,16 +49,25 @@ class TrainStep {
  private:
   struct DeviceBatch {
     const StepInputs* step = nullptr;
-    SeqBatch source, target;
+    std::vector<SeqBatch> sources, targets;  // one for each view
+  };
+  // What one micro-batch does besides adding to the gradients.
+  struct Turn {
+    bool overwrites = false;  // see Tape::overwrite_projections
+    bool exchanges = false;   // it starts each bucket's sum as soon as that is complete
   };
 
   // Packs the batch into `words`; `place` says where the device then finds them.
-  DeviceBatch pack(const StepInputs& inputs, const MicroBatch& batch,
+  DeviceBatch pack(const Objective& objective, const StepInputs& inputs, const MicroBatch& batch,
                    std::vector<std::int32_t>& words,
                    const std::function<const std::int32_t*()>& place) const;
-  DeviceBatch upload(const StepInputs& inputs, const MicroBatch& batch);
+  DeviceBatch upload(const Objective& objective, const StepInputs& inputs, const MicroBatch& batch);
+  StepInputs inputs_of(const Update& update, std::int64_t step, std::uint64_t seed) const;
+  // Returns where `inputs` are on the device.
+  const StepInputs* accumulate(const Update& update, std::int64_t step, const StepInputs& inputs,
+                               bool exchange);
   void accumulate(const ThreadReplica& replica, const DeviceBatch& batch, std::int64_t step,
-                  bool exchange);
+                  Turn turn);
   // Starts the sums of the buckets that lie within [complete_from, unsent_end), the last first, and
   // returns the new `unsent_end`.
   std::size_t send_buckets(std::size_t complete_from, std::size_t unsent_end);
@@ -62,11 +75,13 @@ class TrainStep {
   Backend& backend_;
   Communicator& communicator_;
   const StepSpec spec_;
+  Objectives objectives_;
   Parameters parameters_;
   Arena arena_;
   Uploader uploader_;
   ThreadReplica whole_;
   ThreadReplicas thread_replicas_;
+  bool may_use_threads_ = false;
   Buffer score_totals_;
   std::vector<std::int32_t> words_;
   std::atomic<std::int64_t> rows_computed_ = 0;

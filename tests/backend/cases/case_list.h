@@ -39,6 +39,8 @@ CaseList cached_attention_cases();
 CaseList output_loss_cases();
 CaseList twin_loss_cases();
 CaseList update_cases();
+CaseList combine_cases();
+CaseList adafactor_cases();
 CaseList top_k_cases();
 CaseList sample_cases();
 

@@ -29,6 +29,8 @@ constexpr Family kFamilies[] = {
     {"OutputLoss", output_loss_cases},
     {"TwinLoss", twin_loss_cases},
     {"Update", update_cases},
+    {"Combine", combine_cases},
+    {"Adafactor", adafactor_cases},
     {"TopK", top_k_cases},
     {"Sample", sample_cases},
 };

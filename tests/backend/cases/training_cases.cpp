@@ -1,3 +1,4 @@
+// Cases for the losses and the optimisers.
 #include <cmath>
 #include <limits>
 
@@ -63,6 +64,7 @@ struct TwinSpec {
   float smoothing = 0.1F;
   float alpha = 5;
   bool strided = false;
+  bool one_way = false;
 };
 
 void run_twin_loss(Bench& bench, const TwinSpec& spec) {
@@ -78,7 +80,7 @@ void run_twin_loss(Bench& bench, const TwinSpec& spec) {
        spec.smoothing, spec.alpha,
        bench.array("totals", std::vector<LossTotals>{{3, 2, 1, 4}}, "d", Role::kUpdated),
        bench.array("step", std::vector<StepInputs>{{.loss_weight = 1.0F / 48}}),
-       bench.array("state", std::vector<OptimizerState>{{.loss_scale = 128}})});
+       bench.array("state", std::vector<OptimizerState>{{.loss_scale = 128}}), spec.one_way});
 }
 
 struct UpdateSpec {
@@ -93,7 +95,34 @@ struct UpdateSpec {
   float fault = 0;  // replaces the last gradient of the first step
   int steps = 1;
   OptimizerState state;
+  bool in_parts = false;  // as two ranks would: their squares, one plan, and a call each
+  bool is_direction = false;
 };
+
+void update_in_parts(Bench& bench, UpdateArgs args) {
+  const std::size_t half = args.master.size / 16 * 8;
+  double* squares = bench.array("squares", std::vector<double>(2), "d", Role::kScratch);
+  UpdatePlan* plan = bench.array("plan", std::vector<UpdatePlan>(1), "fffii", Role::kUpdated);
+  const auto part = [&](const Span& span, int index) {
+    return span ? span.part(index * half, index == 0 ? half : span.size - half) : span;
+  };
+  for (const int i : {0, 1}) {
+    bench.backend().sum_squares({part(args.gradient, i), args.state, squares + i});
+  }
+  PlanUpdateArgs planning = PlanUpdateArgs::of(args, squares, plan);
+  planning.count = 2;
+  bench.backend().plan_update(planning);
+  args.plan = plan;
+  args.keep_gradient = true;
+  for (const int i : {0, 1}) {
+    UpdateArgs own = args;
+    for (Span* span : {&own.master, &own.gradient, &own.first_moment, &own.second_moment,
+                       &own.average, &own.compute}) {
+      *span = part(*span, i);
+    }
+    bench.backend().update(own);
+  }
+}
 
 void run_update(Bench& bench, const UpdateSpec& spec) {
   bench.expect_fp32_arithmetic();
@@ -127,8 +156,70 @@ void run_update(Bench& bench, const UpdateSpec& spec) {
     };
     args.gradient =
         buffer({.name = "gradient", .fp32 = true, .spread = spec.state.loss_scale, .value = spoil});
-    bench.backend().update(args);
+    args.is_direction = spec.is_direction;
+    spec.in_parts ? update_in_parts(bench, args) : bench.backend().update(args);
   }
+}
+
+const UpdatePlan* plan_of(Bench& bench, std::uint32_t updates, bool skip) {
+  const UpdatePlan plan{.gradient_factor = 0.25F, .updates = updates};
+  return bench.array("plan", std::vector{skip ? UpdatePlan{.skip = 1} : plan});
+}
+
+struct CombineSpec {
+  const char* name;
+  int rows, cols;
+  Size size = Size::kSmall;
+  bool with_b = true;  // which is then also the result
+  bool fp32_a = false;
+  float dropout = 0;
+  bool planned = false;
+  bool skip = false;
+  bool normalised = false;
+  bool strided = false;
+};
+
+void run_combine(Bench& bench, const CombineSpec& spec) {
+  bench.use_strided_views(spec.strided);
+  const Shape shape{spec.rows, spec.cols};
+  CombineArgs args{.a = bench.matrix({.name = "a", .shape = shape, .fp32 = spec.fp32_a}),
+                   .a_weight = -1.5F,
+                   .b_weight = 0.75F,
+                   .dropout = bench.dropout(spec.dropout, spec.rows)};
+  if (spec.with_b) args.b = bench.matrix({"b", shape, Role::kUpdated});
+  args.out = spec.with_b ? args.b : bench.output("out", shape);
+  if (spec.planned) args.plan = plan_of(bench, 1, spec.skip);
+  if (spec.normalised) {
+    double* squares = bench.array("squares", std::vector<double>(1), "d", Role::kUpdated);
+    bench.backend().sum_squares({{args.a.data, DType::kF32, args.a.elements()}, nullptr, squares});
+    args.squares = squares;
+  }
+  bench.backend().combine(args);
+}
+
+struct AdafactorSpec {
+  const char* name;
+  int rows, cols;
+  Size size = Size::kSmall;
+  std::uint32_t updates = 1;
+  float history = 1;  // the size of the statistics so far; a small one brings on the clipping
+  float spread = 4;
+  bool skip = false;
+};
+
+void run_adafactor(Bench& bench, const AdafactorSpec& spec) {
+  bench.expect_fp32_arithmetic();
+  const auto statistics = [&](const char* name, int count) {
+    const auto square = [&](int, int, float value) { return spec.history * value * value; };
+    return bench.matrix({name, {1, count}, Role::kUpdated, true, 1, square}).row<float>(0);
+  };
+  const Shape shape{spec.rows == 1 ? 1 : round_up(spec.rows, kPadMultiple), spec.cols};
+  // As in an embedding, some rows have no gradient.
+  const auto sparse = [](int row, int, float value) { return row % 5 == 3 ? 0 : value; };
+  bench.backend().adafactor(
+      {bench.matrix({"gradient", shape.live(spec.rows), Role::kUpdated, true, spec.spread, sparse}),
+       spec.rows, spec.cols, statistics("rows", spec.rows), statistics("columns", spec.cols),
+       plan_of(bench, spec.updates, spec.skip)});
 }
 
 }  // namespace
@@ -155,6 +246,8 @@ CaseList twin_loss_cases() {
       {.name = "strided", .rows = 8, .classes = 300, .strided = true},
       {.name = "many_classes", .rows = 8, .classes = 7737, .size = Size::kMedium},
       {.name = "many_rows", .rows = 600, .classes = 50, .size = Size::kMedium},
+      {.name = "one_way", .rows = 24, .classes = 13, .alpha = 3, .one_way = true},
+      {.name = "one_way_strided", .rows = 8, .classes = 300, .strided = true, .one_way = true},
   });
 }
 
@@ -172,8 +265,36 @@ CaseList update_cases() {
       {.name = "nan_at_lowest_scale", .count = 72, .scale_window = 9, .fault = kNan},
       {.name = "nan_at_fixed_scale", .count = 72, .fault = kNan, .state = {.loss_scale = 8}},
       {.name = "recovery", .count = 72, .scale_window = 9, .fault = -kInfinity, .steps = 2, .state = {.loss_scale = 64}},
+      {.name = "in_parts", .count = 200, .max_norm = 1, .average_weight = 0.25F, .steps = 2, .state = {.loss_scale = 8}, .in_parts = true},
+      {.name = "direction", .count = 72, .adam = false, .weight_decay = 0.1F, .max_norm = 1, .in_parts = true, .is_direction = true},
+      {.name = "in_parts_overflow", .count = 72, .scale_window = 9, .fault = kInfinity, .state = {.loss_scale = 64}, .in_parts = true},
       {.name = "several_blocks", .count = 20008, .size = Size::kMedium, .max_norm = 5, .average_weight = 0.1F},
       {.name = "large", .count = 300008, .size = Size::kLarge, .max_norm = 5},
+  });
+}
+
+CaseList combine_cases() {
+  return cases_of<CombineSpec>(run_combine, {
+      {.name = "sum", .rows = 8, .cols = 21},
+      {.name = "dropout_strided", .rows = 16, .cols = 70, .dropout = 0.3F, .strided = true},
+      {.name = "gradient", .rows = 8, .cols = 8, .fp32_a = true, .planned = true},
+      {.name = "skipped", .rows = 8, .cols = 8, .planned = true, .skip = true},
+      {.name = "normalised", .rows = 24, .cols = 30, .with_b = false, .fp32_a = true, .normalised = true},
+      {.name = "many_rows", .rows = 600, .cols = 100, .size = Size::kMedium, .with_b = false},
+  });
+}
+
+CaseList adafactor_cases() {
+  return cases_of<AdafactorSpec>(run_adafactor, {
+      {.name = "first_update", .rows = 13, .cols = 21},
+      {.name = "late", .rows = 70, .cols = 9, .updates = 500},
+      {.name = "clipped", .rows = 16, .cols = 16, .updates = 500, .history = 1e-3F},
+      {.name = "vector", .rows = 1, .cols = 300, .updates = 3},
+      {.name = "no_gradient", .rows = 8, .cols = 8, .history = 0, .spread = 0},
+      {.name = "tiny_gradient", .rows = 8, .cols = 8, .spread = 1e-12F},
+      {.name = "skipped", .rows = 8, .cols = 8, .skip = true},
+      {.name = "several_blocks", .rows = 300, .cols = 270, .size = Size::kMedium, .updates = 2},
+      {.name = "many_slabs", .rows = 9000, .cols = 16, .size = Size::kLarge, .updates = 2},
   });
 }
 // clang-format on

@@ -41,6 +41,10 @@ class ReferenceBackend final : public Backend {
   void output_loss(const OutputLossArgs& args) override;
   void twin_loss(const TwinLossArgs& args) override;
   void update(const UpdateArgs& args) override;
+  void sum_squares(const SumSquaresArgs& args) override;
+  void plan_update(const PlanUpdateArgs& args) override;
+  void combine(const CombineArgs& args) override;
+  void adafactor(const AdafactorArgs& args) override;
   void top_k(const TopKArgs& args) override;
   void sample(const SampleArgs& args) override;
 

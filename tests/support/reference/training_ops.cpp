@@ -1,5 +1,7 @@
+// The losses and the optimisers, in double precision.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "support/reference/dense.h"
 #include "support/reference/reference_backend.h"
@@ -34,9 +36,9 @@ void add_share(const LossTotals& sums, double share, LossTotals* totals) {
   totals->tokens += share * sums.tokens;
 }
 
-// Adds `weight` times the gradient of KL(p | q) + KL(q | p) with respect to p's logits.
+// Adds `weight` times the gradient of KL(p | q) with respect to each side's logits.
 void add_divergence_gradient(const Dense& p, const Dense& q, int row, int classes, double weight,
-                             Dense& gradient) {
+                             Dense& d_p, Dense& d_q) {
   const double p_normaliser = log_sum_exp(p, row, classes);
   const double q_normaliser = log_sum_exp(q, row, classes);
   const auto log_p = [&](int c) { return p(row, c) - p_normaliser; };
@@ -44,17 +46,17 @@ void add_divergence_gradient(const Dense& p, const Dense& q, int row, int classe
   double divergence = 0;
   for (int c = 0; c < classes; ++c) divergence += std::exp(log_p(c)) * (log_p(c) - log_q(c));
   for (int c = 0; c < classes; ++c) {
-    gradient(row, c) +=
-        weight * (std::exp(log_p(c)) * (log_p(c) - log_q(c) - divergence + 1) - std::exp(log_q(c)));
+    d_p(row, c) += weight * std::exp(log_p(c)) * (log_p(c) - log_q(c) - divergence);
+    d_q(row, c) += weight * (std::exp(log_q(c)) - std::exp(log_p(c)));
   }
 }
 
 // Updates the moments and turns `gradient` into Adam's direction.
-void adam_direction(const UpdateArgs& args, Dense& gradient) {
+void adam_direction(const UpdateArgs& args, const UpdatePlan& plan, Dense& gradient) {
   Dense first = load(as_row(args.first_moment));
   Dense second = load(as_row(args.second_moment));
-  const double first_correction = 1 - std::pow(args.beta1, args.state->applied_updates);
-  const double second_correction = 1 - std::pow(args.beta2, args.state->applied_updates);
+  const double first_correction = 1 - std::pow(args.beta1, plan.updates);
+  const double second_correction = 1 - std::pow(args.beta2, plan.updates);
   for (int i = 0; i < gradient.cols; ++i) {
     const double g = gradient(0, i);
     first(0, i) = args.beta1 * first(0, i) + (1.0 - args.beta1) * g;
@@ -104,33 +106,39 @@ void ReferenceBackend::twin_loss(const TwinLossArgs& args) {
   const OutputLossArgs single{
       .classes = args.classes, .targets = args.targets, .smoothing = args.smoothing};
   LossTotals totals;
-  const auto write_gradient = [&](const Dense& own, const Dense& other, const Matrix& target) {
-    Dense gradient(own.rows, own.cols);
-    for (int r = 0; r < own.rows; ++r) {
-      if (args.targets[r] < 0) continue;
-      row_loss(single, own, r, totals, gradient);
-      add_divergence_gradient(own, other, r, args.classes, args.alpha / 2, gradient);
-    }
-    for (double& d : gradient.values) d *= 0.5 * args.step->loss_weight * args.state->loss_scale;
-    store(gradient, target);
-  };
   const Dense first = load(args.first);
   const Dense second = load(args.second);
-  write_gradient(first, second, args.first);
-  write_gradient(second, first, args.second);
-  add_share(totals, 0.5, args.totals);
+  Dense d_first(first.rows, first.cols);
+  Dense d_second = d_first;
+  const double share = args.one_way ? 1 : 0.5;
+  for (int r = 0; r < first.rows; ++r) {
+    if (args.targets[r] < 0) continue;
+    row_loss(single, first, r, totals, d_first);
+    if (!args.one_way) {
+      row_loss(single, second, r, totals, d_second);
+      add_divergence_gradient(second, first, r, args.classes, args.alpha / 2, d_second, d_first);
+    }
+    add_divergence_gradient(first, second, r, args.classes, args.alpha * share, d_first, d_second);
+  }
+  for (Dense* gradient : {&d_first, &d_second}) {
+    for (double& d : gradient->values) d *= share * args.step->loss_weight * args.state->loss_scale;
+  }
+  store(d_first, args.first);
+  store(d_second, args.second);
+  add_share(totals, share, args.totals);
 }
 
-void ReferenceBackend::update(const UpdateArgs& args) {
-  OptimizerState& state = *args.state;
-  Dense gradient = load(as_row(args.gradient));
-  zero(args.gradient.data, args.gradient.bytes());
-  double squares = 0;
-  for (double& g : gradient.values) {
-    g /= state.loss_scale;
-    squares += g * g;
+void ReferenceBackend::sum_squares(const SumSquaresArgs& args) {
+  const double scale = args.state != nullptr ? args.state->loss_scale : 1;
+  *args.sum = 0;
+  for (const double value : load(as_row(args.values)).values) {
+    *args.sum += value / scale * (value / scale);
   }
-  const double norm = std::sqrt(squares);
+}
+
+void ReferenceBackend::plan_update(const PlanUpdateArgs& args) {
+  OptimizerState& state = *args.state;
+  const double norm = std::sqrt(std::accumulate(args.squares, args.squares + args.count, 0.0));
   state.gradient_norm = static_cast<float>(norm);
   const bool dynamic_scale = args.scale_window > 0;
   if (!std::isfinite(state.gradient_norm)) {
@@ -138,20 +146,83 @@ void ReferenceBackend::update(const UpdateArgs& args) {
     ++state.skipped_streak;
     state.clean_streak = 0;
     if (dynamic_scale) state.loss_scale = std::max(1.0F, state.loss_scale / 2);
+    *args.plan = {.skip = 1};
     return;
   }
-  if (args.max_norm > 0) {
-    for (double& g : gradient.values) g *= std::min(1.0, args.max_norm / (norm + 1e-6));
-  }
+  const double clip = args.max_norm > 0 ? std::min(1.0, args.max_norm / (norm + 1e-6)) : 1;
   ++state.applied_updates;
-  if (args.first_moment) adam_direction(args, gradient);
-  move_weights(args, gradient);
+  *args.plan = {static_cast<float>(clip / state.loss_scale),
+                static_cast<float>(1 / (1 - std::pow(args.beta1, state.applied_updates))),
+                static_cast<float>(1 / (1 - std::pow(args.beta2, state.applied_updates))),
+                state.applied_updates};
   state.skipped_streak = 0;
   ++state.clean_streak;
   if (dynamic_scale && state.clean_streak >= args.scale_window) {
     state.loss_scale = std::min(kMaxLossScale, state.loss_scale * 2);
     state.clean_streak = 0;
   }
+}
+
+void ReferenceBackend::update(const UpdateArgs& args) {
+  UpdatePlan plan;
+  if (args.plan != nullptr) {
+    plan = *args.plan;
+  } else {
+    double squares = 0;
+    sum_squares({args.gradient, args.state, &squares});
+    plan_update(PlanUpdateArgs::of(args, &squares, &plan));
+  }
+  Dense gradient = load(as_row(args.gradient));
+  if (!args.keep_gradient) zero(args.gradient.data, args.gradient.bytes());
+  if (plan.skip != 0) return;
+  for (double& g : gradient.values) g *= args.is_direction ? 1 : plan.gradient_factor;
+  if (args.first_moment) adam_direction(args, plan, gradient);
+  move_weights(args, gradient);
+}
+
+void ReferenceBackend::combine(const CombineArgs& args) {
+  if (args.plan != nullptr && args.plan->skip != 0) return;
+  double weight = args.a_weight;
+  if (args.plan != nullptr) weight *= args.plan->gradient_factor;
+  if (args.squares != nullptr) weight /= std::sqrt(*args.squares) + kNormEpsilon;
+  Dense out = load(args.a);
+  apply_dropout(args.dropout, out);
+  const Dense b = load_or_zeros(args.b, out.rows, out.cols);
+  for (std::size_t i = 0; i < out.values.size(); ++i) {
+    out.values[i] = weight * out.values[i] + args.b_weight * b.values[i];
+  }
+  store(out, args.out);
+}
+
+void ReferenceBackend::adafactor(const AdafactorArgs& args) {
+  if (args.plan->skip != 0) return;
+  Dense g = load(args.gradient);
+  for (double& value : g.values) value *= args.plan->gradient_factor;
+  const double share = std::pow(args.plan->updates, double{kAdafactorDecayPower});
+  std::vector<double> rows(args.row_squares, args.row_squares + g.rows);
+  std::vector<double> cols(args.column_squares, args.column_squares + g.cols);
+  for (double& row : rows) row *= 1 - share;
+  for (double& col : cols) col *= 1 - share;
+  for (int r = 0; r < g.rows; ++r) {
+    for (int c = 0; c < g.cols; ++c) {
+      rows[r] += share * g(r, c) * g(r, c) / args.logical_cols;
+      cols[c] += share * g(r, c) * g(r, c) / args.logical_rows;
+    }
+  }
+  constexpr double kEpsilon = kAdafactorEpsilon;
+  const double mean = std::accumulate(rows.begin(), rows.end(), 0.0) / args.logical_rows;
+  double squares = 0;
+  for (int r = 0; r < g.rows; ++r) {
+    for (int c = 0; c < g.cols; ++c) {
+      g(r, c) /= std::sqrt((rows[r] + kEpsilon) / (mean + kEpsilon) * (cols[c] + kEpsilon));
+      squares += g(r, c) * g(r, c);
+    }
+  }
+  const double size = std::sqrt(squares / args.logical_rows / args.logical_cols);
+  for (double& value : g.values) value /= std::max(size, 1.0);
+  store(g, args.gradient);
+  std::ranges::copy(rows, args.row_squares);
+  std::ranges::copy(cols, args.column_squares);
 }
 
 }  // namespace onmt::reference

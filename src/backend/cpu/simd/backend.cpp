@@ -33,6 +33,10 @@ class SimdBackend final : public Runtime {
     start(args);
     weights_changed();
   }
+  void sum_squares(const SumSquaresArgs& args) override { start(args); }
+  void plan_update(const PlanUpdateArgs& args) override { start(args); }
+  void combine(const CombineArgs& args) override { start(args); }
+  void adafactor(const AdafactorArgs& args) override { start(args); }
   void top_k(const TopKArgs& args) override { start(args); }
   void sample(const SampleArgs& args) override { start(args); }
 

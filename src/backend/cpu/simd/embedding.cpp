@@ -52,16 +52,17 @@ void run(Context& context, const EmbedArgs& args) {
     const Matrix room = scratch.matrix(2, cols);
     RowMask mask(args.dropout, cols, scratch);
     for (int row = rows.first; row < rows.end; ++row) {
-      if (args.ids[row] < 0) {
+      const int id = args.ids[row];
+      if (id < 0 && id != kBlankId) {
         zero_rows(args.out, {row, row + 1});
         continue;
       }
-      const float* word = table.row(args.ids[row], room);
+      const float* word = id == kBlankId ? nullptr : table.row(id, room);
       const float* position =
           args.position_table ? args.position_table.row<float>(args.positions[row]) : nullptr;
       mask.draw(row, cols);
       for (int col = 0; col < cols; col += kLanes) {
-        const Vec value = hn::MulAdd(load(word + col, cols - col), splat(args.scale),
+        const Vec value = hn::MulAdd(load_optional(word, col, cols), splat(args.scale),
                                      load_optional(position, col, cols));
         store(mask.apply(value, col), args.out.row<float>(row) + col, cols - col);
       }

@@ -19,6 +19,10 @@ void run(Context& context, const CachedAttentionArgs& args);
 void run(Context& context, const OutputLossArgs& args);
 void run(Context& context, const TwinLossArgs& args);
 void run(Context& context, const UpdateArgs& args);
+void run(Context& context, const SumSquaresArgs& args);
+void run(Context& context, const PlanUpdateArgs& args);
+void run(Context& context, const CombineArgs& args);
+void run(Context& context, const AdafactorArgs& args);
 void run(Context& context, const TopKArgs& args);
 void run(Context& context, const SampleArgs& args);
 

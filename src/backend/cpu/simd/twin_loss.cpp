@@ -2,8 +2,7 @@
 #include "backend/cpu/simd/ops.h"
 #include "backend/cpu/simd/softmax.h"
 
-// R-Drop's loss. A row's two distributions stay in the cache from their exponentials to their
-// gradients.
+// A row's two distributions stay in the cache from their exponentials to their gradients.
 ONMT_SIMD_BEGIN
 namespace {
 
@@ -11,29 +10,40 @@ namespace {
 struct Twin {
   float* logits;
   float* exponentials;  // followed by zeros to the end of a vector
+  float max = 0;
+  float mass = 0;
   float per_mass = 0;
   float mean_lead = 0;
 
-  // Adds half of the run's losses to `sums`.
-  void summarise(const TwinLossArgs& args, const float* other, int target, LossTotals& sums) {
-    const float max = row_max(logits, args.classes);
-    const float mass = sum_exponentials(logits, args.classes, max, 1, exponentials);
+  void exponentiate(int classes) {
+    max = row_max(logits, classes);
+    mass = sum_exponentials(logits, classes, max, 1, exponentials);
+    per_mass = 1 / mass;
+  }
+
+  // Adds `share` of the run's losses to `sums`.
+  void summarise(const TwinLossArgs& args, const float* other, int target, float share,
+                 LossTotals& sums) {
     Vec logit_sum = zeros();
     Vec lead_sum = zeros();
-    for (int col = 0; col < args.classes; col += kLanes) {
-      const Vec own = load_tail(logits + col, args.classes - col, 0);
-      const Vec lead = own - load_tail(other + col, args.classes - col, 0);
+    const auto add = [&](Vec own, Vec others, int col) HWY_ATTR {
       logit_sum += own;
-      lead_sum = hn::MulAdd(load(exponentials + col), lead, lead_sum);
+      lead_sum = hn::MulAdd(load(exponentials + col), own - others, lead_sum);
+    };
+    int col = 0;
+    for (; col + kLanes <= args.classes; col += kLanes) {
+      add(load(logits + col), load(other + col), col);
     }
-    per_mass = 1 / mass;
+    if (const int left = args.classes - col; left > 0) {
+      add(load_tail(logits + col, left, 0), load_tail(other + col, left, 0), col);
+    }
     mean_lead = sum_of(lead_sum) / mass;
     const float loss = std::log(mass) + (max - logits[target]);
     const float mean_logit = sum_of(logit_sum) / static_cast<float>(args.classes);
-    sums.smoothed_loss += (loss + args.smoothing * (logits[target] - mean_logit)) / 2;
-    sums.loss += loss / 2;
-    sums.correct += logits[target] >= max ? 0.5 : 0;
-    sums.tokens += 0.5;
+    sums.smoothed_loss += (loss + args.smoothing * (logits[target] - mean_logit)) * share;
+    sums.loss += loss * share;
+    sums.correct += logits[target] >= max ? share : 0;
+    sums.tokens += share;
   }
 };
 
@@ -59,6 +69,29 @@ void write_twin_gradients(const TwinLossArgs& args, const Twin& one, const Twin&
   }
 }
 
+// KL(p | q) has the gradient p (lead - mean lead) for p's logits, and q - p for q's.
+void write_one_way_gradients(const TwinLossArgs& args, const Twin& one, const Twin& other,
+                             int target) {
+  const float weight = args.step->loss_weight * args.state->loss_scale;
+  const Vec floor = splat(weight * args.smoothing / static_cast<float>(args.classes));
+  const Vec alpha = splat(args.alpha);
+  const Vec offset = splat(1 - args.alpha * one.mean_lead);
+  const Vec p_scale = splat(weight * one.per_mass);
+  const Vec q_scale = splat(weight * other.per_mass);
+  const int cols = args.first.cols;
+  for (int col = 0; col < args.classes; col += kLanes) {
+    const Vec p = load(one.exponentials + col) * p_scale;
+    const Vec q = load(other.exponentials + col) * q_scale;
+    const Vec lead = load(one.logits + col, cols - col) - load(other.logits + col, cols - col);
+    store(hn::MulSub(p, hn::MulAdd(alpha, lead, offset), floor), one.logits + col, cols - col);
+    store(alpha * (q - p), other.logits + col, cols - col);
+  }
+  for (float* gradient : {one.logits, other.logits}) {
+    std::fill(gradient + args.classes, gradient + cols, 0.0F);
+  }
+  one.logits[target] -= weight * (1 - args.smoothing);
+}
+
 void add_sums(const LossTotals& sums, LossTotals& totals) {
   totals = {totals.smoothed_loss + sums.smoothed_loss, totals.loss + sums.loss,
             totals.correct + sums.correct, totals.tokens + sums.tokens};
@@ -81,9 +114,15 @@ void run(Context& context, const TwinLossArgs& args) {
       }
       Twin one{args.first.row<float>(row), exponentials.row<float>(0)};
       Twin other{args.second.row<float>(row), exponentials.row<float>(1)};
-      one.summarise(args, other.logits, target, row_sums[row]);
-      other.summarise(args, one.logits, target, row_sums[row]);
-      write_twin_gradients(args, one, other, target);
+      one.exponentiate(args.classes);
+      other.exponentiate(args.classes);
+      one.summarise(args, other.logits, target, args.one_way ? 1 : 0.5F, row_sums[row]);
+      if (args.one_way) {
+        write_one_way_gradients(args, one, other, target);
+      } else {
+        other.summarise(args, one.logits, target, 0.5F, row_sums[row]);
+        write_twin_gradients(args, one, other, target);
+      }
     }
   };
   context.for_ranges(args.first.rows, std::size_t{8} * cols, take_rows);

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "backend/cuda/vendor/nccl_api.h"
@@ -14,9 +15,12 @@ using namespace onmt::emulator;  // NOLINT(google-build-using-namespace)
 
 namespace onmt::emulator {
 
+enum class NcclKind { kAllReduce, kReduceScatter, kAllGather };
+
 struct NcclSum {
+  NcclKind kind = NcclKind::kAllReduce;
   DType dtype = DType::kF32;
-  std::size_t count = 0;
+  std::size_t count = 0;            // of each input
   std::vector<const void*> inputs;  // by rank
   std::vector<void*> outputs;
   std::shared_ptr<JointWork> joint = std::make_shared<JointWork>();
@@ -64,14 +68,28 @@ void add_up(const NcclSum& sum) {
     from_floats(total.data(), wire.data(), sum.dtype, sum.count);
     to_floats(wire.data(), sum.dtype, total.data(), sum.count);
   }
-  for (void* output : sum.outputs) std::ranges::copy(wire, static_cast<std::byte*>(output));
+  const bool scatter = sum.kind == NcclKind::kReduceScatter;
+  const std::size_t bytes = wire.size() / (scatter ? sum.outputs.size() : 1);
+  for (std::size_t rank = 0; rank < sum.outputs.size(); ++rank) {
+    std::memcpy(sum.outputs[rank], &wire[scatter ? rank * bytes : 0], bytes);
+  }
+}
+
+void gather(const NcclSum& sum) {
+  const std::size_t bytes = sum.count * size_of(sum.dtype);
+  for (void* output : sum.outputs) {
+    for (std::size_t rank = 0; rank < sum.inputs.size(); ++rank) {
+      std::memmove(static_cast<std::byte*>(output) + rank * bytes, sum.inputs[rank], bytes);
+    }
+  }
 }
 
 struct SumRequest {
+  NcclKind kind;
   const void* input;
   void* output;
   std::size_t count;
-  DType dtype;
+  DType dtype = DType::kF32;
 };
 
 void enqueue_sum(ncclComm& comm, const SumRequest& request, Stream& stream) {
@@ -79,10 +97,10 @@ void enqueue_sum(ncclComm& comm, const SumRequest& request, Stream& stream) {
   const std::size_t ranks = group.cards.size();
   const std::uint64_t number = comm.sums++;
   std::shared_ptr<NcclSum>& slot = group.open_sums[number];
-  if (!slot) slot = std::make_shared<NcclSum>(NcclSum{request.dtype, request.count});
+  if (!slot) slot = std::make_shared<NcclSum>(NcclSum{request.kind, request.dtype, request.count});
   const std::shared_ptr<NcclSum> sum = slot;
-  insist(sum->dtype == request.dtype && sum->count == request.count,
-         "ranks disagree on an all-reduce's count or type");
+  insist(sum->kind == request.kind && sum->dtype == request.dtype && sum->count == request.count,
+         "ranks disagree on a collective's kind, count or type");
   sum->inputs.resize(ranks);
   sum->outputs.resize(ranks);
   sum->inputs[comm.rank] = request.input;
@@ -97,8 +115,9 @@ void enqueue_sum(ncclComm& comm, const SumRequest& request, Stream& stream) {
   joint.arrivals.push_back(stream.end());
   stream.pending.emplace_back(sum->joint);
   if (joint.arrivals.size() < ranks) return;
-  joint.run = [all = NcclSum{sum->dtype, sum->count, sum->inputs, sum->outputs, nullptr}] {
-    add_up(all);
+  joint.run = [all =
+                   NcclSum{sum->kind, sum->dtype, sum->count, sum->inputs, sum->outputs, nullptr}] {
+    all.kind == NcclKind::kAllGather ? gather(all) : add_up(all);
   };
   group.open_sums.erase(number);
 }
@@ -111,6 +130,43 @@ ncclComm* join_group(const std::shared_ptr<NcclGroup>& group, int ranks, int ran
   insist(std::ranges::count(group->cards, &card) == 0, "one card is in a communicator twice");
   group->cards[rank] = &card;
   return new ncclComm{group, rank};
+}
+
+// Where the buffers overlap, NCCL allows only the smaller to be this rank's piece of the larger.
+void check_buffers(const ncclComm& comm, const SumRequest& request, Card& card) {
+  const std::size_t ranks = comm.group->cards.size();
+  const std::size_t input_bytes = request.count * size_of(request.dtype);
+  std::size_t output_bytes = input_bytes;
+  if (request.kind == NcclKind::kReduceScatter) output_bytes /= ranks;
+  if (request.kind == NcclKind::kAllGather) output_bytes *= ranks;
+  insist(card.memory.holds(request.input, input_bytes) &&
+             card.memory.holds(request.output, output_bytes),
+         "a collective leaves its device allocation");
+  const auto input = reinterpret_cast<std::uintptr_t>(request.input);
+  const auto output = reinterpret_cast<std::uintptr_t>(request.output);
+  const std::size_t piece =
+      input_bytes == output_bytes ? 0 : comm.rank * std::min(input_bytes, output_bytes);
+  insist(input + input_bytes <= output || output + output_bytes <= input ||
+             (input_bytes < output_bytes ? input - output : output - input) == piece,
+         "a collective's buffers overlap, but not as NCCL's in-place form");
+}
+
+ncclResult_t collective(SumRequest request, ncclDataType_t type, ncclRedOp_t operation,
+                        ncclComm_t comm, cudaStream_t handle) {
+  const ncclResult_t result = nccl_call([&](Session& session) {
+    Stream& stream = stream_on_current_card(session, handle);
+    stream.forbid_capture("a collective was captured, which can deadlock several cards");
+    insist(comm->group->complete() && !comm->unfinished_call,
+           "an NCCL call was made before the previous one had completed");
+    insist(comm->group->cards[comm->rank] == &stream.card, "a communicator of another card");
+    insist(operation == ncclSum && (type == ncclFloat32 || type == ncclBfloat16),
+           "only sums of fp32 and bf16 are modelled");
+    request.dtype = type == ncclFloat32 ? DType::kF32 : DType::kBF16;
+    check_buffers(*comm, request, stream.card);
+    if (comm->blocking) return enqueue_sum(*comm, request, stream);
+    comm->unfinished_call = [comm, request, &stream] { enqueue_sum(*comm, request, stream); };
+  });
+  return result == ncclSuccess && !comm->blocking ? ncclInProgress : result;
 }
 
 }  // namespace
@@ -166,23 +222,21 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 
 ncclResult_t ncclAllReduce(const void* input, void* output, std::size_t count, ncclDataType_t type,
                            ncclRedOp_t operation, ncclComm_t comm, cudaStream_t handle) {
-  const ncclResult_t result = nccl_call([&](Session& session) {
-    Stream& stream = stream_on_current_card(session, handle);
-    stream.forbid_capture("a collective was captured, which can deadlock several cards");
-    insist(comm->group->complete() && !comm->unfinished_call,
-           "an NCCL call was made before the previous one had completed");
-    insist(comm->group->cards[comm->rank] == &stream.card, "a communicator of another card");
-    insist(operation == ncclSum && (type == ncclFloat32 || type == ncclBfloat16),
-           "only sums of fp32 and bf16 are modelled");
-    const SumRequest request{input, output, count,
-                             type == ncclFloat32 ? DType::kF32 : DType::kBF16};
-    const std::size_t bytes = count * size_of(request.dtype);
-    insist(stream.card.memory.holds(input, bytes) && stream.card.memory.holds(output, bytes),
-           "an all-reduce leaves its device allocation");
-    if (comm->blocking) return enqueue_sum(*comm, request, stream);
-    comm->unfinished_call = [comm, request, &stream] { enqueue_sum(*comm, request, stream); };
-  });
-  return result == ncclSuccess && !comm->blocking ? ncclInProgress : result;
+  return collective({NcclKind::kAllReduce, input, output, count}, type, operation, comm, handle);
+}
+
+ncclResult_t ncclReduceScatter(const void* input, void* output, std::size_t output_count,
+                               ncclDataType_t type, ncclRedOp_t operation, ncclComm_t comm,
+                               cudaStream_t handle) {
+  const std::size_t count = output_count * comm->group->cards.size();
+  return collective({NcclKind::kReduceScatter, input, output, count}, type, operation, comm,
+                    handle);
+}
+
+ncclResult_t ncclAllGather(const void* input, void* output, std::size_t input_count,
+                           ncclDataType_t type, ncclComm_t comm, cudaStream_t handle) {
+  return collective({NcclKind::kAllGather, input, output, input_count}, type, ncclSum, comm,
+                    handle);
 }
 
 // This rank's unfinished sums end at once. As in NCCL, the other ranks go on waiting.

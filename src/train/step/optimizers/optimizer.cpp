@@ -1,0 +1,84 @@
+// The list of optimisers, and the two that Backend::update is on its own: SGD and Adam.
+#include "train/step/optimizers/optimizer.h"
+
+namespace onmt::optim {
+
+std::unique_ptr<Optimizer> make_adafactor(const OptimizerOptions& options);
+std::unique_ptr<Optimizer> make_muon(const OptimizerOptions& options);
+void declare_muon(OptionTable& table, OptimizerOptions& options);
+
+namespace {
+
+class Sgd final : public Optimizer {
+ public:
+  std::vector<StateSpec> states() const override { return {}; }
+  bool is_elementwise() const override { return true; }
+  void apply(const UpdateContext& context) const override { context.backend.update(context.flat); }
+};
+
+class Adam final : public Optimizer {
+ public:
+  std::vector<StateSpec> states() const override { return {{"exp_avg"}, {"exp_avg_sq"}}; }
+  bool is_elementwise() const override { return true; }
+  void apply(const UpdateContext& context) const override {
+    UpdateArgs args = context.flat;
+    args.first_moment = context.states[0].values;
+    args.second_moment = context.states[1].values;
+    context.backend.update(args);
+  }
+};
+
+template <typename Kind>
+std::unique_ptr<Optimizer> make_plain(const OptimizerOptions& /*options*/) {
+  return std::make_unique<Kind>();
+}
+
+struct Registration {
+  const char* name;
+  const char* help;  // a sentence for -optim, if the name does not say it all
+  std::unique_ptr<Optimizer> (*make)(const OptimizerOptions&);
+  void (*declare)(OptionTable&, OptimizerOptions&) = nullptr;  // its own options
+};
+
+// OptimizerOptions::optim is an index into this.
+constexpr Registration kOptimizers[] = {
+    {"sgd", "", make_plain<Sgd>},
+    {"adam", "", make_plain<Adam>},
+    {"fusedadam", "fusedadam is the same as adam.", make_plain<Adam>},
+    {"adafactor", " adafactor needs almost no memory of its own.", make_adafactor},
+    {"muon", " muon orthogonalises the updates of the layers' matrices.", make_muon, declare_muon},
+};
+
+}  // namespace
+
+Matrix matrix_in(const Span& flat, const TensorSpec& tensor) {
+  const int cols = tensor.cols.padded_size();
+  return {flat.part(tensor.offset, 0).data, flat.dtype, tensor.rows.padded_size(), cols, cols};
+}
+
+UpdateArgs part_of(UpdateArgs flat, std::size_t first, std::size_t end) {
+  for (Span* span : {&flat.master, &flat.gradient, &flat.first_moment, &flat.second_moment,
+                     &flat.average, &flat.compute}) {
+    if (*span) *span = span->part(first, end - first);
+  }
+  return flat;
+}
+
+std::unique_ptr<Optimizer> make_optimizer(const OptimizerOptions& options) {
+  return kOptimizers[static_cast<int>(options.optim)].make(options);
+}
+
+void declare_optimizers(OptionTable& table, OptimizerOptions& options) {
+  Words names;
+  std::string help;
+  for (const Registration& entry : kOptimizers) {
+    names.emplace_back(entry.name);
+    help += entry.help;
+  }
+  table.add_enum("optim", &options.optim, std::move(names), std::move(help));
+  for (const Registration& entry : kOptimizers) {
+    if (entry.declare != nullptr) entry.declare(table, options);
+  }
+}
+
+}  // namespace onmt::optim
