@@ -9,25 +9,28 @@
 #include <cerrno>
 #include <chrono>
 #include <filesystem>
+#include <protozero/pbf_writer.hpp>
 
 #include "onmt/base/error.h"
 
-// An event file is a TFRecord stream of protocol buffers (tensorflow/core/util/event.proto). The
-// six fields written here do not justify a dependency on protobuf and its compiler.
+// An event file is a TFRecord stream of protocol buffers (tensorflow/core/util/event.proto).
 namespace onmt {
 namespace {
 
-// A field's number times 8, plus its wire type.
-enum FieldKey : char {
-  kEventWallTime = 1 * 8 + 1,
-  kEventStep = 2 * 8,
-  kEventFileVersion = 3 * 8 + 2,
-  kEventSummary = 5 * 8 + 2,
-  kEventSessionLog = 7 * 8 + 2,
-  kSummaryValue = 1 * 8 + 2,
-  kValueTag = 1 * 8 + 2,
-  kValueSimple = 2 * 8 + 5,
-  kSessionStatus = 1 * 8,
+// Field numbers, message by message.
+enum EventField : protozero::pbf_tag_type {
+  kEventWallTime = 1,
+  kEventStep = 2,
+  kEventFileVersion = 3,
+  kEventSummary = 5,
+  kEventSessionLog = 7,
+
+  kSummaryValue = 1,
+
+  kValueTag = 1,
+  kValueSimple = 2,
+
+  kSessionStatus = 1,
 };
 constexpr int kSessionStart = 1;
 
@@ -36,16 +39,6 @@ std::string little_endian_bytes(Number number) {
   static_assert(std::endian::native == std::endian::little);
   const auto bytes = std::bit_cast<std::array<char, sizeof number>>(number);
   return {bytes.begin(), bytes.end()};
-}
-
-std::string varint_field(FieldKey key, std::uint64_t number) {
-  std::string bytes(1, key);
-  for (; number >= 0x80; number >>= 7) bytes += static_cast<char>(number | 0x80);
-  return bytes + static_cast<char>(number);
-}
-
-std::string bytes_field(FieldKey key, std::string_view content) {
-  return varint_field(key, content.size()).append(content);
 }
 
 // The bytes, then their CRC-32C in TFRecord's masked form.
@@ -73,21 +66,33 @@ EventFile::EventFile(const std::string& folder, std::int64_t first_step)
   std::filesystem::create_directories(folder, reported_by_fopen);
   file_.reset(std::fopen(path_.c_str(), "wbe"));
   if (!file_) fail();
-  write_event(0, bytes_field(kEventFileVersion, "brain.Event:2"));
-  write_event(first_step,
-              bytes_field(kEventSessionLog, varint_field(kSessionStatus, kSessionStart)));
+  std::string version;
+  protozero::pbf_writer(version).add_string(kEventFileVersion, "brain.Event:2");
+  write_event(0, version);
+  std::string start;
+  protozero::pbf_writer event(start);
+  protozero::pbf_writer(event, kEventSessionLog).add_enum(kSessionStatus, kSessionStart);
+  write_event(first_step, start);
 }
 
 void EventFile::add_scalar(std::string_view tag, std::int64_t step, double value) {
-  const std::string scalar = bytes_field(kValueTag, tag) + static_cast<char>(kValueSimple) +
-                             little_endian_bytes(static_cast<float>(value));
-  write_event(step, bytes_field(kEventSummary, bytes_field(kSummaryValue, scalar)));
+  std::string content;
+  {
+    protozero::pbf_writer event(content);
+    protozero::pbf_writer summary(event, kEventSummary);
+    protozero::pbf_writer scalar(summary, kSummaryValue);
+    scalar.add_string(kValueTag, tag.data(), tag.size());
+    scalar.add_float(kValueSimple, static_cast<float>(value));
+  }
+  write_event(step, content);
 }
 
 void EventFile::write_event(std::int64_t step, const std::string& content) {
-  const std::string event = static_cast<char>(kEventWallTime) +
-                            little_endian_bytes(seconds_since_1970()) +
-                            varint_field(kEventStep, step) + content;
+  std::string event;
+  protozero::pbf_writer fields(event);
+  fields.add_double(kEventWallTime, seconds_since_1970());
+  fields.add_int64(kEventStep, step);
+  event += content;
   const std::string record =
       with_checksum(little_endian_bytes<std::uint64_t>(event.size())) + with_checksum(event);
   if (std::fwrite(record.data(), record.size(), 1, file_.get()) != 1 ||

@@ -1,7 +1,7 @@
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
-pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(xxhash REQUIRED libxxhash)  # used as a header alone
 
 onmt_library(checkpoint USES model text
-             LINKS nlohmann_json::nlohmann_json PkgConfig::minizip ZLIB::ZLIB)
+             LINKS nlohmann_json::nlohmann_json PkgConfig::libzip ZLIB::ZLIB)

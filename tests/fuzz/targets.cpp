@@ -102,7 +102,7 @@ std::vector<std::string> pytorch_seeds() {
   const TempDir folder;
   save_pytorch(tiny_checkpoint(3), folder.file("saved"));
   const std::string zip = read_file(folder.file("saved"));
-  const std::map<std::string, ZipEntry> entries = index_zip(folder.file("saved"), zip);
+  const std::map<std::string, ZipEntry> entries = index_zip(zip);
   const std::string_view document = entries.at("archive/data.pkl").bytes;
   const Pickle pickle(document);
   const Value keys = Value::list();

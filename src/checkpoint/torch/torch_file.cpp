@@ -102,15 +102,15 @@ TorchFile::TorchFile(const std::string& path) : file_(std::make_shared<const Map
     throw Malformed(file_->bytes().empty() ? "it is empty" : "it is not a PyTorch file");
   }
   if (file_->bytes().starts_with(kZipMagic)) {
-    open_zip(path);
+    open_zip();
   } else {
     open_legacy();
   }
 }
 
 // One folder, of any name, holds data.pkl and data/KEY for each storage.
-void TorchFile::open_zip(const std::string& path) {
-  for (const auto& [full_name, entry] : index_zip(path, file_->bytes())) {
+void TorchFile::open_zip() {
+  for (const auto& [full_name, entry] : index_zip(file_->bytes())) {
     const std::string name = full_name.substr(full_name.find('/') + 1);
     if (name.starts_with("data/")) storages_[name.substr(name.find('/') + 1)] = entry;
     if (name == "byteorder" && entry.bytes != "little") throw Malformed("it is big-endian");

@@ -33,7 +33,7 @@ class TorchFile {
   std::string_view bytes(const Value& record);
 
  private:
-  void open_zip(const std::string& path);
+  void open_zip();
   void open_legacy();
   std::string_view storage(const Value& id);
   void charge(std::size_t bytes);

@@ -19,8 +19,8 @@ struct ZipEntry {
   void verify() const;
 };
 
-// The entries of the archive `path`, as views into `mapped`, its contents. Throws Malformed.
-std::map<std::string, ZipEntry> index_zip(const std::string& path, std::string_view mapped);
+// The entries of the archive whose contents are `mapped`, as views into it. Throws Malformed.
+std::map<std::string, ZipEntry> index_zip(std::string_view mapped);
 
 // Writes atomically, with each entry's bytes aligned to 64.
 void write_zip(const std::string& path,
