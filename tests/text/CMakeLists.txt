@@ -1,6 +1,8 @@
+find_package(BZip2 REQUIRED)
+find_package(LibLZMA REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
-onmt_test(text LINKS onmt_text ZLIB::ZLIB PkgConfig::zstd)
+onmt_test(text LINKS onmt_text BZip2::BZip2 LibLZMA::LibLZMA ZLIB::ZLIB PkgConfig::zstd)
 
 # Shows tools/tokenizer-parity the tokens and ids that no command prints.
 add_executable(text-probe probe/main.cpp)

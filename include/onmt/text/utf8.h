@@ -23,6 +23,14 @@ void append_utf8(std::string& text, char32_t character);
 // `text` without the Unicode white space around it.
 std::string_view trim(std::string_view text);
 
+inline constexpr std::string_view kUtf8ByteOrderMark = "\xEF\xBB\xBF";
+
+// `text` without the U+FEFF that it starts with, if any.
+inline std::string_view without_byte_order_marks(std::string_view text) {
+  while (text.starts_with(kUtf8ByteOrderMark)) text.remove_prefix(kUtf8ByteOrderMark.size());
+  return text;
+}
+
 inline bool is_blank(std::string_view text) {
   return trim(text).empty();
 }

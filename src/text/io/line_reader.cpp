@@ -4,19 +4,23 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <utility>
 
 #include "onmt/base/error.h"
+#include "onmt/text/byte_stream.h"
+#include "onmt/text/scripts.h"
 #include "onmt/text/utf8.h"
-#include "text/io/text_stream.h"
-#include "text/unicode.h"
+#include "text/io/text_decoder.h"
 
 namespace onmt {
 
 struct LineReader::State {
   State(const std::string& path, BadLines policy) : stream(path), bad_lines(policy) {}
 
-  // Enough of a line to tell that it is too long, even if it ends in a CR.
-  static constexpr std::size_t kOverlong = kMaxLineBytes + 2;
+  // Enough of a line to tell that it is too long, and to see the whole character at the limit.
+  static constexpr std::size_t kOverlong = kMaxLineBytes + 4;
 
   // Moves `line_end` to the next LF, or to the end of `text`. True if a line can be given.
   bool find_line() {
@@ -30,11 +34,34 @@ struct LineReader::State {
     return false;
   }
 
+  bool is_plain() const { return decoder && decoder->is_utf8() && !stream.is_compressed(); }
+
   void read_more() {
     text.erase(0, line_start);
     line_end -= line_start;
     line_start = 0;
-    stream.read(text);
+    std::string_view piece = stream.read_piece();
+    if (!decoder && piece.empty() && !stream.ended()) return;
+    if (!decoder) decoder.emplace(piece);
+    decoder->decode(piece, stream.ended(), text);
+  }
+
+  // A few NULs are text, but a file that is full of them would be misread.
+  void refuse_nul_damage() const {
+    constexpr std::ptrdiff_t kFewest = 4;
+    const std::ptrdiff_t nuls = std::ranges::count(text, '\0');
+    if (nuls < kFewest || 4 * nuls < std::ssize(text)) return;
+    throw UserError(
+        fmt::format("{} is full of NUL bytes; if it is UTF-16 without a byte-order mark, convert "
+                    "it with `iconv -f UTF-16LE -t UTF-8`, or -f UTF-16BE",
+                    stream.name()));
+  }
+
+  // One CR inside a line is more likely damage than a line end, unless the file has no LF at all.
+  bool has_cr_line_ends(std::string_view line) const {
+    if (line.find('\r') == line.npos) return false;
+    const bool is_whole_file = line_number == 1 && stream.ended() && line_start == text.size();
+    return std::ranges::count(trim(line), '\r') >= (is_whole_file ? 1 : 2);
   }
 
   void report(const std::string& problem, const char* cure, const char* mending) {
@@ -44,12 +71,15 @@ struct LineReader::State {
   }
 
   std::string_view checked(std::string_view line) {
+    const bool has_crs = has_cr_line_ends(line);
+    if (has_crs && !std::exchange(named_crs, true)) {
+      flaw = fmt::format("{}: line {} {}", stream.name(), line_number, kCrLineEndsAdvice);
+    }
     if (line.size() > kMaxLineBytes) {
-      report("is longer than the limit of 1 MiB", "is this text with one sentence per line?",
-             "it was cut");
-      std::size_t kept = kMaxLineBytes;
-      while (kept > 0 && is_continuation_byte(line[kept])) --kept;
-      line = line.substr(0, kept);
+      std::string problem = "is longer than the limit of 1 MiB";
+      if (has_crs) problem.append(" and ").append(kCrLineEndsAdvice);
+      report(problem, "is this text with one sentence per line?", "it was cut");
+      line = line.substr(0, grapheme_start(line, kMaxLineBytes));
     }
     const std::size_t invalid = find_invalid_utf8(line);
     if (invalid == std::string_view::npos) return line;
@@ -61,7 +91,8 @@ struct LineReader::State {
     return repaired;
   }
 
-  TextStream stream;
+  ByteStream stream;
+  std::optional<TextDecoder> decoder;  // once the first bytes have come
   BadLines bad_lines;
   std::string text;
   std::size_t line_start = 0;
@@ -72,6 +103,7 @@ struct LineReader::State {
   std::uint64_t next_offset = 0;
   std::string repaired;
   std::string flaw;
+  bool named_crs = false;
 };
 
 LineReader::LineReader(const std::string& path, BadLines bad_lines)
@@ -84,6 +116,7 @@ bool LineReader::next(std::string_view& line) {
   State& state = *state_;
   while (!state.find_line()) state.read_more();
   if (state.line_start == state.text.size()) return false;
+  if (state.line_number == 0) state.refuse_nul_damage();
   line = std::string_view(state.text).substr(state.line_start, state.line_end - state.line_start);
   ++state.line_number;
   state.line_offset = state.next_offset;
@@ -92,12 +125,13 @@ bool LineReader::next(std::string_view& line) {
   if (line.ends_with('\r')) line.remove_suffix(1);
   state.flaw.clear();
   line = state.checked(line);
+  if (state.bad_lines == BadLines::kRepair) line = without_byte_order_marks(line);
   return true;
 }
 
 bool LineReader::ready(int wait_ms) {
   while (!state_->find_line()) {
-    if (!state_->stream.readable(std::exchange(wait_ms, 0))) return false;
+    if (!state_->stream.ready(std::exchange(wait_ms, 0))) return false;
     state_->read_more();
   }
   return true;
@@ -112,7 +146,7 @@ const std::string& LineReader::flaw() const {
 }
 
 std::uint64_t LineReader::line_offset() const {
-  return state_->line_offset + (state_->stream.is_plain() ? state_->stream.mark_bytes() : 0);
+  return state_->line_offset + (state_->is_plain() ? state_->decoder->mark_bytes() : 0);
 }
 
 const std::string& LineReader::name() const {
@@ -125,8 +159,8 @@ bool LineReader::is_regular_file() const {
 
 bool LineReader::is_plain_file() {
   if (!is_regular_file()) return false;
-  while (!state_->stream.format_known()) state_->read_more();
-  return state_->stream.is_plain();
+  while (!state_->decoder) state_->read_more();
+  return state_->is_plain();
 }
 
 double LineReader::progress() const {
@@ -136,17 +170,25 @@ double LineReader::progress() const {
   return read < 0 || waiting == 0 ? read : read * given / (given + waiting);
 }
 
-std::string read_text_file(const std::string& path, std::size_t max_bytes) {
-  LineReader reader(path);
+std::string read_text_file(const std::string& path, std::size_t max_bytes, BadLines bad_lines) {
+  LineReader reader(path, bad_lines);
+  LineReader::State& state = *reader.state_;
+  const auto too_long = [&] {
+    return UserError(fmt::format("{} is larger than the limit of {} bytes; is it the right file?",
+                                 reader.name(), max_bytes));
+  };
+  // CRLF can double the bytes of a text, and UTF-32 takes up to four times as many.
+  std::error_code no_size;
+  const std::uintmax_t file_bytes = std::filesystem::file_size(path, no_size);
+  if (!no_size && file_bytes / (reader.is_plain_file() ? 2 : 8) > max_bytes) throw too_long();
   std::string text;
-  for (std::string_view line; reader.next(line);) {
-    if (text.size() + line.size() > max_bytes) {
-      throw UserError(fmt::format("{} is longer than the limit of {} bytes; is it the right file?",
-                                  reader.name(), max_bytes));
+  for (std::string_view line;; text.append(line) += '\n') {
+    for (; !state.find_line(); state.read_more()) {
+      if (state.discarded > max_bytes) throw too_long();
     }
-    text.append(line) += '\n';
+    if (!reader.next(line)) return text;
+    if (text.size() + line.size() > max_bytes) throw too_long();
   }
-  return text;
 }
 
 }  // namespace onmt
