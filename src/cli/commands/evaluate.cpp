@@ -13,8 +13,9 @@ namespace {
 class EvaluateCommand final : public Command {
  public:
   CommandHelp help() const override {
-    return {"Score translations with BLEU and chrF, as sacreBLEU does",
+    return {"Score translations with BLEU, chrF or TER, and compare systems",
             "onmt evaluate -hyp test.hyp.de -ref test.de\n"
+            "onmt evaluate -hyp old.de new.de -ref test.de -metrics bleu chrf++ ter\n"
             "onmt translate -model run/ende -src test.en | onmt evaluate -ref test.de -json"};
   }
 

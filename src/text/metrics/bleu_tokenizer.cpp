@@ -35,16 +35,32 @@ bool is_not(char32_t character) {
   return !kTest(character);
 }
 
+using CharacterRange = std::pair<char32_t, char32_t>;
+
+bool is_within(char32_t character, std::span<const CharacterRange> ranges) {
+  return std::ranges::any_of(ranges, [&](const CharacterRange& range) {
+    return character >= range.first && character <= range.second;
+  });
+}
+
 // What sacreBLEU's zh treats as Chinese. The first range is not meant there, but scores depend on
 // it; so does the absence of the ideographs beyond U+FFFF.
 bool is_chinese_for_bleu(char32_t character) {
-  constexpr std::pair<char32_t, char32_t> kRanges[] = {
+  constexpr CharacterRange kRanges[] = {
       {0x2001, 0x2A6D}, {0x2E80, 0x2FDF}, {0x2FF0, 0x303F}, {0x3100, 0x312F}, {0x31A0, 0x31EF},
       {0x3200, 0x4DB5}, {0x4E00, 0x9FBB}, {0xF900, 0xFA2D}, {0xFA30, 0xFA6A}, {0xFA70, 0xFAD9},
       {0xFE10, 0xFE1F}, {0xFE30, 0xFE4F}, {0xFF00, 0xFFEF}};
-  return std::ranges::any_of(kRanges, [&](const auto& range) {
-    return character >= range.first && character <= range.second;
-  });
+  return is_within(character, kRanges);
+}
+
+// Ideographs and full-width punctuation. Kana stay together, as in sacreBLEU.
+bool is_asian_for_ter(char32_t character) {
+  constexpr CharacterRange kRanges[] = {
+      {0x2E80, 0x2EFF}, {0x3001, 0x3002}, {0x3008, 0x3011}, {0x3014, 0x301F}, {0x30FB, 0x30FB},
+      {0x31C0, 0x31EF}, {0x3200, 0x4DBF}, {0x4E00, 0x9FFF}, {0xF900, 0xFAFF}, {0xFE30, 0xFE4F},
+      {0xFF01, 0xFF02}, {0xFF08, 0xFF09}, {0xFF0C, 0xFF0C}, {0xFF0E, 0xFF0E}, {0xFF1A, 0xFF1B},
+      {0xFF1F, 0xFF1F}, {0xFF61, 0xFF65}};
+  return is_within(character, kRanges);
 }
 
 std::string isolate_each(std::string_view text, CharacterTest test) {
@@ -71,19 +87,22 @@ std::string isolate_in_pairs(std::string_view text, CharacterTest first, Charact
   return spaced;
 }
 
-// The rules of mteval-v13a.
-std::string separate_ascii_punctuation(std::string_view line) {
-  std::string text = isolate_each(line, always_separate);
-  text = isolate_in_pairs(text, is_not<is_ascii_digit>, is_period_or_comma, false);
+// Splits off full stops and commas that are not inside a number, and a hyphen after one.
+std::string separate_around_numbers(std::string_view line) {
+  std::string text = isolate_in_pairs(line, is_not<is_ascii_digit>, is_period_or_comma, false);
   text = isolate_in_pairs(text, is_period_or_comma, is_not<is_ascii_digit>, true);
   return isolate_in_pairs(text, is_ascii_digit, is_hyphen, false);
 }
 
-std::string without_markup(std::string_view line) {
-  constexpr std::pair<const char*, const char*> kReplacements[] = {
-      {"<skipped>", ""}, {"&quot;", "\""}, {"&amp;", "&"}, {"&lt;", "<"}, {"&gt;", ">"}};
-  std::string text(line);
-  for (const auto& [from, to] : kReplacements) text = replace_all(text, from, to);
+// The rules of mteval-v13a.
+std::string separate_ascii_punctuation(std::string_view line) {
+  return separate_around_numbers(isolate_each(line, always_separate));
+}
+
+std::string without_entities(std::string text) {
+  constexpr std::pair<const char*, const char*> kEntities[] = {
+      {"&quot;", "\""}, {"&amp;", "&"}, {"&lt;", "<"}, {"&gt;", ">"}};
+  for (const auto& [from, to] : kEntities) text = replace_all(text, from, to);
   return text;
 }
 
@@ -143,7 +162,7 @@ std::string bleu_tokenizer_warning(BleuTokenizer given, std::span<const std::str
 std::string separate_for_bleu(std::string_view line, BleuTokenizer tokenizer) {
   switch (tokenizer) {
     case BleuTokenizer::k13a:
-      return separate_ascii_punctuation(" " + without_markup(line) + " ");
+      return separate_ascii_punctuation(" " + without_entities(replace_all(line, "<skipped>", "")) + " ");
     case BleuTokenizer::kIntl:
       return separate_unicode_punctuation(line);
     case BleuTokenizer::kChar:
@@ -154,6 +173,16 @@ std::string separate_for_bleu(std::string_view line, BleuTokenizer tokenizer) {
       break;
   }
   return std::string(line);
+}
+
+std::string separate_for_ter(std::string_view line, TerTokenizer tokenizer) {
+  if (tokenizer == TerTokenizer::kSpaces) return std::string(line);
+  std::string text = isolate_each(" " + without_entities(std::string(line)) + " ", always_separate);
+  text = separate_around_numbers(replace_all(text, "'s ", " 's "));
+  if (tokenizer == TerTokenizer::kAsian) text = isolate_each(text, is_asian_for_ter);
+  std::string single_spaced;
+  for (const std::string_view word : split_words(text)) single_spaced.append(word) += ' ';
+  return single_spaced;
 }
 
 }  // namespace onmt

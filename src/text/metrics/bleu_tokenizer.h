@@ -10,5 +10,6 @@ namespace onmt {
 
 // `line` with white space between the tokens that sacreBLEU's tokeniser of that name finds.
 std::string separate_for_bleu(std::string_view line, BleuTokenizer tokenizer);
+std::string separate_for_ter(std::string_view line, TerTokenizer tokenizer);
 
 }  // namespace onmt
