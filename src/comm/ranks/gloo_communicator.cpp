@@ -41,6 +41,15 @@ class GatheringStore final : public gloo::rendezvous::Store {
   std::map<std::string, std::vector<char>> entries_;
 };
 
+// Gloo shares the store's ownership since April 2025, and borrowed it before.
+void connect_all(auto& context, const std::shared_ptr<GatheringStore>& store, auto& device) {
+  if constexpr (requires { context.connectFullMesh(store, device); }) {
+    context.connectFullMesh(store, device);
+  } else {
+    context.connectFullMesh(*store, device);
+  }
+}
+
 void add_floats(void* sum, const void* left, const void* right, std::size_t count) {
   const auto* first = static_cast<const float*>(left);
   std::transform(first, first + count, static_cast<const float*>(right), static_cast<float*>(sum),
@@ -54,11 +63,10 @@ class GlooCommunicator final : public GroupCommunicator {
         backend_(backend),
         context_(std::make_shared<gloo::rendezvous::Context>(rank(), size())) {
     std::signal(SIGPIPE, SIG_IGN);  // Gloo writes to peers that may have died
-    GatheringStore store(*this);
     context_->setTimeout(std::chrono::milliseconds(static_cast<long>(group.timeout() * 1000)));
     try {
       auto device = gloo::transport::tcp::CreateDevice(group.peers().address.c_str());
-      context_->connectFullMesh(store, device);
+      connect_all(*context_, std::make_shared<GatheringStore>(*this), device);
     } catch (const Error&) {
       throw;
     } catch (const std::exception& error) {
