@@ -14,7 +14,7 @@ constexpr double kBytesToLearnFrom = 24e6;
 
 // Both sides of a sample in which corpora have the shares that they have in training, except that
 // no pair comes twice.
-Words learning_sample(const Corpora& corpora) {
+Words learning_sample(const Corpora& corpora, const TextOptions& text) {
   double weights = 0;
   for (const Corpus& corpus : corpora.training) weights += corpus.spec().weight;
   Words sentences;
@@ -28,7 +28,8 @@ Words learning_sample(const Corpora& corpora) {
     const auto share = static_cast<std::int64_t>(pairs * corpus.spec().weight / weights);
     for (const std::int64_t number : sample_numbers(corpus.filled_pairs(), share + 1)) {
       corpus.read(corpus.filled_index(number), pair);
-      for (const Side side : kSides) sentences.push_back(pair[side]);
+      sentences.push_back(learned_source(pair.source, text));
+      sentences.push_back(pair.target);
     }
   }
   return sentences;
@@ -43,7 +44,7 @@ TextCodec new_codec(const Corpora& corpora, const DataOptions& options) {
     for (const Corpus& corpus : *list) transforms.push_back(corpus.spec().resolve(text.transforms));
   }
   if (needs_learning(text, options.vocabulary)) {
-    return learn_codec(learning_sample(corpora), text, options.vocabulary, transforms);
+    return learn_codec(learning_sample(corpora, text), text, options.vocabulary, transforms);
   }
   return TextCodec::from_options(TextRecipe::load(text, options.vocabulary.share_vocab),
                                  options.vocabulary, transforms);

@@ -15,6 +15,7 @@
 
 #include "onmt/base/error.h"
 #include "onmt/text/utf8.h"
+#include "onmt/text/vocabulary.h"
 #include "text/boundaries.h"
 #include "text/unicode.h"
 
@@ -174,6 +175,37 @@ bool is_unspaced_script(char32_t character) {
 
 bool is_han(char32_t character) {
   return script_code(character) == USCRIPT_HAN;
+}
+
+std::int64_t estimate_words(std::string_view line) {
+  constexpr std::int64_t kBytesPerWideWord = 5;
+  constexpr std::int64_t kBytesPerThaiWord = 13;  // and about as many in Lao, Khmer and Burmese
+  const std::int64_t runs = 1 + std::ranges::count(line, ' ');
+  if (std::ssize(line) < 2 * kBytesPerThaiWord * runs) return runs;
+  std::size_t middle = line.size() / 2;
+  while (middle > 0 && is_continuation_byte(line[middle])) --middle;
+  std::string_view rest = line.substr(middle);
+  const char32_t character = pop_character(rest);
+  if (is_wide(character)) return std::ssize(line) / kBytesPerWideWord;
+  return is_unspaced_script(character) ? std::ssize(line) / kBytesPerThaiWord : runs;
+}
+
+bool is_language_name(std::string_view word) {
+  static const Vocabulary names = [] {
+    Tokens all;
+    for (const char* const* code = icu::Locale::getISOLanguages(); *code != nullptr; ++code) {
+      const icu::Locale language(*code);
+      all.insert(all.end(), {*code, language.getISO3Language()});
+      const auto add_name = [&](const icu::Locale& in) {
+        icu::UnicodeString name;
+        language.getDisplayLanguage(in, name).toLower(in).toUTF8String(all.emplace_back());
+      };
+      add_name(icu::Locale::getEnglish());
+      if (std::string_view(*code).size() == 2) add_name(language);
+    }
+    return Vocabulary(std::move(all));
+  }();
+  return !word.empty() && names.find(to_lower(word)) != kNoToken;
 }
 
 }  // namespace onmt

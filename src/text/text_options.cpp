@@ -122,6 +122,9 @@ void TextOptions::declare(OptionTable& table) {
       .add("upper_corpus_ratio", &upper_corpus_ratio,
            "uppercase: share of training pairs put in capitals without accents")
       .range(0, 1);
+  table.add_enum("src_unicode_form", &source_form, {"auto", "keep", "nfc", "nfd"},
+                 "Unicode normal form that sources are put in first; auto is nfc for a model "
+                 "that learned its own subwords, else keep");
 }
 
 OptionValues given_text_options(const OptionTable& table) {
@@ -143,6 +146,8 @@ void VocabularyOptions::declare(OptionTable& table) {
       .range(8, 1 << 20);
   table.add_enum("vocab_type", &vocab_type, {"bpe", "unigram"},
                  "Kind of the SentencePiece model that is learned");
+  table.add("split_digits", &split_digits,
+            "Make each digit a piece of its own in the model that is learned");
   table.add("share_vocab", &share_vocab, "Use the source vocabulary for both languages");
   for (const Side side : kSides) {
     const char* word = side_word(side);

@@ -7,6 +7,7 @@
 #include <unicode/unistr.h>
 
 #include "onmt/base/error.h"
+#include "onmt/text/scripts.h"
 #include "onmt/text/utf8.h"
 
 namespace onmt {
@@ -50,6 +51,9 @@ bool is_punctuation(char32_t character) {
 bool is_symbol(char32_t character) {
   return in_categories(character, U_GC_S_MASK);
 }
+bool is_decimal_digit(char32_t character) {
+  return in_categories(character, U_GC_ND_MASK);
+}
 
 std::string to_lower(std::string_view text) {
   return from_icu(to_icu(text).toLower(icu::Locale::getRoot()));
@@ -72,6 +76,23 @@ std::string strip_accents(std::string_view text) {
     if (!in_categories(character, U_GC_MN_MASK)) append_utf8(stripped, character);
   }
   return stripped;
+}
+
+std::string in_unicode_form(std::string_view text, UnicodeForm form) {
+  if (form == UnicodeForm::kNfc) return to_nfc(text);
+  return form == UnicodeForm::kNfd ? decompose(text) : std::string(text);
+}
+
+std::string to_plain_capitals(std::string_view text) {
+  const auto has_case = [](std::string_view grapheme) {
+    const char32_t base = pop_character(grapheme);
+    return is_letter(base) && u_hasBinaryProperty(static_cast<UChar32>(base), UCHAR_CASED) != 0;
+  };
+  std::string capitals;
+  for (const std::string_view grapheme : split_graphemes(text)) {
+    capitals += has_case(grapheme) ? strip_accents(to_upper(grapheme)) : to_upper(grapheme);
+  }
+  return capitals;
 }
 
 std::u32string to_characters(std::string_view text) {

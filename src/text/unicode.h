@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "onmt/text/text_options.h"
+
 namespace onmt {
 
 // White space as Python's str.split and str.strip see it.
@@ -17,6 +19,8 @@ bool is_mark(char32_t character);
 bool is_number(char32_t character);
 bool is_punctuation(char32_t character);
 bool is_symbol(char32_t character);
+// Category Nd: 0 to 9 in any script.
+bool is_decimal_digit(char32_t character);
 
 // Full case mappings, the same in every locale.
 std::string to_lower(std::string_view text);
@@ -24,6 +28,10 @@ std::string to_upper(std::string_view text);
 // NFD, and NFD without the non-spacing marks.
 std::string decompose(std::string_view text);
 std::string strip_accents(std::string_view text);
+std::string in_unicode_form(std::string_view text, UnicodeForm form);
+// Capitals without accents, in the scripts that have capitals. In others the marks are vowels and
+// tones, and everything stays.
+std::string to_plain_capitals(std::string_view text);
 
 std::u32string to_characters(std::string_view text);
 

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "onmt/base/error.h"
+#include "onmt/text/scripts.h"
 #include "onmt/text/utf8.h"
 #include "text/string_map.h"
 #include "text/unicode.h"
@@ -49,10 +50,11 @@ void refuse_foreign_format(const Tokens& tokens, const std::string& name) {
   if (2 * std::ranges::count_if(tokens, is_foreign_entry) <= std::ssize(tokens)) return;
   constexpr std::size_t kShownBytes = 40;
   const std::string_view entry = *std::ranges::find_if(tokens, is_foreign_entry);
-  throw UserError(
-      fmt::format("{} has entries such as '{}'; expected one token per line, alone or with a tab "
-                  "and a count after it",
-                  name, replace_all(repair_utf8(entry.substr(0, kShownBytes)), "\r", "<CR>")));
+  throw UserError(fmt::format(
+      "{} has entries such as '{}'; expected one token per line, alone or with a tab "
+      "and a count after it",
+      name,
+      replace_all(repair_utf8(entry.substr(0, grapheme_start(entry, kShownBytes))), "\r", "<CR>")));
 }
 
 // Editors leave blanks at the ends of lines. A line of nothing else is a token, as in OpenNMT-py.

@@ -14,7 +14,8 @@ namespace {
 TEST(Zip, EntriesAreWrittenAligned) {
   const TempDir folder;
   std::vector<std::pair<std::string, std::string_view>> entries;
-  for (int length = 1; length < 70; ++length) entries.emplace_back(std::string(length, 'n'), "data");
+  for (int length = 1; length < 70; ++length)
+    entries.emplace_back(std::string(length, 'n'), "data");
   write_zip(folder.file("a.zip"), entries);
   const MappedFile file(folder.file("a.zip"));
   const std::map<std::string, ZipEntry> found = index_zip(file.bytes());
@@ -28,7 +29,8 @@ TEST(Zip, EntriesAreWrittenAligned) {
 // Numbers, each with its width in bytes.
 std::string packed(std::initializer_list<std::pair<std::uint64_t, int>> fields) {
   std::string bytes;
-  for (const auto& [value, width] : fields) bytes.append(reinterpret_cast<const char*>(&value), width);
+  for (const auto& [value, width] : fields)
+    bytes.append(reinterpret_cast<const char*>(&value), width);
   return bytes;
 }
 
@@ -44,7 +46,8 @@ TEST(Zip, AnArchiveAbove4GiBIsRead) {
   const auto central = [&](const char* name, std::uint64_t size, std::uint64_t offset,
                            const std::string& wide) {
     return "PK\1\2" + packed({{45, 2}}) + common +
-           packed({{size, 4}, {size, 4}, {1, 2}, {wide.size() + 4, 2}, {0, 6}, {0, 4}, {offset, 4}}) +
+           packed(
+               {{size, 4}, {size, 4}, {1, 2}, {wide.size() + 4, 2}, {0, 6}, {0, 4}, {offset, 4}}) +
            name + packed({{1, 2}, {wide.size(), 2}}) + wide;
   };
   const std::uint64_t second = local("a").size() + kBig;

@@ -1,4 +1,6 @@
+// Corpus files are read, cached and checked.
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <zlib.h>
 
@@ -14,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::AllOf;
 using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
 using namespace std::string_literals;
 
 class CorpusFiles : public ::testing::Test {
@@ -111,16 +114,66 @@ TEST_F(CorpusFiles, TheCacheIsReusedUntilItOrTheCorpusChanges) {
       jobs.emplace_back([&] { EXPECT_EQ(lines(open(source, target)), (Words{"one", "two"})); });
     }
   }
-  folder_.write("run/m_cache/train1-1-src.txt", "ONE\nTWO\n");
-  EXPECT_EQ(lines(open(source, target)), (Words{"ONE", "TWO"}));
+  const auto cached = [&](const std::string& ending) {
+    Words paths;
+    for (const fs::directory_entry& item : fs::directory_iterator(cache_)) {
+      if (item.path().string().ends_with(ending)) paths.push_back(item.path());
+    }
+    return paths;
+  };
+  const std::string copy = cached(".txt").at(0);
+  std::ofstream(copy) << "ONE\nTWO\n";
+  EXPECT_THAT([&] { lines(open(source, target)); }, ThrowsMessage<RunError>(HasSubstr("_cache")));
+  fs::resize_file(cached(".index").at(0), 108);
+  EXPECT_EQ(lines(open(source, target)), (Words{"one", "two"}));
+  fs::remove(copy);
+  EXPECT_EQ(lines(open(source, target)), (Words{"one", "two"}));
 
-  const std::string left_by_a_kill = folder_.write("run/m_cache/train1-1-src.txt.1f.tmp", "on");
-  fs::resize_file(cache_ + "/train1-1-src.index", 108);
-  EXPECT_EQ(lines(open(source, target)), (Words{"one", "two"}));
-  EXPECT_FALSE(fs::exists(left_by_a_kill));
-  fs::remove(cache_ + "/train1-1-src.txt");
-  EXPECT_EQ(lines(open(source, target)), (Words{"one", "two"}));
-  EXPECT_EQ(lines(open(write_gzip("s.gz", "uno\ndos y\n"), target)), (Words{"uno", "dos y"}));
+  // Another node may be reading its own copy, or writing one.
+  folder_.write("run/m_cache/train1-1-src-00.txt.1f.tmp", "on");
+  folder_.write("run/m_cache/notes.txt", "the user's");
+  const std::string other = write_gzip("s.gz", "uno\ndos y\n");
+  EXPECT_EQ(lines(open(other, target)), (Words{"uno", "dos y"}));
+  EXPECT_EQ(cached("").size(), 8U);
+  for (const std::string& path : cached("")) {
+    fs::last_write_time(path, fs::file_time_type::clock::now() - std::chrono::hours(2));
+  }
+  EXPECT_EQ(lines(open(other, target)), (Words{"uno", "dos y"}));
+  EXPECT_FALSE(fs::exists(copy));
+  EXPECT_TRUE(cached(".tmp").empty());
+  EXPECT_EQ(cached(".txt").size(), 2U);
+}
+
+TEST_F(CorpusFiles, AnEditInPlaceIsNoticed) {
+  const Corpora corpora = open(folder_.write("s", "ab\ncd\n"), folder_.write("t", "1\n2\n"));
+  folder_.write("s", "ab\ncd\n");
+  EXPECT_EQ(lines(corpora), (Words{"ab", "cd"}));
+  for (const char* edited : {"ab\nce\n", "cd\nab\n", "ab\n"}) {
+    folder_.write("s", edited);
+    EXPECT_THAT([&] { lines(corpora); }, ThrowsMessage<RunError>(HasSubstr("s changed")));
+  }
+}
+
+TEST_F(CorpusFiles, MarksOfJoinedFilesAreNoText) {
+  const std::string joined = "\uFEFFa\t\uFEFFb\n\uFEFF\n\uFEFFc\td\n";
+  for (const std::string& path : {folder_.write("plain", joined), write_gzip("gz", joined)}) {
+    const Corpora corpora = open_corpora({.train_tsv = {path}}, "");
+    EXPECT_EQ(lines(corpora), (Words{"a", "", "c"}));
+    EXPECT_EQ(lines(corpora, Side::kTarget), (Words{"b", "", "d"}));
+    EXPECT_EQ(corpora.training_pairs(), 2);
+  }
+}
+
+TEST_F(CorpusFiles, MoreFilesThanDescriptorsAreRead) {
+  const Words sources(300, folder_.write("s", "a\n"));
+  const Words targets(300, write_gzip("t", "b\n"));
+  const auto read_all = [&] {
+    const rlimit few{64, 64};
+    setrlimit(RLIMIT_NOFILE, &few);
+    const Corpora corpora = open_corpora({.train_src = sources, .train_tgt = targets}, "");
+    std::_Exit(lines(corpora, Side::kTarget) == Words(300, "b") ? 0 : 1);
+  };
+  EXPECT_EXIT(read_all(), ::testing::ExitedWithCode(0), "");
 }
 
 TEST_F(CorpusFiles, ProblemsAreLocatedAndLeaveNothingOnDisk) {

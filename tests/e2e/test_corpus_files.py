@@ -1,9 +1,14 @@
 """Corpus, vocabulary and config files as people save them train the clean files' model."""
 
+import bz2
+import csv
 import gzip
+import io
 import json
+import lzma
 import shutil
 import subprocess
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -23,7 +28,9 @@ def crlf(text: str) -> str:
 def zstd(text: str) -> bytes:
     if not shutil.which("zstd"):
         pytest.skip("zstd is not installed")
-    return subprocess.run(["zstd"], input=text.encode(), capture_output=True, check=True).stdout
+    return subprocess.run(
+        ["zstd", "--long=28"], input=text.encode(), capture_output=True, check=True
+    ).stdout
 
 
 WAYS_TO_SAVE = {
@@ -41,6 +48,9 @@ WAYS_TO_SAVE_A_CORPUS = WAYS_TO_SAVE | {
     ),
     "gzip-of-utf16": lambda text: gzip.compress(crlf(text).encode("utf-16")),
     "zstd": zstd,
+    "xz": lambda text: lzma.compress(text.encode()),
+    "bzip2": lambda text: bz2.compress(text.encode()),
+    "joined-files-with-marks": lambda text: ("\ufeff" + text.replace("\n", "\n\ufeff", 9)).encode(),
     "double-spaced": lambda text: text.replace("\n", "\n \n").encode(),
     "spaces-around-lines": lambda text: text.replace("\n", " \n ").rstrip(" ").encode(),
 }
@@ -117,12 +127,70 @@ def test_control_characters_are_text(texts, onmt, tmp_path):
     assert "dropped" not in onmt("train", *options).stderr
 
 
+def as_tar(text: str) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        member = tarfile.TarInfo("train.de")
+        member.size = len(text.encode())
+        archive.addfile(member, io.BytesIO(text.encode()))
+    return packed.getvalue()
+
+
+def as_table(rows, **dialect) -> str:
+    table = io.StringIO()
+    csv.writer(table, "excel-tab", **dialect).writerows(rows)
+    return table.getvalue()
+
+
+def both(save):
+    return lambda rows: [save([row[side] for row in rows]) for side in (0, 1)]
+
+
+# From rows of two sentences to one table or two aligned files, and the warning that they earn.
+MISLEADING_FILES = {
+    "quoted": (lambda rows: [as_table(rows, quoting=csv.QUOTE_ALL)], "quotation marks"),
+    "quoted-if-needed": (lambda rows: [as_table([*rows, ('a "b"', "c")])], "line 61 is the first"),
+    "header": (lambda rows: [as_table([("source_text", "target_text"), *rows])], "header"),
+    "languages": (lambda rows: [as_table([("en-US", "Deutsch"), *rows])], "header"),
+    "copies": (lambda rows: [as_table([(row[0], row[0]) for row in rows])], "same as its source"),
+    "json": (both(lambda lines: json.dumps(lines, indent=1)), "looks like JSON"),
+    "json-lines": (both(lambda lines: "\n".join(json.dumps({"t": t}) for t in lines)), "JSON"),
+    "xml": (both(lambda lines: "\n".join(['<?xml version="1.0"?>', *lines])), "looks like XML"),
+    "numbered": (both(lambda lines: as_table(enumerate(lines))), "hold a tab"),
+    "cr-line-ends": (both(lambda lines: "\r".join(lines[:9])), "carriage returns"),
+    "joined-mid-line": (both(lambda lines: "\n".join(lines) + "\ufeffmore"), "line 60 has a byte"),
+    "clean": (lambda rows: [as_table(rows) + '"Yes"\tEr sagt "ja"\n'], None),
+}
+
+
+@pytest.mark.parametrize("kind", MISLEADING_FILES)
+def test_a_file_that_would_be_misread_is_named(kind, texts, onmt, tmp_path):
+    save, message = MISLEADING_FILES[kind]
+    files = save(list(zip(texts["src"].splitlines(), texts["tgt"].splitlines(), strict=True)))
+    for name, text in zip(("src", "tgt"), files, strict=False):
+        (tmp_path / name).write_bytes(text.encode())
+    corpus = "-train_tsv src" if len(files) == 1 else "-train_src src -train_tgt tgt"
+    for command in ("check", "train"):
+        log = onmt(command, *RECIPE.split(), *corpus.split(), "-save_model", "run/m").stderr
+        warnings = [line for line in log.splitlines() if "WARNING" in line and " src" in line]
+        assert any(message in line for line in warnings) if message else not warnings
+
+
+def test_a_thousand_corpora_train(texts, onmt, tmp_path):
+    entries = "".join(f"  c{n}: {{path_src: src, path_tgt: tgt}}\n" for n in range(1000))
+    (tmp_path / "many.yaml").write_text("data:\n" + entries)
+    command = ["prlimit", "--nofile=1024", onmt.path, "train", *RECIPE.split()]
+    command += ["-config", "many.yaml", "-bucket_size", "1000", "-save_model", "run/m"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+
+
 DAMAGE = {
+    "tar": (as_tar, "tar archive"),
     "latin-1": (lambda text: text.encode().replace(b"\n", b"\n\xe9", 1), "line 2"),
     "line-missing": (lambda text: text.split("\n", 1)[1].encode(), "has 59"),
-    "cr-line-ends": (lambda text: text.replace("\n", "\r").encode(), "has 1"),
+    "cr-line-ends": (lambda text: text.replace("\n", "\r").encode(), "carriage returns"),
     "cut-gzip": (lambda text: gzip.compress(text.encode())[:-20], "tgt"),
-    "utf16-without-mark": (lambda text: text.encode("utf-16-le"), "tgt"),
+    "utf16-without-mark": (lambda text: text.encode("utf-16-le"), "UTF-16"),
     "huge-line": (lambda text: b"x" * (2 << 20) + text.encode(), "line 1"),
     "mostly-blank": (lambda text: b"a\n" * 20 + b"\n" * 40, "40 of 60"),
     "mostly-too-long": (lambda text: (b"a " * 1100 + b"\n") * 60, "-max_train_length"),

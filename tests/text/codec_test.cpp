@@ -81,6 +81,15 @@ TEST(LearnedCodec, LearnsFromTextWithoutSpaces) {
   EXPECT_EQ(round_trip(codec, corpus[0]), corpus[0]);
 }
 
+TEST(BpeCodes, OfFastBpeCutAsThoseOfSubwordNmt) {
+  const auto pieces = [](const char* codes) {
+    const TextRecipe recipe{.files = {{codes}}};
+    return Pipeline(recipe, {{"bpe"}}).apply(Side::kSource, "abc ab");
+  };
+  EXPECT_THAT(pieces("b c</w> 70\na b</w> 9\n"), ElementsAre("a@@", "bc", "ab"));
+  EXPECT_THAT([&] { pieces("b c d\n"); }, ThrowsMessage<UserError>(HasSubstr("line 1")));
+}
+
 TEST(StoredCodec, NeedsNoneOfItsFiles) {
   Blobs blobs;
   {

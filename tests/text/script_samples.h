@@ -47,6 +47,7 @@ inline constexpr std::string_view kCaselessGraphemes[] = {"京",
                                                           "🇰🇪",
                                                           "❤\uFE0F",
                                                           "1\uFE0F\u20E3",
+                                                          "▁",
                                                           "7",
                                                           "."};
 

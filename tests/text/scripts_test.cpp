@@ -5,13 +5,113 @@
 
 #include <set>
 
+#include "onmt/text/learn.h"
 #include "onmt/text/metrics.h"
 #include "onmt/text/sentences.h"
+#include "onmt/text/source_form.h"
 #include "onmt/text/utf8.h"
 #include "text/script_samples.h"
+#include "text/unicode.h"
 
 namespace onmt::testing {
 namespace {
+
+using ::testing::HasSubstr;
+
+Tokens random_sentences(const char* purpose, int count, bool with_cased = true) {
+  Random random(1, purpose);
+  Tokens sentences(count);
+  for (std::string& sentence : sentences) sentence = join(random_graphemes(random, with_cased), "");
+  return sentences;
+}
+
+TEST(Scripts, ALearnedModelGivesAnyTargetBackAndReadsEqualSourcesAlike) {
+  for (const LearnedSubwords type : {LearnedSubwords::kBpe, LearnedSubwords::kUnigram}) {
+    TextOptions sampling;
+    for (const Side side : kSides) sampling.subwords[side] = {.nbest = -1, .alpha = 0.2};
+    const TextCodec codec =
+        TextCodec::from_blobs(learn_codec(random_sentences("learn", 200), sampling,
+                                          {.vocab_size = 500, .vocab_type = type})
+                                  .to_blobs());
+    const auto encoder = codec.pair_encoder({});
+    Random random(1, "sampling");
+    for (const std::string& line : random_sentences("encode", 300)) {
+      ASSERT_EQ(codec.decode(codec.encode(Side::kTarget, line)), line);
+      const TokenIds source = codec.encode(Side::kSource, line);
+      ASSERT_EQ(codec.encode(Side::kSource, decompose(line)), source) << line;
+      ASSERT_EQ(unicode_form_warning(codec, line, source), "");
+      Sided<TokenIds> ids;
+      ASSERT_EQ(encoder->encode(decompose(line), line, &random, ids), Drop::kNone);
+      ASSERT_EQ(codec.decode(ids.source), to_nfc(line));
+      ASSERT_EQ(codec.decode(ids.target), line);
+    }
+    const std::string with_nul("▁a\0▁ ▁", 12);
+    EXPECT_EQ(codec.decode(codec.encode(Side::kTarget, with_nul)), "▁a ▁ ▁");
+  }
+}
+
+TEST(Scripts, TransformsLeaveScriptsWithoutCapitalsUnharmed) {
+  TextOptions options{.upper_corpus_ratio = 1};
+  const auto restored = [&](const Words& names, const std::string& line) {
+    const Pipeline pipeline(TextRecipe{options}, {names, {"<a>", "<b>"}});
+    Random random(1, "transforms");
+    Sided<Tokens> tokens;
+    pipeline.apply(line, line, &random, tokens);
+    return pipeline.restore(tokens.target);
+  };
+  for (const std::string& line : random_sentences("caseless", 300, false)) {
+    ASSERT_EQ(restored({"uppercase", "prefix", "filtertoolong"}, line), line);
+  }
+  EXPECT_EQ(restored({"uppercase"}, "é e\u0301 ά ß ≠ किताब"), "E E Α SS ≠ किताब");
+  for (const char* mode : {"conservative", "aggressive", "char", "space"}) {
+    options.subwords.source.onmttok_kwargs = options.subwords.target.onmttok_kwargs =
+        std::string("{joiner_annotate: true, mode: ") + mode + "}";
+    for (const std::string& line : random_sentences("tokenize", 100)) {
+      // The OpenNMT Tokenizer reserves U+2581.
+      ASSERT_EQ(restored({"onmt_tokenize"}, line), replace_all(line, "▁", "_")) << mode;
+    }
+  }
+}
+
+TEST(Scripts, AnOlderModelKeepsItsReadingAndNamesTheLines) {
+  const auto model_of = [](const std::string& word) {
+    return TextCodec::from_vocabularies({"<unk>", "a", word}, {"<unk>", "<s>", "</s>"});
+  };
+  const auto warning = [](const TextCodec& codec, const std::string& line) {
+    return unicode_form_warning(codec, line, codec.encode(Side::kSource, line));
+  };
+  const TextCodec composed = model_of("é");
+  EXPECT_EQ(composed.encode(Side::kSource, "a e\u0301"), (TokenIds{1, 0}));
+  EXPECT_THAT(warning(composed, "a e\u0301"), HasSubstr("-src_unicode_form nfc"));
+  EXPECT_EQ(warning(composed, "a é ü") + warning(composed, "u\u0308"), "");
+  EXPECT_EQ(composed.overridden({{"src_unicode_form", {"nfc"}}}).encode(Side::kSource, "e\u0301"),
+            TokenIds{2});
+  EXPECT_THAT(warning(model_of("e\u0301"), "a é"), HasSubstr("-src_unicode_form nfd"));
+  EXPECT_EQ(warning(model_of("e\u0301"), "a e\u0301"), "");
+}
+
+TEST(Scripts, DigitsOfAnyScriptCanStandAlone) {
+  Tokens sentences;
+  for (int number = 0; number < 300; ++number) {
+    sentences.push_back("in 2024 or २०२४, a" + std::to_string(number % 30) + "b costs 100%");
+  }
+  for (const LearnedSubwords type : {LearnedSubwords::kBpe, LearnedSubwords::kUnigram}) {
+    const auto pieces = [&](bool split) {
+      const TextCodec codec = learn_codec(
+          sentences, {}, {.vocab_size = 400, .vocab_type = type, .split_digits = split});
+      return join(codec.encode_with_tokens(Side::kSource, "2024 २०२४").tokens, " ");
+    };
+    EXPECT_EQ(pieces(true), "▁ 2 0 2 4 ▁ २ ० २ ४");
+    EXPECT_THAT(pieces(false), HasSubstr("20"));
+  }
+}
+
+TEST(Scripts, WordsAreEstimatedWhereThereAreNoSpaces) {
+  EXPECT_EQ(estimate_words("the teacher bought a car"), 5);
+  EXPECT_EQ(estimate_words("老师昨天买了一辆红色的汽车。"), 8);
+  EXPECT_EQ(estimate_words("ฉันไปโรงเรียนทุกวันตอนเช้า"), 6);
+  EXPECT_EQ(estimate_words(std::string(100, 'a')), 1);
+}
 
 TEST(Scripts, CutsFallOnlyBetweenGraphemes) {
   Random random(1, "cuts");

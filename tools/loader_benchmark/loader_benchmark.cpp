@@ -42,6 +42,14 @@ void measure_loader(const std::string& source, const std::string& target) {
              tokens_per_second(corpora, codec, 0));
   fmt::print("from the token cache:   {:.0f} target tokens/s\n",
              tokens_per_second(corpora, codec, options.batch.token_cache_mb));
+  for (const LearnedSubwords type : {LearnedSubwords::kBpe, LearnedSubwords::kUnigram}) {
+    DataOptions sampling = options;
+    sampling.vocabulary.vocab_type = type;
+    for (const Side side : kSides) sampling.text.subwords[side] = {.nbest = -1, .alpha = 0.1};
+    fmt::print("{:23} {:.0f} target tokens/s\n",
+               type == LearnedSubwords::kBpe ? "with BPE-dropout:" : "with unigram sampling:",
+               tokens_per_second(corpora, new_codec(corpora, sampling), 0));
+  }
 }
 
 }  // namespace

@@ -75,7 +75,9 @@ class Corpus {
 
   // Marks the pairs that share their source or their target with a pair of `others`.
   void hold_out(const std::vector<Corpus>& others);
-  bool holds_out() const { return !held_out_.empty(); }
+  // Marks what `other` holds out instead, sharing its memory.
+  void hold_out_like(const Corpus& other) { held_out_ = other.held_out_; }
+  bool holds_out() const { return held_out_ && !held_out_->empty(); }
   bool is_held_out(const RawPair& pair) const;
 
  private:
@@ -86,7 +88,7 @@ class Corpus {
   std::vector<std::int64_t> starts_;               // of each part, then the total
   std::vector<std::int64_t> filled_before_blank_;  // for each blank pair
   Sided<TextSize> size_;
-  std::vector<std::uint64_t> held_out_;  // hashes of lines, sorted
+  std::shared_ptr<const std::vector<std::uint64_t>> held_out_;  // hashes of lines, sorted
 };
 
 struct Corpora {

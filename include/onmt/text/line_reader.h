@@ -24,9 +24,9 @@ enum class BadLines {
 };
 
 // Streams the lines of a file, a pipe or stdin as UTF-8. It unpacks what ByteStream does, and
-// decodes UTF-16 and UTF-32 that have a byte-order mark. Only LF ends a line; a CR before it and the
-// file's mark are dropped. kRepair also drops the marks that `cat` leaves at the start of a line.
-// kRefuse keeps those, because in a vocabulary they may be part of a token.
+// decodes UTF-16 and UTF-32 that have a byte-order mark. Only LF ends a line; a CR before it and
+// the file's mark are dropped. kRepair also drops the marks that `cat` leaves at the start of a
+// line. kRefuse keeps those, because in a vocabulary they may be part of a token.
 class LineReader {
  public:
   // "-" is stdin. Throws UserError if `path` cannot be opened. Reads nothing yet.
@@ -59,7 +59,8 @@ class LineReader {
   double progress() const;
 
  private:
-  friend std::string read_text_file(const std::string& path, std::size_t max_bytes, BadLines bad_lines);
+  friend std::string read_text_file(const std::string& path, std::size_t max_bytes,
+                                    BadLines bad_lines);
 
   struct State;
   std::unique_ptr<State> state_;
@@ -67,6 +68,7 @@ class LineReader {
 
 // A whole small file (config, vocabulary), decoded in the same way, with LF after every line.
 // Throws UserError if the text is longer than `max_bytes`, without reading much further.
-std::string read_text_file(const std::string& path, std::size_t max_bytes = std::size_t{1} << 28, BadLines bad_lines = BadLines::kRefuse);
+std::string read_text_file(const std::string& path, std::size_t max_bytes = std::size_t{1} << 28,
+                           BadLines bad_lines = BadLines::kRefuse);
 
 }  // namespace onmt

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,5 +37,11 @@ bool is_nfc(std::string_view text);
 bool is_unspaced_script(char32_t character);
 // Whether it is a Chinese character, or kanji.
 bool is_han(char32_t character);
+
+// The runs between spaces, or an estimate from the length where the script has no spaces.
+std::int64_t estimate_words(std::string_view line);
+
+// Whether a word is a language's ISO 639 code, or its name in English or in itself.
+bool is_language_name(std::string_view word);
 
 }  // namespace onmt

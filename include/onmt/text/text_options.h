@@ -51,6 +51,9 @@ struct SubwordOptions {
   std::string onmttok_kwargs = "{'mode': 'none'}";
 };
 
+// What a source line is normalised to before anything else.
+enum class UnicodeForm { kAuto, kKeep, kNfc, kNfd };
+
 // The transforms and their settings, for build-vocab, train, translate and score.
 struct TextOptions {
   CorpusTransforms transforms;  // -transforms, -src_prefix, ...
@@ -60,6 +63,7 @@ struct TextOptions {
   double tokendrop_temperature = 1;
   double tokenmask_temperature = 1;
   double upper_corpus_ratio = 0.01;
+  UnicodeForm source_form = UnicodeForm::kAuto;  // see TextRecipe::source_form
 
   void declare(OptionTable& table);
 };
@@ -80,6 +84,7 @@ struct VocabularyOptions {
   std::string decoder_start_token = "<s>";
   int vocab_size = 8000;  // of a learned model
   LearnedSubwords vocab_type = LearnedSubwords::kBpe;
+  bool split_digits = false;  // in a learned model
 
   void declare(OptionTable& table);
 };

@@ -34,11 +34,16 @@ struct TextRecipe {
   Sided<SubwordFiles> files;
   // The vocabulary is the SentencePiece model's, so the model is applied, listed or not.
   bool implicit_sentencepiece = false;
+  // Set when `train` learns the model; those of the first release have neither.
+  bool composes_source = false;    // -src_unicode_form auto means nfc
+  bool spells_space_mark = false;  // a literal U+2581 is spelled in bytes, and is no space
 
   // Reads the files. Throws UserError naming the option of one that is unreadable.
   static TextRecipe load(const TextOptions& options, bool share_vocab = false);
   // Under -share_vocab: the target takes the source's onmt_tokenize settings where it has none.
   void share_tokenizer();
+  // -src_unicode_form, with auto resolved.
+  UnicodeForm source_form() const;
   // A target without a model of its own uses the source's.
   const std::string& subword_model(Side side) const;
 };
@@ -70,7 +75,10 @@ class Pipeline {
   Tokens specials(Side side) const;
 
  private:
+  void start(Side side, std::string_view line, Tokens& tokens) const;
+
   std::vector<std::shared_ptr<const Transform>> steps_;
+  UnicodeForm source_form_ = UnicodeForm::kKeep;
 };
 
 }  // namespace onmt

@@ -5,8 +5,8 @@
 #include <zip.h>
 #include <zlib.h>
 
-#include <ctime>
 #include <cstdio>
+#include <ctime>
 #include <memory>
 #include <tuple>
 

@@ -3,17 +3,19 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
+#include <fnmatch.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
 #include <filesystem>
 #include <random>
 #include <system_error>
 
 #include "onmt/base/error.h"
+#include "onmt/base/file_lock.h"
 
 namespace onmt {
 namespace {
@@ -21,6 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kCacheWriteBytes = std::size_t{1} << 20;
+constexpr std::chrono::hours kUnusedAge{1};
 
 std::string system_temporary_folder() {
   std::error_code error;
@@ -57,18 +60,31 @@ void CacheFolder::create() {
 Descriptor CacheFolder::lock(const std::string& entry) {
   create();
   const std::string path = path_of(entry + ".lock");
-  const bool is_new = access(path.c_str(), F_OK) != 0;
-  Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  if (is_new) note_created(path);
-  while (flock(file.get(), LOCK_EX) != 0) {
-    if (errno != EINTR) return file;
-  }
+  if (access(path.c_str(), F_OK) != 0) note_created(path);
+  LockedFile locked = open_locked(path, LockWait::kYes);
+  futimens(locked.file.get(), nullptr);
+  const std::scoped_lock guard(mutex_);
+  used_.insert(entry);
+  return std::move(locked.file);
+}
+
+// The time of an entry's lock file says when a job last opened it.
+void CacheFolder::keep() {
+  created_.clear();
   std::error_code ignored;
+  const auto is_old = [&](const fs::path& path) {
+    return fs::last_write_time(path, ignored) < fs::file_time_type::clock::now() - kUnusedAge;
+  };
   for (const fs::directory_entry& item : fs::directory_iterator(path_, ignored)) {
     const std::string name = item.path().filename().string();
-    if (name.starts_with(entry + ".") && name.ends_with(".tmp")) fs::remove(item.path(), ignored);
+    constexpr const char* kOurs =
+        "@(train|valid)+([0-9])-+([0-9])-@(src|tgt)*.@(txt|index|lock|tmp)";
+    if (fnmatch(kOurs, name.c_str(), FNM_EXTMATCH) != 0 || !is_old(item.path())) continue;
+    const std::string entry = name.substr(0, name.find('.'));
+    if (name.ends_with(".tmp") || (!used_.contains(entry) && is_old(path_of(entry + ".lock")))) {
+      fs::remove(item.path(), ignored);
+    }
   }
-  return file;
 }
 
 CacheFile::CacheFile(CacheFolder& folder, const std::string& name)

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -24,10 +25,13 @@ class CacheFolder {
 
   bool persists() const { return !path_.empty(); }
   std::string path_of(const std::string& name) const { return path_ + "/" + name; }
-  void keep() { created_.clear(); }
+  // Also deletes the entries and temporary files that no job has used for an hour. Younger ones may
+  // be open on another node, where NFS would fail their reader.
+  void keep();
 
-  // Waits until no other process works on `entry`, and clears away what a killed one left of it.
-  // On a file system without locks each process does the work, which is safe too.
+  // Marks `entry`, the part of its files' names before the first dot, as in use, and waits until no
+  // other process works on it. On a file system without locks each does the work, which is safe
+  // too.
   Descriptor lock(const std::string& entry);
 
  private:
@@ -39,6 +43,7 @@ class CacheFolder {
   std::string path_;
   std::mutex mutex_;
   std::vector<std::string> created_;  // folders before their contents
+  std::set<std::string> used_;        // entries
 };
 
 // A new file in the cache. It appears as `name`, whole, in `finish`; with an empty name, never.
@@ -51,6 +56,8 @@ class CacheFile {
 
   void write(std::string_view bytes);
   std::int64_t size() const { return size_; }
+  // Empty for a nameless file.
+  const std::string& path() const { return path_; }
   // Returns the file, open for reading.
   Descriptor finish();
 

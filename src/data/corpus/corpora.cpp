@@ -16,21 +16,26 @@
 #include "onmt/base/log.h"
 #include "onmt/base/parallel.h"
 #include "onmt/base/random.h"
+#include "onmt/text/line_reader.h"
 
 namespace onmt {
 
 // A source file and its target file, or one TSV file.
 class CorpusPart {
  public:
-  CorpusPart(const CorpusFiles& files, CacheFolder& cache, const std::string& entry)
+  CorpusPart(const CorpusFiles& files, CacheFolder& cache, const std::string& role)
       : files_(files.is_tsv ? 1 : 2) {
     // Both at once: one program may be writing to two pipes.
     run_numbered_tasks(files_.size(), 2, [&](std::size_t number) {
       files_[number].emplace(files.path[kSides[number]],
                              LineLayout{files.is_tsv, files.tsv_columns}, cache,
-                             entry + (number == 0 ? "-src" : "-tgt"));
+                             role + (number == 0 ? "-src" : "-tgt"));
     });
+    for (const auto& file : files_) {
+      for (const std::string& warning : file->signs().warnings(file->path())) log::warning(warning);
+    }
     check_line_counts();
+    if (pairs() > 0) warn_of_wrong_pairs();
   }
 
   const IndexedFile& file(Side side) const {
@@ -76,6 +81,10 @@ class CorpusPart {
     const bool rest_is_blank =
         blanks.end() - std::ranges::lower_bound(blanks, pairs()) == longer.lines() - pairs();
     if (!rest_is_blank || pairs() == 0 || std::ranges::binary_search(blank_pairs(), pairs() - 1)) {
+      for (const IndexedFile* file : {&source, &target}) {
+        if (!file->signs().has_cr_line_ends()) continue;
+        throw UserError(fmt::format("{}; {} {}", counts, file->path(), kCrLineEndsAdvice));
+      }
       throw UserError(
           fmt::format("{}, so line {} has no partner; each line of one must translate the same "
                       "line of the other",
@@ -83,6 +92,25 @@ class CorpusPart {
     }
     log::warning(
         fmt::format("{}; the blank lines at the end of {} are ignored", counts, longer.path()));
+  }
+
+  void warn_of_wrong_pairs() const {
+    const IndexedFile& source = file(Side::kSource);
+    const IndexedFile& target = file(Side::kTarget);
+    const std::string names =
+        &source == &target ? source.path() : source.path() + " and " + target.path();
+    if (source.summary(Side::kSource).hash == target.summary(Side::kTarget).hash) {
+      log::warning(fmt::format(
+          "{}: every target is the same as its source, which teaches copying; check the {}", names,
+          &source == &target ? "columns" : "paths"));
+    }
+    RawPair first;
+    read(0, first);
+    if (looks_like_header(first)) {
+      log::warning(fmt::format(
+          "{}: line 1 ('{}', '{}') looks like a header, but is read as a pair; delete it", names,
+          first.source, first.target));
+    }
   }
 
   std::vector<std::optional<IndexedFile>> files_;
@@ -122,8 +150,7 @@ void report_blank_pairs(const Corpus& corpus, EmptyLineLevel level) {
   if (level == EmptyLineLevel::kWarning) log::warning(drop_counts.report(corpus));
 }
 
-// Cache entries are named by role, not by path, so that a corpus that every job copies to another
-// scratch folder does not fill the disk.
+// `role`, such as "train2", starts the names of its entries in the cache.
 Corpus open_corpus(const CorpusSpec& spec, EmptyLineLevel level, CacheFolder& cache,
                    const std::string& role) {
   std::vector<std::shared_ptr<const CorpusPart>> parts;
@@ -213,19 +240,21 @@ std::string Corpus::locate(std::int64_t index, Side side) const {
 }
 
 void Corpus::hold_out(const std::vector<Corpus>& others) {
+  std::vector<std::uint64_t> hashes = holds_out() ? *held_out_ : std::vector<std::uint64_t>();
   RawPair pair;
   for (const Corpus& other : others) {
     for (std::int64_t index = 0; index < other.pairs(); ++index) {
       other.read(index, pair);
-      for (const Side side : kSides) held_out_.push_back(line_hash(pair, side));
+      for (const Side side : kSides) hashes.push_back(line_hash(pair, side));
     }
   }
-  std::ranges::sort(held_out_);
+  std::ranges::sort(hashes);
+  held_out_ = std::make_shared<const std::vector<std::uint64_t>>(std::move(hashes));
 }
 
 bool Corpus::is_held_out(const RawPair& pair) const {
   return holds_out() && std::ranges::any_of(kSides, [&](Side side) {
-           return std::ranges::binary_search(held_out_, line_hash(pair, side));
+           return std::ranges::binary_search(*held_out_, line_hash(pair, side));
          });
 }
 
@@ -269,7 +298,8 @@ Corpora open_corpora(const CorpusOptions& options, const std::string& cache_fold
     list.push_back(open_corpus(spec, options.skip_empty_level, cache, role));
   }
   if (options.drop_valid_overlap) {
-    for (Corpus& corpus : corpora.training) corpus.hold_out(corpora.validation);
+    corpora.training.front().hold_out(corpora.validation);
+    for (Corpus& corpus : corpora.training) corpus.hold_out_like(corpora.training.front());
   }
   cache.keep();
   return corpora;

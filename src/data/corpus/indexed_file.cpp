@@ -1,17 +1,15 @@
 // Reads the lines of a large text file in any order.
 #include "data/corpus/indexed_file.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
 #include <optional>
-#include <span>
-#include <system_error>
 
 #include "onmt/base/error.h"
 #include "onmt/base/files.h"
@@ -19,13 +17,14 @@
 #include "onmt/base/random.h"
 #include "onmt/base/stopwatch.h"
 #include "onmt/text/line_reader.h"
+#include "onmt/text/scripts.h"
 #include "onmt/text/utf8.h"
 
 namespace onmt {
 namespace {
 
-constexpr std::int64_t kLinesPerOffset = 8;
-constexpr int kIndexFormat = 1;
+constexpr std::int64_t kLinesPerBlock = 8;
+constexpr int kIndexFormat = 2;
 // Smaller plain files are indexed again by every job, in a fraction of a second.
 constexpr std::int64_t kBytesWorthAnIndex = std::int64_t{32} << 20;
 
@@ -37,18 +36,36 @@ std::uint64_t file_stamp(const struct stat& status, const LineLayout& layout) {
                                  fmt::join(layout.columns, ",")));
 }
 
-// Returns whether `text` is blank.
+// Returns whether `text` is blank. Its byte-order marks count in the hash, which checkpoints store.
 bool add_to_summary(TextSummary& summary, std::string_view text) {
   summary.hash = stable_hash(text, summary.hash);
+  text = without_byte_order_marks(text);
   summary.size.bytes += std::ssize(text);
   summary.size.longest_line_bytes = std::max(summary.size.longest_line_bytes, std::ssize(text));
   if (is_blank(text)) return true;
-  summary.size.words += 1 + std::ranges::count(text, ' ');
+  summary.size.words += estimate_words(text);
   return false;
 }
 
-std::string_view bytes_of(std::span<const std::int64_t> numbers) {
-  return {reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()};
+// `cat` and `paste` leave the mark of each file that they join.
+Sided<std::string_view> without_marks(const Sided<std::string_view>& sides) {
+  return {without_byte_order_marks(sides.source), without_byte_order_marks(sides.target)};
+}
+
+std::uint16_t add_to_checksum(std::uint64_t checksum, std::string_view line) {
+  return static_cast<std::uint16_t>(checksum * 31 + XXH3_64bits(line.data(), line.size()));
+}
+
+template <typename Item>
+std::string_view bytes_of(const std::vector<Item>& items) {
+  return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(Item)};
+}
+
+template <typename Item>
+std::vector<Item> items_of(std::string_view bytes) {
+  std::vector<Item> items(bytes.size() / sizeof(Item));
+  bytes.copy(reinterpret_cast<char*>(items.data()), items.size() * sizeof(Item));
+  return items;
 }
 
 // Removes and returns the text before the first `separator`, or all of it.
@@ -62,7 +79,7 @@ std::string_view pop_until(std::string_view& text, char separator) {
 
 bool LineLayout::split(std::string_view line, Sided<std::string_view>& sides) const {
   sides = {line, line};
-  if (!is_tsv || is_blank(line)) return true;
+  if (!is_tsv || is_blank(without_byte_order_marks(line))) return true;
   const std::ptrdiff_t present = 1 + std::ranges::count(line, '\t');
   const Sided<int> wanted = columns.empty() ? Sided<int>{1, 2} : Sided<int>{columns[0], columns[1]};
   const int last = std::max(wanted.source, wanted.target);
@@ -76,7 +93,7 @@ bool LineLayout::split(std::string_view line, Sided<std::string_view>& sides) co
 }
 
 IndexedFile::IndexedFile(std::string path, LineLayout layout, CacheFolder& cache,
-                         const std::string& entry)
+                         const std::string& role)
     : path_(std::move(path)), layout_(std::move(layout)) {
   LineReader reader(path_);
   struct stat status {};
@@ -84,13 +101,14 @@ IndexedFile::IndexedFile(std::string path, LineLayout layout, CacheFolder& cache
   const bool is_plain = is_named_file && reader.is_plain_file();
   header_.is_copy = is_plain ? 0 : 1;
   header_.stamp = file_stamp(status, layout_);
-  if (is_plain) text_ = Descriptor::for_reading(path_);
+  if (is_plain) text_ = {Descriptor::for_reading(path_), path_};
 
   const bool is_big = status.st_size >= kBytesWorthAnIndex;
   if (!cache.persists() || !is_named_file || (is_plain && !is_big)) {
     scan(reader, cache, "");
     return;
   }
+  const std::string entry = fmt::format("{}-{:016x}", role, header_.stamp);
   const Descriptor lock = cache.lock(entry);
   if (load_index(cache, entry)) return;
   if (is_big) log::info(fmt::format("{} {}", is_plain ? "Indexing" : "Unpacking", path_));
@@ -105,34 +123,46 @@ IndexedFile::IndexedFile(std::string path, LineLayout layout, CacheFolder& cache
 void IndexedFile::scan(LineReader& reader, CacheFolder& cache, const std::string& copy_name) {
   std::optional<CacheFile> copy;
   if (header_.is_copy != 0) copy.emplace(cache, copy_name);
+  const auto start_block = [&](std::uint64_t offset) { blocks_.emplace_back().offset = offset; };
   for (std::string_view line; reader.next(line);) {
-    if (header_.lines++ % kLinesPerOffset == 0) {
-      offsets_.push_back(copy ? copy->size() : static_cast<std::int64_t>(reader.line_offset()));
+    if (header_.lines++ % kLinesPerBlock == 0) {
+      start_block(copy ? copy->size() : reader.line_offset());
     }
+    blocks_.back().checksum = add_to_checksum(blocks_.back().checksum, line);
+    if (!reader.flaw().empty()) header_.signs.add_cr_line_ends(header_.lines);
     summarise(line);
     if (!copy) continue;
     copy->write(line);
     copy->write(line.ends_with('\r') ? "\r\n" : "\n");  // reading drops one CR
   }
-  if (copy) text_ = copy->finish();
-  offsets_.push_back(text_.file_size());
-  offsets_.shrink_to_fit();
+  if (copy) text_ = {copy->finish(), copy->path()};
+  start_block(text_.size());
+  blocks_.shrink_to_fit();
 }
 
 void IndexedFile::summarise(std::string_view line) {
   Sided<std::string_view> sides;
-  if (!layout_.split(line, sides)) {
-    const std::ptrdiff_t tabs = std::ranges::count(line, '\t');
-    throw UserError(fmt::format(
-        "{} line {} has {} tab-separated column{}; {}", path_, header_.lines, tabs + 1,
-        tabs == 0 ? "" : "s",
-        layout_.columns.empty()
-            ? "expected source<TAB>target (with more columns, choose two with -tsv_columns)"
-            : "-tsv_columns asks for more"));
-  }
+  if (!layout_.split(line, sides)) refuse_columns(line);
+  header_.signs.add(header_.lines, line, without_marks(sides), layout_.is_tsv);
   const bool blank_source = add_to_summary(header_.summary.source, sides.source);
   const bool blank_target = layout_.is_tsv && add_to_summary(header_.summary.target, sides.target);
   if (blank_source || blank_target) blank_lines_.push_back(header_.lines - 1);
+}
+
+void IndexedFile::refuse_columns(std::string_view line) const {
+  const std::ptrdiff_t tabs = std::ranges::count(line, '\t');
+  std::string cure =
+      layout_.columns.empty()
+          ? "expected source<TAB>target (with more columns, choose two with -tsv_columns)"
+          : "-tsv_columns asks for more";
+  if (signs().has_cr_line_ends()) {
+    cure = fmt::format("it {}", kCrLineEndsAdvice);
+  } else if (line.starts_with('"') || line.find("\t\"") != line.npos) {
+    cure += ". Quotation marks are text here, so a field cannot hold a tab or a line break";
+  }
+  if (tabs == 0 && header_.lines == 1) cure += ". Is this a title, or a file of another format?";
+  throw UserError(fmt::format("{} line {} has {} tab-separated column{}; {}", path_, header_.lines,
+                              tabs + 1, tabs == 0 ? "" : "s", cure));
 }
 
 bool IndexedFile::load_index(const CacheFolder& cache, const std::string& entry) {
@@ -148,22 +178,22 @@ bool IndexedFile::load_index(const CacheFolder& cache, const std::string& entry)
   bytes.remove_suffix(sizeof hash);
   if (saved.stamp != header_.stamp || stable_hash(bytes) != hash) return false;
 
-  std::vector<std::int64_t> numbers((bytes.size() - sizeof saved) / sizeof(std::int64_t));
-  const std::int64_t offsets = 1 + (saved.lines + kLinesPerOffset - 1) / kLinesPerOffset;
-  if (offsets < 1 || offsets > std::ssize(numbers)) return false;
-  std::memcpy(numbers.data(), bytes.data() + sizeof saved, bytes_of(numbers).size());
-  if (saved.is_copy != 0) text_ = Descriptor::for_reading(cache.path_of(entry + ".txt"));
-  if (text_.file_size() != numbers[offsets - 1]) return false;
+  bytes.remove_prefix(sizeof saved);
+  const std::size_t blocks = 1 + (saved.lines + kLinesPerBlock - 1) / kLinesPerBlock;
+  if (blocks == 0 || blocks > bytes.size() / sizeof(Block)) return false;
+  std::vector<Block> loaded = items_of<Block>(bytes.substr(0, blocks * sizeof(Block)));
+  const std::string copy = cache.path_of(entry + ".txt");
+  if (saved.is_copy != 0) text_ = {Descriptor::for_reading(copy), copy};
+  if (text_.size() != static_cast<std::int64_t>(loaded.back().offset)) return false;
   header_ = saved;
-  blank_lines_.assign(numbers.begin() + offsets, numbers.end());
-  numbers.resize(offsets);
-  offsets_ = std::move(numbers);
+  blocks_ = std::move(loaded);
+  blank_lines_ = items_of<std::int64_t>(bytes.substr(blocks * sizeof(Block)));
   return true;
 }
 
 void IndexedFile::save_index(CacheFolder& cache, const std::string& entry) const {
   std::string bytes(reinterpret_cast<const char*>(&header_), sizeof header_);
-  bytes.append(bytes_of(offsets_)).append(bytes_of(blank_lines_));
+  bytes.append(bytes_of(blocks_)).append(bytes_of(blank_lines_));
   const std::uint64_t hash = stable_hash(bytes);
   CacheFile file(cache, entry + ".index");
   file.write(bytes);
@@ -172,54 +202,44 @@ void IndexedFile::save_index(CacheFolder& cache, const std::string& entry) const
 }
 
 std::int64_t IndexedFile::cache_bytes() const {
-  const std::int64_t text_bytes = offsets_.back();
-  const std::int64_t index_bytes = std::ssize(bytes_of(offsets_));
+  const std::int64_t text_bytes = text_.size();
+  const std::int64_t index_bytes = std::ssize(bytes_of(blocks_));
   if (header_.is_copy != 0) return text_bytes + index_bytes;
   return text_bytes >= kBytesWorthAnIndex ? index_bytes : 0;
 }
 
 void IndexedFile::fail_changed() const {
+  if (header_.is_copy != 0) {
+    throw RunError(fmt::format(
+        "the cache's copy of {} changed while it was being read; delete the run's _cache folder",
+        path_));
+  }
   throw RunError(
       fmt::format("{} changed while it was being read; restore it or start a new run", path_));
 }
 
 void IndexedFile::prefetch(std::int64_t index) const {
-  if (offsets_.back() < kBytesWorthAnIndex) return;  // it was read whole when it was opened
-  const std::int64_t block = index / kLinesPerOffset;
-  posix_fadvise(text_.get(), offsets_[block], offsets_[block + 1] - offsets_[block],
-                POSIX_FADV_WILLNEED);
+  if (text_.size() < kBytesWorthAnIndex) return;  // it was read whole when it was opened
+  const Block* block = &blocks_[index / kLinesPerBlock];
+  text_.prefetch(block->offset, block[1].offset - block->offset);
 }
 
 Sided<std::string_view> IndexedFile::read(std::int64_t index, std::string& buffer) const {
-  const std::int64_t block = index / kLinesPerOffset;
-  const std::int64_t start = offsets_[block];
-  buffer.resize(offsets_[block + 1] - start);
-  for (std::size_t done = 0; done < buffer.size();) {
-    const ssize_t count = pread(text_.get(), buffer.data() + done, buffer.size() - done,
-                                start + static_cast<off_t>(done));
-    if (count == 0) fail_changed();
-    if (count < 0 && errno != EINTR) {
-      throw RunError(
-          fmt::format("cannot read {}: {}", path_, std::generic_category().message(errno)));
-    }
-    if (count > 0) done += count;
-  }
-
-  // A file that was rewritten in place soon fails to have its line ends where they were.
-  const std::int64_t lines_here = std::min(kLinesPerOffset, lines() - block * kLinesPerOffset);
-  const bool is_last = block + 2 == std::ssize(offsets_);
-  if (!is_last && !buffer.ends_with('\n')) fail_changed();
+  const Block* block = &blocks_[index / kLinesPerBlock];
+  buffer.resize(block[1].offset - block->offset);
+  if (!text_.read(block->offset, buffer)) fail_changed();
   std::string_view rest = buffer;
-  std::string_view line;
-  for (std::int64_t place = 0; place < lines_here; ++place) {
-    if (rest.empty()) fail_changed();
-    const std::string_view text = pop_until(rest, '\n');
-    if (place == index % kLinesPerOffset) line = text;
+  std::string_view wanted;
+  std::uint16_t checksum = 0;
+  for (std::int64_t place = 0; !rest.empty(); ++place) {
+    std::string_view line = pop_until(rest, '\n');
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    checksum = add_to_checksum(checksum, line);
+    if (place == index % kLinesPerBlock) wanted = line;
   }
-  if (line.ends_with('\r')) line.remove_suffix(1);
   Sided<std::string_view> sides;
-  if (!rest.empty() || !layout_.split(line, sides)) fail_changed();
-  return sides;
+  if (checksum != block->checksum || !layout_.split(wanted, sides)) fail_changed();
+  return without_marks(sides);
 }
 
 }  // namespace onmt

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "data/corpus/cache_folder.h"
+#include "data/corpus/format_signs.h"
+#include "data/corpus/random_access_file.h"
 #include "onmt/data/corpora.h"
 
 namespace onmt {
@@ -31,8 +33,9 @@ struct TextSummary {
 // line, and reading maps nothing, so the file may be far larger than memory.
 class IndexedFile {
  public:
-  // Checks every line, unless `cache` has an index of this very file under the name `entry`.
-  IndexedFile(std::string path, LineLayout layout, CacheFolder& cache, const std::string& entry);
+  // Checks every line, unless `cache` has an index of this very file. Its name there is
+  // `role` and a stamp of the file, so nodes with copies of their own keep apart.
+  IndexedFile(std::string path, LineLayout layout, CacheFolder& cache, const std::string& role);
 
   const std::string& path() const { return path_; }
   std::int64_t lines() const { return header_.lines; }
@@ -41,34 +44,43 @@ class IndexedFile {
   }
   // From 0, rising: those with no text in the line, or in one of its two columns.
   const std::vector<std::int64_t>& blank_lines() const { return blank_lines_; }
+  const FormatSigns& signs() const { return header_.signs; }
   std::int64_t cache_bytes() const;
 
-  // Line `index` (from 0). The views point into `buffer`.
+  // Line `index` (from 0). The views point into `buffer`. Throws RunError if the text has changed.
   Sided<std::string_view> read(std::int64_t index, std::string& buffer) const;
   // Asks the disk for that line without waiting, so that many requests are under way at once.
   void prefetch(std::int64_t index) const;
 
  private:
-  // A saved index is this, the offsets, the blank lines, and a hash of them all.
+  // A saved index is this, the blocks, the blank lines, and a hash of them all.
   struct Header {
     std::uint64_t stamp = 0;  // of the original file and the index format
     std::int64_t lines = 0;
     std::int64_t is_copy = 0;  // the offsets refer to an unpacked copy
     Sided<TextSummary> summary;
+    FormatSigns signs;
+  };
+
+  // Eight lines.
+  struct Block {
+    std::uint64_t offset : 48;
+    std::uint64_t checksum : 16;  // of its lines
   };
 
   void scan(LineReader& reader, CacheFolder& cache, const std::string& copy_name);
   void summarise(std::string_view line);
   bool load_index(const CacheFolder& cache, const std::string& entry);
   void save_index(CacheFolder& cache, const std::string& entry) const;
+  [[noreturn]] void refuse_columns(std::string_view line) const;
   [[noreturn]] void fail_changed() const;
 
   std::string path_;
   LineLayout layout_;
   Header header_;
   std::vector<std::int64_t> blank_lines_;
-  std::vector<std::int64_t> offsets_;  // of every eighth line, then of the end
-  Descriptor text_;
+  std::vector<Block> blocks_;  // and then one that starts at the end
+  RandomAccessFile text_;
 };
 
 }  // namespace onmt

@@ -11,6 +11,7 @@
 #include "data/loader/corpus_mix.h"
 #include "data/loader/window_source.h"
 #include "onmt/base/random.h"
+#include "onmt/text/scripts.h"
 #include "onmt/text/utf8.h"
 
 namespace onmt {
@@ -25,7 +26,8 @@ constexpr std::array kDamageNames = {"NUL",
                                      "Unicode line separator (U+2028, U+2029, U+0085)",
                                      "control character",
                                      "byte-order mark (U+FEFF)",
-                                     "replacement character (U+FFFD)"};
+                                     "replacement character (U+FFFD)",
+                                     "not in Unicode's composed form (NFC)"};
 
 // An index into kDamageNames, or -1.
 int damage_kind(char32_t character) {
@@ -39,7 +41,7 @@ int damage_kind(char32_t character) {
 
 // One bit for each kind of damage in the line.
 unsigned damage_in(std::string_view text) {
-  unsigned kinds = 0;
+  unsigned kinds = is_nfc(text) ? 0 : 1U << (kDamageNames.size() - 1);
   while (!text.empty()) {
     if (text.front() >= ' ' && text.front() < 0x7F) {
       text.remove_prefix(1);

@@ -74,6 +74,8 @@ void declare_stored(OptionTable& table, CodecContents& contents) {
   table.add_enum("kind", &contents.kind,
                  {"opennmt", "marian", "wordpiece", "unigram", "sentencepiece"}, "");
   table.add("implicit_sentencepiece", &contents.recipe.implicit_sentencepiece, "");
+  table.add("composes_source", &contents.recipe.composes_source, "");
+  table.add("spells_space_mark", &contents.recipe.spells_space_mark, "");
   SpecialIds& ids = contents.ids;
   for (const Side side : kSides) {
     table.add(side_option(side, "unknown_id"), &ids.unknown[side], "");

@@ -96,7 +96,7 @@ struct ByteStream::State {
   std::string_view unread;  // the part of `input` that is still to be unpacked
   std::vector<char> unpacked;
   std::unique_ptr<Decompressor> decompressor;
-  std::string head;         // the first unpacked bytes
+  std::string head;          // the first unpacked bytes
   std::string_view surplus;  // of a piece that `read` gave in part
   bool is_identified = false;
   bool head_given = false;

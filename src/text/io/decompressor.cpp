@@ -128,11 +128,9 @@ struct Compression {
 };
 
 constexpr Compression kCompressions[] = {
-    {"\x1F\x8B", make_codec<Gzip>},
-    {"\x28\xB5\x2F\xFD", make_codec<Zstd>},
+    {"\x1F\x8B", make_codec<Gzip>},          {"\x28\xB5\x2F\xFD", make_codec<Zstd>},
     {"\x50\x2A\x4D\x18", make_codec<Zstd>},  // a skippable frame, which pzstd starts with
-    {"\xFD\x37zXZ\0"sv, make_codec<Xz>},
-    {"BZh?1AY&SY", make_codec<Bzip2>},
+    {"\xFD\x37zXZ\0"sv, make_codec<Xz>},     {"BZh?1AY&SY", make_codec<Bzip2>},
     {"BZh?\x17rE8P\x90", make_codec<Bzip2>},  // of an empty file
 };
 

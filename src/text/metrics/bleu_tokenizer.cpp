@@ -162,7 +162,8 @@ std::string bleu_tokenizer_warning(BleuTokenizer given, std::span<const std::str
 std::string separate_for_bleu(std::string_view line, BleuTokenizer tokenizer) {
   switch (tokenizer) {
     case BleuTokenizer::k13a:
-      return separate_ascii_punctuation(" " + without_entities(replace_all(line, "<skipped>", "")) + " ");
+      return separate_ascii_punctuation(" " + without_entities(replace_all(line, "<skipped>", "")) +
+                                        " ");
     case BleuTokenizer::kIntl:
       return separate_unicode_punctuation(line);
     case BleuTokenizer::kChar:

@@ -72,8 +72,9 @@ class NumpyRandom {
 
 }  // namespace
 
-std::vector<double> resampled_scores(const Metric& metric, std::span<const Metric::Counts> sentences,
-                                     int resamples, std::uint32_t seed) {
+std::vector<double> resampled_scores(const Metric& metric,
+                                     std::span<const Metric::Counts> sentences, int resamples,
+                                     std::uint32_t seed) {
   NumpyRandom random(seed);
   std::vector<double> scores(resamples);
   for (double& score : scores) {

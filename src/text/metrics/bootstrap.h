@@ -11,8 +11,9 @@ namespace onmt {
 
 // The scores of `resamples` test sets, drawn with replacement from the sentences whose counts are
 // given. Equal seeds draw the same sentences, which pairs systems, and the same as sacreBLEU does.
-std::vector<double> resampled_scores(const Metric& metric, std::span<const Metric::Counts> sentences,
-                                     int resamples, std::uint32_t seed);
+std::vector<double> resampled_scores(const Metric& metric,
+                                     std::span<const Metric::Counts> sentences, int resamples,
+                                     std::uint32_t seed);
 
 double mean_of(std::span<const double> scores);
 // Half the width of the middle 95% of the scores.

@@ -28,8 +28,8 @@ class EditTable {
   EditTable(int words, std::u32string_view reference) : reference_(reference) {
     const int columns = static_cast<int>(reference.size()) + 1;
     const double slope = words == 0 ? 1 : static_cast<double>(reference.size()) / words;
-    const int reach = kBandHalfWidth +
-                      (slope / 2 > kBandHalfWidth ? static_cast<int>(std::ceil(slope / 2)) : 0);
+    const int reach =
+        kBandHalfWidth + (slope / 2 > kBandHalfWidth ? static_cast<int>(std::ceil(slope / 2)) : 0);
     rows_.push_back({0, std::vector<int>(columns)});
     for (int column = 0; column < columns; ++column) rows_[0].costs[column] = column;
     for (int row = 1; row <= words; ++row) {
@@ -146,7 +146,8 @@ PhraseShift best_shift(const std::u32string& words, std::u32string_view referenc
     const int end = std::min(static_cast<int>(reference.size()), start + kMaxShiftDistance + 1);
     for (int there = std::max(0, start - kMaxShiftDistance); there < end; ++there) {
       const std::u32string_view phrase = std::u32string_view(words).substr(start, kMaxShiftWords);
-      const auto equal = std::ranges::mismatch(phrase, reference.substr(there)).in1 - phrase.begin();
+      const auto equal =
+          std::ranges::mismatch(phrase, reference.substr(there)).in1 - phrase.begin();
       for (int length = 1; length <= equal; ++length) try_phrase(start, there, length);
       if (tried >= kMaxShiftsTried) return {};
     }

@@ -171,7 +171,8 @@ struct Scorer {
 
 std::unique_ptr<Metric> make_metric(const std::string& key, const EvaluationOptions& options) {
   if (key == "bleu") return std::make_unique<Bleu>(options.tokenizer, options.lowercase);
-  if (key == "ter") return std::make_unique<Ter>(options.ter_tokenizer, !options.ter_case_sensitive);
+  if (key == "ter")
+    return std::make_unique<Ter>(options.ter_tokenizer, !options.ter_case_sensitive);
   if (key != "chrf" && key != "chrf++") throw UserError("-metrics has no metric '" + key + "'");
   return std::make_unique<Chrf>(options.lowercase, key == "chrf" ? 0 : 2);
 }
@@ -222,9 +223,13 @@ void EvaluationOptions::declare(OptionTable& table) {
       .add("hyp", &systems,
            "Translations, one per line, not tokenised; stdin by default, or as -. Of several "
            "files, each is compared with the first")
-      .keep_commas().reads();
-  table.add("ref", &references, "One or more files of reference translations").keep_commas().reads();
-  table.add("metrics", &metrics, "The scores to compute").choices({"bleu", "chrf", "chrf++", "ter"});
+      .keep_commas()
+      .reads();
+  table.add("ref", &references, "One or more files of reference translations")
+      .keep_commas()
+      .reads();
+  table.add("metrics", &metrics, "The scores to compute")
+      .choices({"bleu", "chrf", "chrf++", "ter"});
   table.add_enum("tokenize", &tokenizer, {kBleuTokenizerNames.begin(), kBleuTokenizerNames.end()},
                  "sacreBLEU's tokeniser for BLEU; use zh for Chinese, and char for other "
                  "languages written without spaces");

@@ -47,7 +47,8 @@ std::string comparison_table(std::span<const SystemResult> systems) {
   }
   std::vector<std::size_t> widths(rows[0].size());
   for (const Words& row : rows) {
-    for (std::size_t at = 0; at < row.size(); ++at) widths[at] = std::max(widths[at], row[at].size());
+    for (std::size_t at = 0; at < row.size(); ++at)
+      widths[at] = std::max(widths[at], row[at].size());
   }
   std::string text;
   for (const Words& row : rows) {
@@ -57,7 +58,8 @@ std::string comparison_table(std::span<const SystemResult> systems) {
     text += row.back() + '\n';
   }
   text +=
-      "\n± is a 95% confidence interval. With p below 0.05, the difference from the first system is\n"
+      "\n± is a 95% confidence interval. With p below 0.05, the difference from the first system "
+      "is\n"
       "unlikely to come from the choice of test sentences alone.\n";
   for (const MetricResult& metric : systems.front().metrics) {
     text += fmt::format("{}: {}\n", metric.name, metric.signature);
@@ -71,7 +73,8 @@ std::string json_members(const SystemResult& system, std::uint64_t lines) {
   const auto add_each = [&](const char* suffix, const auto& value_of) {
     for (const MetricResult& metric : system.metrics) {
       const std::string value = value_of(metric);
-      if (!value.empty()) members.push_back(fmt::format(R"("{}{}": {})", metric.key, suffix, value));
+      if (!value.empty())
+        members.push_back(fmt::format(R"("{}{}": {})", metric.key, suffix, value));
     }
   };
   const auto number = [](std::optional<double> value, int decimals = 4) {
@@ -86,7 +89,8 @@ std::string json_members(const SystemResult& system, std::uint64_t lines) {
   add_each("_ci", [&](const MetricResult& metric) { return number(metric.interval); });
   add_each("_p_value", [&](const MetricResult& metric) { return number(metric.p_value, 6); });
   add_each("_sentences", [](const MetricResult& metric) {
-    return metric.sentences.empty() ? "" : fmt::format("[{:.4f}]", fmt::join(metric.sentences, ", "));
+    return metric.sentences.empty() ? ""
+                                    : fmt::format("[{:.4f}]", fmt::join(metric.sentences, ", "));
   });
   return fmt::to_string(fmt::join(members, ", "));
 }

@@ -51,8 +51,8 @@ double ngrams_in(std::u32string_view symbols, int length) {
 }
 
 // Each n-gram of the hypothesis counts at most as often as one of the references holds it.
-double count_matches(std::u32string_view hypothesis,
-                           std::span<const std::u32string> references, int length) {
+double count_matches(std::u32string_view hypothesis, std::span<const std::u32string> references,
+                     int length) {
   NgramCounts allowed;
   for (const std::u32string& reference : references) {
     for (const auto& [ngram, count] : count_ngrams(reference, length)) {

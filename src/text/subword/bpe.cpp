@@ -46,10 +46,15 @@ Bpe::Bpe(std::string_view codes, const std::string& name, const Tokens& allowed,
     std::vector<std::string_view> fields = split(line, " ");
     std::erase(fields, "");
     if (fields.empty()) continue;
+    // fastBPE adds a count. It has no header, though it merges as version 0.2 does.
+    if (fields.size() == 3 && fields[2].find_first_not_of("0123456789") == std::string::npos) {
+      fields.pop_back();
+      if (ranks_.empty()) end_is_symbol_ = false;
+    }
     if (fields.size() != 2 || (line_number == 1 && fields[0] == "#version:")) {
       throw UserError(
-          fmt::format("{}: line {} is not a BPE merge as subword-nmt writes it: two "
-                      "symbols and a space",
+          fmt::format("{}: line {} is not a BPE merge as subword-nmt or fastBPE writes it: "
+                      "two symbols, and perhaps a count",
                       name, line_number));
     }
     ranks_.try_emplace(fmt::format("{} {}", fields[0], fields[1]), line_number);

@@ -65,9 +65,11 @@ Tokens find_alphabet(std::span<const TokenCount> words) {
 }
 
 // Cuts words between letters, digits and the rest, so that "dog." and "dog" share a piece.
-std::vector<TokenCount> split_by_class(std::span<const TokenCount> words) {
+std::vector<TokenCount> split_by_class(std::span<const TokenCount> words, bool split_digits) {
   const auto class_of = [](char32_t character) {
-    if (is_letter(character) || is_mark(character)) return 'L';
+    // The zero-width joiner and non-joiner are part of Sinhala and Persian words.
+    const bool joins = character == 0x200C || character == 0x200D;
+    if (is_letter(character) || is_mark(character) || joins) return 'L';
     return is_number(character) ? 'N' : 'P';
   };
   std::vector<TokenCount> runs;
@@ -75,11 +77,13 @@ std::vector<TokenCount> split_by_class(std::span<const TokenCount> words) {
     char previous = 0;  // nothing yet, or the space mark, which joins what follows
     for (const char32_t character : to_characters(word.token)) {
       const bool is_space_mark = character == U'▁';
-      if (is_space_mark || (previous != 0 && previous != class_of(character))) {
+      const bool stands_alone = split_digits && is_decimal_digit(character);
+      if (is_space_mark || stands_alone || (previous != 0 && previous != class_of(character))) {
         runs.push_back({"", word.count});
       }
       append_utf8(runs.back().token, character);
-      previous = is_space_mark ? '\0' : class_of(character);
+      previous = stands_alone ? 'D' : class_of(character);
+      if (is_space_mark) previous = 0;
     }
   }
   return runs;
@@ -87,10 +91,11 @@ std::vector<TokenCount> split_by_class(std::span<const TokenCount> words) {
 
 // Pieces of several characters, best first, then the alphabet.
 std::vector<SpmSpec::Piece> learn_bpe_pieces(std::span<const TokenCount> words,
-                                             const Tokens& alphabet, std::size_t count) {
+                                             const Tokens& alphabet, std::size_t count,
+                                             bool split_digits) {
   Tokens symbols;
   for (const Merge& merge :
-       learn_merges(split_by_class(words), alphabet, count - alphabet.size())) {
+       learn_merges(split_by_class(words, split_digits), alphabet, count - alphabet.size())) {
     symbols.push_back(merge.left + merge.right);
   }
   symbols.insert(symbols.end(), alphabet.begin(), alphabet.end());
@@ -102,6 +107,9 @@ std::vector<SpmSpec::Piece> learn_bpe_pieces(std::span<const TokenCount> words,
   return pieces;
 }
 
+// Its own type in older versions of the library, and Abseil's from 0.2.2.
+using SpmStatus = decltype(std::declval<sentencepiece::SentenceIterator>().status());
+
 class SentenceList final : public sentencepiece::SentenceIterator {
  public:
   explicit SentenceList(std::span<const std::string> sentences) : left_(sentences) {}
@@ -109,22 +117,23 @@ class SentenceList final : public sentencepiece::SentenceIterator {
   bool done() const override { return left_.empty(); }
   void Next() override { left_ = left_.subspan(1); }
   const std::string& value() const override { return left_.front(); }
-  sentencepiece::util::Status status() const override { return {}; }
+  SpmStatus status() const override { return {}; }
 
  private:
   std::span<const std::string> left_;
 };
 
 std::vector<SpmSpec::Piece> learn_unigram_pieces(std::span<const std::string> sentences,
-                                                 std::size_t count) {
+                                                 std::size_t count, bool split_digits) {
   SentenceList list(sentences);
   std::string model;
   // The thread count is fixed because it changes the order of sums.
-  const sentencepiece::util::Status status =
+  const SpmStatus status =
       sentencepiece::SentencePieceTrainer::Train({{"minloglevel", "2"},
                                                   {"model_type", "unigram"},
                                                   {"vocab_size", std::to_string(count + 1)},
                                                   {"hard_vocab_limit", "false"},
+                                                  {"split_digits", split_digits ? "true" : "false"},
                                                   {"bos_id", "-1"},
                                                   {"eos_id", "-1"},
                                                   {"normalization_rule_name", "identity"},
@@ -135,11 +144,22 @@ std::vector<SpmSpec::Piece> learn_unigram_pieces(std::span<const std::string> se
     throw UserError(
         fmt::format("no unigram model could be learned; raise -vocab_size or use "
                     "-vocab_type bpe ({})",
-                    status.message()));
+                    std::string(status.message())));
   }
-  std::erase_if(spec.pieces,
-                [](const auto& piece) { return piece.type != SpmSpec::Type::kNormal; });
+  // The library splits only ASCII and full-width digits.
+  std::erase_if(spec.pieces, [&](const SpmSpec::Piece& piece) {
+    const std::u32string characters = to_characters(piece.text);
+    return piece.type != SpmSpec::Type::kNormal ||
+           (split_digits && characters.size() > 1 &&
+            std::ranges::any_of(characters, is_decimal_digit));
+  });
   return spec.pieces;
+}
+
+// Whether a good part of the sentences start as SentencePiece's output does.
+bool is_cut_into_pieces(std::span<const std::string> sentences) {
+  const auto is_cut = [](const std::string& sentence) { return sentence.starts_with(kSpaceMark); };
+  return 4 * std::ranges::count_if(sentences, is_cut) > std::ssize(sentences);
 }
 
 SpmSpec start_model(bool byte_fallback) {
@@ -157,7 +177,7 @@ SpmSpec start_model(bool byte_fallback) {
 }  // namespace
 
 std::string learn_sentencepiece(std::span<const std::string> sentences, int vocab_size,
-                                LearnedSubwords type) {
+                                LearnedSubwords type, bool split_digits) {
   const std::vector<TokenCount> words = count_words(sentences, kSpaceMark);
   Tokens alphabet = find_alphabet(words);
   const auto size = static_cast<std::size_t>(vocab_size);
@@ -176,9 +196,9 @@ std::string learn_sentencepiece(std::span<const std::string> sentences, int voca
   alphabet.resize(std::min({alphabet.size(), room, std::max(kBytePieces, room * 3 / 4)}));
   const bool bpe = type == LearnedSubwords::kBpe;
   spec.algorithm = bpe ? SpmSpec::Algorithm::kBpe : SpmSpec::Algorithm::kUnigram;
-  std::ranges::move(
-      bpe ? learn_bpe_pieces(words, alphabet, room) : learn_unigram_pieces(sentences, room),
-      std::back_inserter(spec.pieces));
+  std::ranges::move(bpe ? learn_bpe_pieces(words, alphabet, room, split_digits)
+                        : learn_unigram_pieces(sentences, room, split_digits),
+                    std::back_inserter(spec.pieces));
   return spec.serialize();
 }
 
@@ -206,12 +226,26 @@ bool needs_learning(const TextOptions& text, const VocabularyOptions& vocabulary
   });
 }
 
+std::string learned_source(std::string_view line, const TextOptions& text) {
+  return in_unicode_form(line, TextRecipe{.options = text, .composes_source = true}.source_form());
+}
+
 TextCodec learn_codec(std::span<const std::string> sentences, const TextOptions& text,
                       const VocabularyOptions& vocabulary,
                       std::span<const CorpusTransforms> corpora) {
   TextRecipe recipe = TextRecipe::load(text);
-  recipe.files.source.model =
-      learn_sentencepiece(sentences, vocabulary.vocab_size, vocabulary.vocab_type);
+  recipe.files.source.model = learn_sentencepiece(sentences, vocabulary.vocab_size,
+                                                  vocabulary.vocab_type, vocabulary.split_digits);
+  SpmSpec spec;
+  spec.parse(recipe.files.source.model);
+  recipe.composes_source = true;
+  recipe.spells_space_mark = spec.byte_fallback;
+  if (is_cut_into_pieces(sentences)) {
+    log::warning(
+        "the text is full of U+2581, as if SentencePiece had cut it already, and that is read as a "
+        "space; give raw text, or the pieces' vocabulary as -src_vocab");
+    recipe.spells_space_mark = false;
+  }
   return TextCodec::from_options(std::move(recipe), vocabulary, corpora);
 }
 

@@ -4,12 +4,10 @@
 #include <sentencepiece_processor.h>
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
-#include <queue>
-#include <tuple>
+#include <utility>
 
 #include "onmt/base/error.h"
+#include "text/subword/piece_sampler.h"
 #include "text/subword/weighted_choice.h"
 #include "text/subword/word_cache.h"
 #include "text/unicode.h"
@@ -29,15 +27,9 @@ bool segments_words_alone(const SpmSpec& spec) {
          std::ranges::count(spec.pieces, kSpaceMark, &SpmSpec::Piece::text) == 1;
 }
 
-void check_status(const sentencepiece::util::Status& status) {
-  if (!status.ok()) throw UserError(std::string("SentencePiece failed: ") + status.message());
-}
-
-// The offset of each character, and then the size.
-std::vector<std::size_t> character_bounds(std::string_view text) {
-  std::vector<std::size_t> bounds{0};
-  while (!text.empty()) bounds.push_back(bounds.back() + pop_character_bytes(text).size());
-  return bounds;
+// The type of a status depends on the library's version.
+void check_status(const auto& status) {
+  if (!status.ok()) throw UserError("SentencePiece failed: " + std::string(status.message()));
 }
 
 }  // namespace
@@ -54,7 +46,6 @@ SentencePiece::SentencePiece(std::string_view model, const std::string& name, co
   for (const SpmSpec::Piece& piece : spec.pieces) {
     const bool unused = processor_->IsUnused(static_cast<int>(is_normal_.size()));
     is_normal_.push_back(piece.type == SpmSpec::Type::kNormal && !unused);
-    longest_piece_ = std::max(longest_piece_, piece.text.size());
   }
   if (segments_words_alone(spec)) cache_ = std::make_unique<WordCache>();
 }
@@ -67,6 +58,27 @@ void SentencePiece::encode(std::string_view text, const Sampling& sampling, Rand
     sample(text, sampling, *random, pieces);
   } else {
     encode_best(text, pieces);
+  }
+}
+
+// Each mark goes in as a NUL, which comes out as a byte piece of its own.
+void SentencePiece::encode_spelling_marks(std::string_view text, const Sampling& sampling,
+                                          Random* random, Tokens& pieces) const {
+  std::vector<bool> is_mark;  // for each NUL that goes in
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '\0' || text.substr(at).starts_with(kSpaceMark)) {
+      is_mark.push_back(text[at] != '\0');
+    }
+  }
+  Tokens found;
+  encode(replace_all(text, kSpaceMark, std::string(1, '\0')), sampling, random, found);
+  std::size_t nuls = 0;
+  for (std::string& piece : found) {
+    if (piece == "<0x00>" && nuls < is_mark.size() && is_mark[nuls++]) {
+      pieces.insert(pieces.end(), {"<0xE2>", "<0x96>", "<0x81>"});
+    } else {
+      pieces.push_back(std::move(piece));
+    }
   }
 }
 
@@ -109,9 +121,15 @@ std::string SentencePiece::decode(const Tokens& pieces) const {
   return text;
 }
 
-float SentencePiece::score_of(std::string_view piece) const {
-  const int id = processor_->PieceToId(piece);
-  return is_normal_[id] ? processor_->GetScore(id) : std::numeric_limits<float>::quiet_NaN();
+const PieceSampler& SentencePiece::sampler() const {
+  std::call_once(sampler_made_, [&] {
+    std::vector<PieceSampler::ScoredPiece> usable;
+    for (int id = 0; id < std::ssize(is_normal_); ++id) {
+      if (is_normal_[id]) usable.push_back({processor_->IdToPiece(id), processor_->GetScore(id)});
+    }
+    sampler_ = std::make_unique<PieceSampler>(usable);
+  });
+  return *sampler_;
 }
 
 void SentencePiece::sample(std::string_view text, const Sampling& sampling, Random& random,
@@ -124,17 +142,18 @@ void SentencePiece::sample(std::string_view text, const Sampling& sampling, Rand
   // The best segmentation spells the normalised text. Its runs of ordinary pieces are cut anew.
   Tokens best;
   encode_best(text, best);
+  const PieceSampler& cutter = sampler();
   std::string run;
   const auto finish_run = [&] {
     if (unigram) {
-      sample_lattice(run, sampling.alpha, random, pieces);
+      cutter.sample_unigram(run, sampling.alpha, random, pieces);
     } else {
-      sample_merges(run, sampling.alpha, random, pieces);
+      cutter.sample_merges(run, sampling.alpha, random, pieces);
     }
     run.clear();
   };
   for (std::string& piece : best) {
-    if (std::isnan(score_of(piece)) || (!unigram && algorithm_ != SpmSpec::Algorithm::kBpe)) {
+    if (!cutter.has(piece) || (!unigram && algorithm_ != SpmSpec::Algorithm::kBpe)) {
       finish_run();
       pieces.push_back(std::move(piece));
     } else {
@@ -154,65 +173,6 @@ void SentencePiece::sample_nbest(std::string_view text, const Sampling& sampling
                          [&](const auto& candidate) { return sampling.alpha * candidate.score(); });
   for (const auto& piece : candidates[choose_by_log_weight(log_weights, random)].pieces()) {
     pieces.push_back(piece.piece());
-  }
-}
-
-// Sums the weights of all segmentations of every suffix, then draws the pieces from the front.
-void SentencePiece::sample_lattice(std::string_view run, double alpha, Random& random,
-                                   Tokens& pieces) const {
-  const std::vector<std::size_t> bounds = character_bounds(run);
-  const std::size_t count = bounds.size() - 1;
-  // [start][n]: the log-weight of the suffix's segmentations whose first piece has n + 1 characters
-  std::vector<std::vector<double>> choices(count);
-  std::vector<double> totals(count + 1);
-  for (std::size_t start = count; start-- > 0;) {
-    for (std::size_t end = start + 1; end <= count && bounds[end] - bounds[start] <= longest_piece_;
-         ++end) {
-      const float score = score_of(run.substr(bounds[start], bounds[end] - bounds[start]));
-      choices[start].push_back(std::isnan(score) ? kImpossible : alpha * score + totals[end]);
-    }
-    totals[start] = log_sum_exp(choices[start]);
-  }
-  for (std::size_t start = 0; start < count;) {
-    const std::size_t end = start + 1 + choose_by_log_weight(choices[start], random);
-    pieces.emplace_back(run.substr(bounds[start], bounds[end] - bounds[start]));
-    start = end;
-  }
-}
-
-// BPE's merges, best first, each skipped with probability `dropout` (Provilkov et al. 2020).
-void SentencePiece::sample_merges(std::string_view run, double dropout, Random& random,
-                                  Tokens& pieces) const {
-  // A symbol is known by its first byte, and `ends` is 0 once it has been merged leftwards.
-  std::vector<int> ends(run.size());
-  std::vector<int> previous(run.size() + 1, -1);
-  std::priority_queue<std::tuple<float, int, int>> merges;  // score, -start, end
-  const auto propose = [&](int start) {
-    if (start < 0 || std::cmp_equal(ends[start], run.size())) return;
-    const int end = ends[ends[start]];
-    const float score = score_of(run.substr(start, end - start));
-    if (!std::isnan(score)) merges.emplace(score, -start, end);
-  };
-  const std::vector<std::size_t> bounds = character_bounds(run);
-  for (std::size_t index = bounds.size() - 1; index-- > 0;) {
-    ends[bounds[index]] = static_cast<int>(bounds[index + 1]);
-    previous[bounds[index + 1]] = static_cast<int>(bounds[index]);
-    propose(static_cast<int>(bounds[index]));
-  }
-  while (!merges.empty()) {
-    const auto [score, negated_start, end] = merges.top();
-    merges.pop();
-    const int start = -negated_start;
-    const int middle = ends[start];
-    if (middle == 0 || middle >= end || ends[middle] != end || random.uniform() < dropout) continue;
-    ends[start] = end;
-    ends[middle] = 0;
-    previous[end] = start;
-    propose(previous[start]);
-    propose(start);
-  }
-  for (std::size_t start = 0; start < run.size(); start = ends[start]) {
-    pieces.emplace_back(run.substr(start, ends[start] - start));
   }
 }
 

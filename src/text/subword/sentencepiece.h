@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,7 @@ class SentencePieceProcessor;
 
 namespace onmt {
 
+class PieceSampler;
 class WordCache;
 
 // Subword regularisation (Kudo 2018), or BPE-dropout for a BPE model.
@@ -37,28 +39,29 @@ class SentencePiece {
   // Appends to `pieces`; an unknown piece keeps its spelling. Samples only with `random`.
   void encode(std::string_view text, const Sampling& sampling, Random* random,
               Tokens& pieces) const;
+  // The same, but a literal U+2581 is spelled in bytes instead of being read as a space. For a
+  // model that has byte pieces and no piece with a NUL.
+  void encode_spelling_marks(std::string_view text, const Sampling& sampling, Random* random,
+                             Tokens& pieces) const;
   std::string decode(const Tokens& pieces) const;
 
  private:
   void encode_best(std::string_view text, Tokens& pieces) const;
   void encode_whole(std::string_view text, Tokens& pieces) const;
   void encode_word(std::string_view word, std::vector<int>& ids, Tokens& pieces) const;
-  // The score of a piece that segmentation may use, else NaN.
-  float score_of(std::string_view piece) const;
 
-  // The library's sampler cannot be seeded per sentence, which exact resume needs; these can.
+  const PieceSampler& sampler() const;
   void sample(std::string_view text, const Sampling& sampling, Random& random,
               Tokens& pieces) const;
   void sample_nbest(std::string_view text, const Sampling& sampling, Random& random,
                     Tokens& pieces) const;
-  void sample_lattice(std::string_view run, double alpha, Random& random, Tokens& pieces) const;
-  void sample_merges(std::string_view run, double dropout, Random& random, Tokens& pieces) const;
 
   std::unique_ptr<sentencepiece::SentencePieceProcessor> processor_;
   SpmSpec::Algorithm algorithm_;
-  std::vector<bool> is_normal_;  // by id
-  std::size_t longest_piece_ = 0;
+  std::vector<bool> is_normal_;       // by id
   std::unique_ptr<WordCache> cache_;  // only if words are segmented independently
+  mutable std::once_flag sampler_made_;
+  mutable std::unique_ptr<PieceSampler> sampler_;  // made when training first needs it
 };
 
 }  // namespace onmt

@@ -63,10 +63,16 @@ Sided<SubwordModel> load_models(const TextRecipe& recipe, Sided<SubwordType> typ
 class SentencePieceSegmenter final : public Segmenter {
  public:
   explicit SentencePieceSegmenter(const TextRecipe& recipe)
-      : models_(load_models(recipe, {SubwordType::kSentencePiece, SubwordType::kSentencePiece})) {}
+      : models_(load_models(recipe, {SubwordType::kSentencePiece, SubwordType::kSentencePiece})),
+        spells_space_mark_(recipe.spells_space_mark) {}
 
   void segment(Side side, std::string_view text, Random* random, Tokens& tokens) const override {
-    models_[side].sentencepiece->encode(text, models_[side].sampling, random, tokens);
+    const SubwordModel& model = models_[side];
+    if (spells_space_mark_ && text.find(kSpaceMark) != std::string_view::npos) {
+      model.sentencepiece->encode_spelling_marks(text, model.sampling, random, tokens);
+    } else {
+      model.sentencepiece->encode(text, model.sampling, random, tokens);
+    }
   }
   std::string merge(const Tokens& tokens) const override {
     return models_.target.sentencepiece->decode(tokens);
@@ -77,6 +83,7 @@ class SentencePieceSegmenter final : public Segmenter {
 
  private:
   Sided<SubwordModel> models_;
+  bool spells_space_mark_;
 };
 
 // subword-nmt: every piece but a word's last ends in @@.
@@ -204,6 +211,13 @@ void warn_of_idle_options(const TextOptions& options, std::span<const CorpusTran
     if (!options.subwords[side].model.empty() && !has_builtin &&
         std::ranges::none_of(names, is_segmenter_name)) {
       warn(side, "subword_model", "sentencepiece, bpe or onmt_tokenize");
+    }
+    const SubwordOptions& subwords = options.subwords[side];
+    const bool applies_codes =
+        std::ranges::count(names, "bpe") > 0 || subwords.type == SubwordType::kBpe;
+    if (subwords.alpha > 0 && !applies_codes && !Sampling{subwords.nbest}.enabled()) {
+      log::warning("-" + side_option(side, "subword_alpha") + " has no effect unless -" +
+                   side_option(side, "subword_nbest") + " is -1 or above 1");
     }
     if (!options.transforms.prefix[side].empty() && std::ranges::count(names, "prefix") == 0) {
       warn(side, "prefix", "prefix");

@@ -60,7 +60,7 @@ class Uppercase final : public Transform {
   Drop apply_to_pair(Sided<Tokens>& tokens, Random* random) const override {
     if (random == nullptr || random->uniform() >= share_) return Drop::kNone;
     for (const Side side : kSides) {
-      for (std::string& token : tokens[side]) token = strip_accents(to_upper(token));
+      for (std::string& token : tokens[side]) token = to_plain_capitals(token);
     }
     return Drop::kNone;
   }

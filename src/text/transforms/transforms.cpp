@@ -27,15 +27,6 @@ std::string read_subword_model(const std::string& path) {
   return read_text_file(path, kMaxSubwordModelBytes);
 }
 
-void start_tokens(std::string_view line, std::span<const TransformPtr> steps, Tokens& tokens) {
-  line = trim(line);
-  if (!steps.empty() && steps.front()->joins_tokens()) {
-    tokens.assign(1, std::string(line));
-  } else {
-    tokens = split_on_spaces(line);
-  }
-}
-
 }  // namespace
 
 const char* describe(Drop drop) {
@@ -79,6 +70,11 @@ void TextRecipe::share_tokenizer() {
   if (target.onmttok_kwargs == unset.onmttok_kwargs) target.onmttok_kwargs = source.onmttok_kwargs;
 }
 
+UnicodeForm TextRecipe::source_form() const {
+  if (options.source_form != UnicodeForm::kAuto) return options.source_form;
+  return composes_source ? UnicodeForm::kNfc : UnicodeForm::kKeep;
+}
+
 const std::string& TextRecipe::subword_model(Side side) const {
   return files[side].model.empty() ? files.source.model : files[side].model;
 }
@@ -89,7 +85,8 @@ Pipeline::Pipeline(const TextRecipe& recipe, const CorpusTransforms& corpus) {
 }
 
 Pipeline::Pipeline(Segmenters& shared, const CorpusTransforms& corpus,
-                   const Sided<Vocabulary>& vocabularies) {
+                   const Sided<Vocabulary>& vocabularies)
+    : source_form_(shared.recipe().source_form()) {
   check_transform_names(corpus.names, "-transforms");
   for (const std::string& name : corpus.names) {
     steps_.push_back(is_segmenter_name(name) ? shared.get(name)
@@ -104,10 +101,21 @@ Pipeline::Pipeline(Segmenters& shared, const CorpusTransforms& corpus,
   }
 }
 
+void Pipeline::start(Side side, std::string_view line, Tokens& tokens) const {
+  std::string text =
+      in_unicode_form(trim(line), side == Side::kSource ? source_form_ : UnicodeForm::kKeep);
+  if (!steps_.empty() && steps_.front()->joins_tokens()) {
+    tokens.resize(1);
+    tokens.front() = std::move(text);
+  } else {
+    tokens = split_on_spaces(text);
+  }
+}
+
 Drop Pipeline::apply(std::string_view source, std::string_view target, Random* random,
                      Sided<Tokens>& tokens) const {
-  start_tokens(source, steps_, tokens.source);
-  start_tokens(target, steps_, tokens.target);
+  start(Side::kSource, source, tokens.source);
+  start(Side::kTarget, target, tokens.target);
   Drop drop = Drop::kNone;
   for (const TransformPtr& step : steps_) {
     const Drop verdict = step->apply_to_pair(tokens, random);
@@ -120,7 +128,7 @@ Drop Pipeline::apply(std::string_view source, std::string_view target, Random* r
 
 Tokens Pipeline::apply(Side side, std::string_view line) const {
   Tokens tokens;
-  start_tokens(line, steps_, tokens);
+  start(side, line, tokens);
   for (const TransformPtr& step : steps_) step->apply(side, tokens, nullptr);
   return tokens;
 }

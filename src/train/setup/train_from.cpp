@@ -175,7 +175,8 @@ void start_from_model(SetupDraft& setup, const CorpusFacts& facts) {
   if (keeps_optimizer) keep_optimizer_options(setup.table, origin);
   setup.codec = TextCodec::from_blobs(origin.text).overridden(given_text_options(setup.table));
   if (run.update_vocab) update_vocabulary(setup);
-  for (const std::string name : {"vocab_size", "vocab_type", "src_vocab", "tgt_vocab"}) {
+  for (const std::string name :
+       {"vocab_size", "vocab_type", "split_digits", "src_vocab", "tgt_vocab"}) {
     if (run.update_vocab || !setup.table.given(name)) continue;
     log::info("-" + name + " has no effect: the model keeps its vocabulary, unless -update_vocab");
   }
