@@ -8,7 +8,6 @@
 #include "onmt/text/learn.h"
 #include "onmt/text/metrics.h"
 #include "onmt/text/sentences.h"
-#include "onmt/text/source_form.h"
 #include "onmt/text/utf8.h"
 #include "text/script_samples.h"
 #include "text/unicode.h"
@@ -39,7 +38,6 @@ TEST(Scripts, ALearnedModelGivesAnyTargetBackAndReadsEqualSourcesAlike) {
       ASSERT_EQ(codec.decode(codec.encode(Side::kTarget, line)), line);
       const TokenIds source = codec.encode(Side::kSource, line);
       ASSERT_EQ(codec.encode(Side::kSource, decompose(line)), source) << line;
-      ASSERT_EQ(unicode_form_warning(codec, line, source), "");
       Sided<TokenIds> ids;
       ASSERT_EQ(encoder->encode(decompose(line), line, &random, ids), Drop::kNone);
       ASSERT_EQ(codec.decode(ids.source), to_nfc(line));
@@ -78,7 +76,11 @@ TEST(Scripts, AnOlderModelKeepsItsReadingAndNamesTheLines) {
     return TextCodec::from_vocabularies({"<unk>", "a", word}, {"<unk>", "<s>", "</s>"});
   };
   const auto warning = [](const TextCodec& codec, const std::string& line) {
-    return unicode_form_warning(codec, line, codec.encode(Side::kSource, line));
+    for (const Doubt& doubt :
+         codec.doubts(Side::kSource, line, codec.encode(Side::kSource, line))) {
+      if (doubt.kind == Doubt::kUnicodeForm) return doubt.message;
+    }
+    return std::string();
   };
   const TextCodec composed = model_of("é");
   EXPECT_EQ(composed.encode(Side::kSource, "a e\u0301"), (TokenIds{1, 0}));

@@ -46,7 +46,7 @@ struct EncodedLine {
 
 // A reason to think that a model misreads a line. Report the first of each kind.
 struct Doubt {
-  enum Kind { kReservedToken, kUnknownText, kLanguage, kAffix };
+  enum Kind { kReservedToken, kUnknownText, kLanguage, kAffix, kUnicodeForm };
 
   Kind kind;
   std::string message;  // to follow the file and line

@@ -4,8 +4,10 @@
 #include <algorithm>
 
 #include "onmt/base/suggest.h"
+#include "onmt/text/scripts.h"
 #include "onmt/text/utf8.h"
 #include "text/codec/codec_state.h"
+#include "text/unicode.h"
 
 namespace onmt {
 namespace {
@@ -90,6 +92,31 @@ std::string language_doubt(const Languages& languages, std::string_view line, bo
       did_you_mean(name.substr(0, 60), languages.names.target));
 }
 
+// For a model that does not normalise its source, and would read the line better in another form.
+std::string unicode_form_doubt(const TextCodec& codec, std::string_view line,
+                               std::span<const TokenId> ids) {
+  if (codec.recipe().source_form() != UnicodeForm::kKeep) return "";
+  // Tokens that are unknown or spelled in bytes, then all tokens.
+  const auto cost = [&](std::span<const TokenId> encoded) {
+    const auto is_foreign = [&](TokenId id) {
+      return id == codec.special_ids().unknown.source ||
+             codec.vocabulary(Side::kSource).token(id).starts_with("<0x");
+    };
+    return std::pair(std::ranges::count_if(encoded, is_foreign), encoded.size());
+  };
+  if (!is_nfc(line)) {
+    const TokenIds composed = codec.encode(Side::kSource, to_nfc(line));
+    if (std::ranges::equal(composed, ids) || cost(ids) < cost(composed)) return "";
+    return "it has combining marks that Unicode's form NFC composes or reorders, and this model "
+           "reads the two forms differently; -src_unicode_form nfc normalises the input";
+  }
+  if (cost(ids).first == 0) return "";
+  const std::string decomposed = decompose(line);
+  if (decomposed == line || cost(codec.encode(Side::kSource, decomposed)).first > 0) return "";
+  return "this model knows its accented letters only with combining marks (NFD); "
+         "-src_unicode_form nfd normalises the input";
+}
+
 }  // namespace
 
 std::vector<Doubt> TextCodec::doubts(Side side, std::string_view line,
@@ -109,6 +136,7 @@ std::vector<Doubt> TextCodec::doubts(Side side, std::string_view line,
   std::string affix = unknown_affix_doubt(stored, frame.transforms, side);
   if (side == Side::kSource) {
     if (affix.empty()) affix = missing_prefix_doubt(stored, ids);
+    add(Doubt::kUnicodeForm, unicode_form_doubt(*this, line, ids));
     add(Doubt::kLanguage, language_doubt(languages(), line, frame.has_source_prefix));
   }
   add(Doubt::kAffix, std::move(affix));
