@@ -11,10 +11,13 @@ namespace onmt {
 
 void run_numbered_tasks(std::size_t count, int threads,
                         const std::function<void(std::size_t)>& task) {
-  std::atomic<std::size_t> next = 0;
+  // Thread i begins with task i, and the caller is thread 0. So with a thread for each, tasks may
+  // wait for one another.
+  const std::size_t workers = std::min<std::size_t>(std::max(threads, 1), count);
+  std::atomic<std::size_t> next = workers;
   std::vector<std::exception_ptr> errors(count);
-  const auto work = [&] {
-    for (std::size_t number = next++; number < count; number = next++) {
+  const auto work = [&](std::size_t first) {
+    for (std::size_t number = first; number < count; number = next++) {
       try {
         task(number);
       } catch (...) {
@@ -24,11 +27,9 @@ void run_numbered_tasks(std::size_t count, int threads,
     }
   };
   {
-    std::vector<std::jthread> workers;
-    for (std::size_t i = 1; i < std::min<std::size_t>(threads, count); ++i) {
-      workers.emplace_back(work);
-    }
-    work();
+    std::vector<std::jthread> others;
+    for (std::size_t i = 1; i < workers; ++i) others.emplace_back(work, i);
+    work(0);
   }
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);

@@ -8,6 +8,7 @@
 
 #include "comm/devices/selection.h"
 #include "comm/ranks/message.h"
+#include "comm/ranks/rendezvous.h"
 #include "onmt/base/error.h"
 #include "onmt/base/random.h"
 
@@ -79,6 +80,34 @@ TEST(Placement, VariablesThatMakeNoJobAreRefused) {
                                 {"OMPI_COMM_WORLD_SIZE", "4"},
                                 {"OMPI_COMM_WORLD_LOCAL_SIZE", "2"}}),
                UserError);
+}
+
+TEST(Placement, MpirunsRanksMeetOnTheJobsFirstNode) {
+  const Variables second_node = {{"OMPI_COMM_WORLD_RANK", "1"},
+                                 {"OMPI_COMM_WORLD_SIZE", "2"},
+                                 {"OMPI_COMM_WORLD_LOCAL_SIZE", "1"},
+                                 {"SLURM_STEP_NODELIST", "n2"},
+                                 {"SLURM_JOB_NODELIST", "n[1-2]"}};
+  EXPECT_EQ(placement_under(second_node).host, "n1");
+}
+
+TEST(Peers, OnlyEqualListsOfCardsAreDivided) {
+  const Words four = {"a", "b", "c", "d"};
+  std::vector<Peer> members = {
+      {"n1", four}, {"n2", {"e", "f"}}, {"n1", four}, {"n2", {"g", "h"}}, {"n3", four}};
+  share_out_cards(members);
+  const std::vector<Words> expected = {{"a", "b"}, {"e", "f"}, {"c", "d"}, {"g", "h"}, four};
+  for (std::size_t i = 0; i < members.size(); ++i) EXPECT_EQ(members[i].devices, expected[i]);
+  std::vector<Peer> three(3, {"n1", four});
+  EXPECT_THROW(share_out_cards(three), UserError);
+}
+
+TEST(Peers, CoresAreSharedByTheProcessesBoundToThem) {
+  Peers peers{{{"n1", {}, "socket 0"}, {"n1", {}, "socket 1"}, {"n1", {}, "socket 0"},
+               {"n2", {}, "socket 0"}}};
+  EXPECT_EQ(peers.sharing_my_cores(), 2);
+  peers.self = 1;
+  EXPECT_EQ(peers.sharing_my_cores(), 1);
 }
 
 TEST(MemoryLimit, IsAShareOrASize) {

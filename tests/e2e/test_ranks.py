@@ -52,7 +52,7 @@ def start(programs, tmp_path):
             stdin=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
-            process_group=0,
+            start_new_session=True,
         )
         started.append(process)
         return process
@@ -128,6 +128,7 @@ def test_srun_tasks_meet_on_the_first_node(two_nodes, start, like_one_process):
     recipe, check = like_one_process
     step = {"SLURM_JOB_ID": 4711, "SLURM_STEP_ID": 0, "SLURM_STEP_NUM_TASKS": 2, "SLURM_LOCALID": 0}
     step |= {"SLURM_STEP_NODELIST": "10.7.0.[1-2]", "SLURM_STEP_TASKS_PER_NODE": "1(x2)"}
+    step |= {"SLURM_PTY_PORT": 40001}  # inherited from salloc's shell
     ranks = [
         start(
             train_command("two", **recipe),
@@ -144,6 +145,22 @@ def test_srun_tasks_meet_on_the_first_node(two_nodes, start, like_one_process):
 def test_a_batch_script_of_several_tasks_is_one_process(onmt):
     script = {"SLURM_JOB_ID": 4711, "SLURM_NTASKS": 2, "SLURM_PROCID": 0}
     assert "meeting" not in onmt(*train_command("m", train_steps=1), env=script).stderr
+
+
+def test_the_shell_of_a_step_with_several_tasks_is_one_process(programs, tmp_path):
+    shell = {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2", "SLURM_PTY_PORT": "40001"}
+    terminal, program_side = os.openpty()
+    command = [programs / "onmt", *train_command("m", train_steps=1, timeout=1)]
+    with open(terminal, "rb"), open(program_side, "rb") as stdin:
+        result = subprocess.run(
+            ["setsid", "--wait", "--ctty", *command],
+            env=os.environ | shell,
+            cwd=tmp_path,
+            stdin=stdin,
+            capture_output=True,
+            check=True,
+        )
+    assert b"meeting" not in result.stderr
 
 
 def test_mpirun_trains_like_one_process(start, loopback, like_one_process):
@@ -208,6 +225,48 @@ def test_a_rank_of_another_job_is_turned_away_and_the_job_goes_on(start, loopbac
     assert "Turned a process away" in finish(first, 0)
 
 
+def test_strangers_on_the_port_do_not_keep_the_ranks_apart(start, loopback):
+    command = train_command("m", **loopback, train_steps=1)
+    first = start(command, torchrun_variables(0))
+    address = (loopback["master_ip"], loopback["master_port"])
+    with contextlib.ExitStack() as strangers:
+
+        def call(greeting):
+            stranger = strangers.enter_context(socket.socket())
+            return stranger.connect_ex(address) == 0 and stranger.send(greeting) == len(greeting)
+
+        wait_until(lambda: call(b""), [first])
+        assert call(b"GET / HTTP/1.1\r\n\r\n") and call(b"\x03\0\0\0abc") and call(b"\x09\0\0\0a")
+        finish(start(command, torchrun_variables(1)), 0)
+        finish(first, 0)
+
+
+def test_ranks_roll_back_together_like_one_process(start, loopback, onmt, tmp_path):
+    # Decay multiplies the weights by 1 - rate * 40: by -7, then -3, then -1, in which they stay.
+    recipe = {"learning_rate": 0.2, "weight_decay": 40, "max_grad_norm": 1, "train_steps": 70}
+    recipe |= {"save_checkpoint_steps": 0}
+    command = train_command("two", **loopback, **recipe)
+    logs = [finish(r, 0) for r in [start(command, torchrun_variables(rank)) for rank in (0, 1)]]
+    alone = onmt(*train_command("one", accum_count=2, **recipe)).stderr
+    assert "rollback 2 of" in logs[0] and "rollback 2 of" in alone and "rollback" not in logs[1]
+    assert losses(tmp_path / "two") == pytest.approx(losses(tmp_path / "one"), rel=1e-3)
+
+
+def test_ranks_go_back_to_a_checkpoint_and_give_up_together(start, loopback, onmt, tmp_path):
+    def run_both(status, **changes):
+        command = train_command("two", **loopback, save_checkpoint_steps=1, **changes)
+        ranks = [start(command, torchrun_variables(rank)) for rank in (0, 1)]
+        return [finish(rank, status) for rank in ranks]
+
+    run_both(0, train_steps=3)
+    logs = run_both(1, train_steps=12, learning_rate=1e30, max_rollbacks=1)
+    assert "Rolling back to step 3" in logs[0]
+    assert all("Lower -learning_rate" in log.splitlines()[-1] for log in logs)
+    run_both(0, train_steps=6)
+    onmt(*train_command("one", accum_count=2, train_steps=6))
+    assert weight_distance(tmp_path / "one", tmp_path / "two") < 1e-4
+
+
 def test_a_rank_that_never_comes_is_named(onmt, loopback):
     command = train_command("m", **loopback, timeout=1)
     assert "rank 1 did not come" in onmt(*command, status=1, env=torchrun_variables(0)).stderr
@@ -221,6 +280,19 @@ def test_gpu_ranks_may_not_share_a_card(start, loopback):
     ]
     for rank in ranks:
         assert "ranks 0 and 1 would share the card GPU-" in finish(rank, 2)
+
+
+@pytest.mark.usefixtures("vgpu")
+def test_tasks_with_cards_of_their_own_use_them_all(start, loopback):
+    command = train_command("m", **loopback, gpuid="all")
+    env = {"ONMT_VGPU_DEVICES": 4, "LOCAL_WORLD_SIZE": 2}
+    ranks = []
+    for rank, cards in enumerate(("0,1", "2,3")):
+        own = {"LOCAL_RANK": rank, "CUDA_VISIBLE_DEVICES": cards} | torchrun_variables(rank)
+        ranks.append(start(command, env | own, program="onmt-vgpu"))
+    # NCCL's stand-in cannot reach another process, so the job gets no further.
+    logs = "".join(finish(rank, 1) for rank in ranks)
+    assert len(set(re.findall(r"GPU \d: Virtual.* (GPU-\S+)", logs))) == 4
 
 
 @pytest.mark.usefixtures("vgpu")

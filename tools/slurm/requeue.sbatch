@@ -14,6 +14,9 @@
 set -euo pipefail
 gpuid=${ONMT_GPUID:-all}
 paused=75
+# In a job array, the plain id of one task stands for all of them.
+job=$SLURM_JOB_ID
+[[ -z ${SLURM_ARRAY_JOB_ID:-} ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
 # Some versions of srun do not inherit it.
 export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
 
@@ -32,11 +35,11 @@ srun onmt train -gpuid "$gpuid" -save_interval 15m "$@" || status=$?
 
 # Go on after a pause, or if the time limit came first. A job that has stopped running for another
 # reason was cancelled, or Slurm is requeueing it already.
-state=$(squeue --noheader --jobs "$SLURM_JOB_ID" --format '%T %r') || state=RUNNING
+state=$(squeue --noheader --jobs "$job" --format '%T %r') || state=RUNNING
 [[ ($status == "$paused" && $state == RUNNING*) || $state == *TimeLimit ]] || exit "$status"
 if ((${SLURM_RESTART_COUNT:-0} >= ${ONMT_MAX_REQUEUES:-100})); then
   echo "Not requeued again, after ${SLURM_RESTART_COUNT:-0} restarts; see ONMT_MAX_REQUEUES" >&2
   exit "$status"
 fi
-echo "Requeueing job $SLURM_JOB_ID" >&2
-scontrol requeue "$SLURM_JOB_ID"
+echo "Requeueing job $job" >&2
+scontrol requeue "$job"

@@ -10,6 +10,7 @@
 
 #include "onmt/backend/backend.h"
 #include "onmt/backend/cuda.h"
+#include "onmt/base/error.h"
 #include "onmt/base/options.h"
 #include "onmt/comm/communicator.h"
 
@@ -88,6 +89,10 @@ class Devices {
   // fresh back end that lives until it returns. If one throws, every wait of every other replica of
   // the job throws too, and the first exception is rethrown here.
   void run(const std::function<void(Replica&)>& body);
+
+  // For a process that is about to exit: the job's other processes then end with `status` and
+  // `reason`, rather than report a lost connection. Any thread may call it.
+  void announce_exit(ExitStatus status, const std::string& reason) const;
 
  private:
   struct State;

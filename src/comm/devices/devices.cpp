@@ -5,33 +5,19 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <future>
+#include <mutex>
+#include <thread>
 
 #include "comm/devices/selection.h"
 #include "comm/ranks/group_communicator.h"
 #include "comm/ranks/placement.h"
 #include "onmt/backend/cpu.h"
 #include "onmt/base/log.h"
+#include "onmt/base/parallel.h"
 #include "onmt/comm/self_test.h"
 
 namespace onmt {
 namespace {
-
-// This process's part of the cards that all of the node's processes were given.
-std::vector<GpuCard> share_out(const std::vector<GpuCard>& cards, const CardChoice& choice,
-                               const Placement& placement) {
-  const int listed = static_cast<int>(cards.size());
-  // With fewer cards than processes, the launcher may have shown each process its own. If it has
-  // not, the rendezvous finds the same card twice.
-  if (listed < placement.local_processes) return cards;
-  if (listed % placement.local_processes != 0) {
-    throw UserError(fmt::format("{}: {} cards cannot be shared out among {} processes on this node",
-                                choice.spelling, listed, placement.local_processes));
-  }
-  const std::ptrdiff_t each = listed / placement.local_processes;
-  const auto first = cards.begin() + each * placement.local_process;
-  return {first, first + each};
-}
 
 // Variables that the user has set win.
 void confine_nccl(bool on_one_node) {
@@ -39,12 +25,17 @@ void confine_nccl(bool on_one_node) {
   if (on_one_node) setenv("NCCL_SOCKET_IFNAME", "lo", 0);
 }
 
-// Calls `task(0)` here and the others each on a thread; rethrows after all have ended.
-void in_parallel(int count, const std::function<void(int)>& task) {
-  std::vector<std::future<void>> others;
-  for (int i = 1; i < count; ++i) others.push_back(std::async(std::launch::async, task, i));
-  task(0);
-  for (std::future<void>& other : others) other.get();
+// Without advice, mpirun binds each of two ranks to one core, however many the node has.
+void describe_binding(const Placement& placement, int sharing_cores) {
+  const int cores = available_cores();
+  const int on_node = static_cast<int>(std::thread::hardware_concurrency());
+  if (placement.launcher != "mpirun" || cores >= on_node) return;
+  const std::string binding = fmt::format(
+      "mpirun has bound this process to {} of the node's {} cores; with `mpirun --bind-to none` "
+      "the ranks divide all of them",
+      cores, on_node);
+  const bool cores_left_idle = cores * placement.local_processes < on_node * sharing_cores;
+  (cores_left_idle ? log::warning : log::info)(binding);
 }
 
 }  // namespace
@@ -66,15 +57,25 @@ struct Devices::State {
   // Opening each card once brings every remaining problem to light now.
   void check_precision() {
     if (!cards.empty()) {
-      in_parallel(local_count(), [this](int index) { open_gpu(index); });
+      run_numbered_tasks(cards.size(), local_count(), [this](std::size_t index) { open_gpu(static_cast<int>(index)); });
     } else if (precision == Precision::kFp16) {
       log::warning("fp16 needs a GPU: the CPU computes in fp32.");
       precision = Precision::kFp32;
     }
   }
 
+  // The ranks meet before any claims a card, since they may have to share out the list.
   void claim_cards() {
-    cards = share_out(find_cards(choice, list_gpus()), choice, placement);
+    cards = find_cards(choice, list_gpus());
+    std::optional<Peers> peers;
+    if (has_collectives()) {
+      Words listed;
+      for (const GpuCard& card : cards) listed.push_back(card.uuid);
+      peers.emplace(rendezvous(placement, listed, options.timeout));
+      std::erase_if(cards, [&](const GpuCard& card) {
+        return std::ranges::count(peers->mine().devices, card.uuid) == 0;
+      });
+    }
     for (const GpuCard& card : cards) {
       if (card.problem.empty()) continue;
       throw DeviceError(fmt::format("{}: GPU {} ({}) cannot be used: {}", choice.spelling,
@@ -89,6 +90,9 @@ struct Devices::State {
       log::info(fmt::format("GPU {}: {}, sm_{}, {} MiB, {}", card.gpuid, card.name, card.arch,
                             card.total_bytes >> 20, card.uuid));
     }
+    if (!peers) return;
+    confine_nccl(peers->on_one_node());
+    group = std::make_unique<ProcessGroup>(std::move(*peers), options.timeout);
   }
 
   void settle_on_cpu() {
@@ -121,10 +125,8 @@ struct Devices::State {
 
   std::unique_ptr<Backend> open_cpu() const {
     int threads = options.threads;
-    // A launcher that binds its processes has already divided the cores.
-    const bool unbound = available_cores() == static_cast<int>(std::thread::hardware_concurrency());
-    if (threads == 0 && unbound) {
-      threads = std::max(1, available_cores() / placement.local_processes);
+    if (threads == 0 && group) {
+      threads = std::max(1, available_cores() / group->peers().sharing_my_cores());
     }
     return make_cpu_backend(threads, precision);
   }
@@ -132,7 +134,7 @@ struct Devices::State {
   void run_rank(int index, const std::function<void(Replica&)>& body) const;
 };
 
-// The team hears of a failure before the communicator and the back end are torn down, since that
+// The group hears of a failure before the communicator and the back end are torn down, since that
 // may have to wait for the other ranks.
 void Devices::State::run_rank(int index, const std::function<void(Replica&)>& body) const {
   const int rank = group->peers().mine().first_rank + index;
@@ -152,7 +154,7 @@ void Devices::State::run_rank(int index, const std::function<void(Replica&)>& bo
     test_all_reduce(replica);
     body(replica);
     backend->synchronize();
-    // No deadline: others may still be saving. One that is frozen or gone fails the team.
+    // No deadline: others may still be saving. One that is frozen or gone fails the group.
     group->all_gather(rank, "", [](double /*waited*/) {});
   } catch (const std::exception& error) {
     const auto* known = dynamic_cast<const Error*>(&error);
@@ -184,13 +186,11 @@ Devices::Devices(const DeviceOptions& options, Precision precision)
     state.cards.clear();
   }
   if (state.cards.empty()) state.settle_on_cpu();
-  if (!state.has_collectives()) return;
-
-  Words names;
-  for (const GpuCard& card : state.cards) names.push_back(card.uuid);
-  Peers peers = rendezvous(state.placement, on_gpu() ? names : Words{"cpu"}, options.timeout);
-  if (on_gpu()) confine_nccl(peers.on_one_node());
-  state.group = std::make_unique<ProcessGroup>(std::move(peers), options.timeout);
+  if (state.has_collectives() && !state.group) {
+    state.group = std::make_unique<ProcessGroup>(
+        rendezvous(state.placement, {"cpu"}, options.timeout), options.timeout);
+  }
+  if (state.group) describe_binding(state.placement, state.group->peers().sharing_my_cores());
 }
 
 Devices::~Devices() = default;
@@ -260,12 +260,19 @@ void Devices::run(const std::function<void(Replica&)>& body) {
 
   if (group != nullptr) group->begin_run();
   try {
-    in_parallel(local_count(), run_replica);
+    run_numbered_tasks(local_count(), local_count(), [&](std::size_t index) { run_replica(static_cast<int>(index)); });
   } catch (...) {
     if (!first_error) first_error = std::current_exception();
   }
   if (group != nullptr) group->end_run();
   if (first_error) std::rethrow_exception(first_error);
+}
+
+void Devices::announce_exit(ExitStatus status, const std::string& reason) const {
+  if (!state_->group) return;
+  state_->group->fail(
+      Error(status, fmt::format("{}: {}", state_->group->describe(first_rank()), reason)));
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));  // for the message to leave
 }
 
 }  // namespace onmt

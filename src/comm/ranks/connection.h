@@ -1,74 +1,47 @@
 // Messages between processes over TCP.
 #pragma once
 
-#include <poll.h>
-
-#include <chrono>
-#include <optional>
-#include <string>
-#include <utility>
+#include <asio/io_context.hpp>
+#include <asio/ip/tcp.hpp>
+#include <deque>
+#include <functional>
+#include <memory>
 
 #include "comm/ranks/message.h"
 
 namespace onmt {
 
-using Clock = std::chrono::steady_clock;
+using Tcp = asio::ip::tcp;
 
-inline double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-// Owns a file descriptor.
-class Socket {
+// Each message goes after its length. Bytes move while the socket's io_context runs, and an
+// operation under way keeps its connection alive.
+class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  explicit Socket(int descriptor = -1) : descriptor_(descriptor) {}
-  ~Socket();
-  Socket(Socket&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
-  Socket& operator=(Socket&& other) noexcept {
-    std::swap(descriptor_, other.descriptor_);
-    return *this;
-  }
+  // Gets nothing if the other side is gone, or has sent too long a message.
+  using Receiver = std::function<void(std::optional<Message>)>;
 
-  explicit operator bool() const { return descriptor_ >= 0; }
-  int descriptor() const { return descriptor_; }
+  explicit Connection(Tcp::socket socket);
 
- private:
-  int descriptor_;
-};
+  // Any thread may call these two. `finish` ends our side once all that was sent has left.
+  void send(const Message& message) { enqueue(encode({encode(message)})); }
+  void finish() { enqueue(""); }
 
-bool is_loopback(const std::string& host);
-
-// Listens on loopback alone if `host` says so, else on every interface. Throws UserError.
-Socket listen_at(const std::string& host, int port);
-// Empty if nobody is calling.
-Socket accept_caller(const Socket& listener);
-// One attempt. Empty, with the reason in `problem`, if it fails.
-Socket connect_to(const std::string& host, int port, std::string& problem);
-
-// Messages over TCP. Only `close_gently` blocks.
-class Connection {
- public:
-  explicit Connection(Socket socket);
-
-  void send(const Message& message);
-  // Moves bytes both ways, and returns the next message if all of it has come.
-  std::optional<Message> receive();
-  // The other side is gone; `receive` still returns what it sent before.
-  bool closed() const { return closed_; }
-  std::size_t unread_bytes() const { return incoming_.size(); }
-  // What to poll for before calling `receive` again.
-  pollfd interest() const;
+  // Reads one message.
+  void receive(Receiver receiver, std::uint32_t max_bytes = UINT32_MAX);
+  void close();
   std::string local_address() const;
-  // Gives what was sent until `deadline` to arrive.
-  void close_gently(Clock::time_point deadline);
 
  private:
-  void flush();
+  void enqueue(std::string frame);
+  void write_next();
 
-  Socket socket_;
+  Tcp::socket socket_;
+  std::uint32_t incoming_size_ = 0;
   std::string incoming_;
-  std::string outgoing_;
-  bool closed_ = false;
+  std::deque<std::string> outgoing_;  // the first is being written; an empty one is the end
 };
+
+// Runs `io` until it has nothing left to do, or for `seconds`.
+void run_io(asio::io_context& io, double seconds);
 
 }  // namespace onmt

@@ -6,32 +6,22 @@
 
 namespace onmt {
 
-void append_field(std::string& bytes, std::string_view field) {
-  const auto size = static_cast<std::uint32_t>(field.size());
-  bytes.append(sizeof size, '\0');
-  std::memcpy(&bytes[bytes.size() - sizeof size], &size, sizeof size);
-  bytes += field;
-}
-
-std::optional<std::string_view> take_field(std::string_view& bytes) {
-  std::uint32_t size = 0;
-  if (bytes.size() < sizeof size) return std::nullopt;
-  std::memcpy(&size, bytes.data(), sizeof size);
-  if (bytes.size() - sizeof size < size) return std::nullopt;
-  const std::string_view field = bytes.substr(sizeof size, size);
-  bytes.remove_prefix(sizeof size + size);
-  return field;
-}
-
 std::string encode(const Message& message) {
   std::string bytes;
-  for (const std::string& field : message) append_field(bytes, field);
+  for (const std::string& field : message) {
+    const auto size = static_cast<std::uint32_t>(field.size());
+    bytes.append(reinterpret_cast<const char*>(&size), sizeof size).append(field);
+  }
   return bytes;
 }
 
 Message decode(std::string_view bytes) {
   Message message;
-  while (const auto field = take_field(bytes)) message.emplace_back(*field);
+  for (std::uint32_t size = 0; bytes.size() >= sizeof size; bytes.remove_prefix(sizeof size + size)) {
+    std::memcpy(&size, bytes.data(), sizeof size);
+    if (bytes.size() - sizeof size < size) break;
+    message.emplace_back(bytes.substr(sizeof size, size));
+  }
   return bytes.empty() ? message : Message{};
 }
 

@@ -1,7 +1,6 @@
 // The framing of messages between processes.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,10 +11,6 @@ namespace onmt {
 
 // What the processes of a job tell each other: a list of byte strings, each sent after its length.
 using Message = std::vector<std::string>;
-
-void append_field(std::string& bytes, std::string_view field);
-// Removes the first field from `bytes`, if all of it is there.
-std::optional<std::string_view> take_field(std::string_view& bytes);
 
 std::string encode(const Message& message);
 // Empty if `bytes` is malformed.

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "comm/ranks/message.h"
+#include "onmt/base/descriptor.h"
 #include "onmt/base/error.h"
 
 namespace onmt {
@@ -48,10 +49,16 @@ constexpr LauncherVariables kLaunchers[] = {
     {"mpirun", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "PMI_JOBID"},
 };
 
+// Whether we were started from the shell of `srun --pty`, whose step has other tasks that run no
+// trainer. The tasks of a further srun inherit the variable, but not the terminal.
+bool in_interactive_shell() {
+  return !variable("SLURM_PTY_PORT").empty() && count_variable("SLURM_PROCID", 0) == 0 &&
+         Descriptor::for_reading("/dev/tty");
+}
+
 std::optional<Placement> srun_placement() {
   const auto step = parse_count(variable("SLURM_STEP_ID"));
-  const bool interactive = !variable("SLURM_PTY_PORT").empty();
-  if (!step || *step >= kFirstSpecialStep || interactive) return std::nullopt;
+  if (!step || *step >= kFirstSpecialStep || in_interactive_shell()) return std::nullopt;
   const int tasks = count_variable("SLURM_STEP_NUM_TASKS", count_variable("SLURM_NTASKS", 1));
   const int local_tasks =
       slurm_tasks_on_node(variable("SLURM_STEP_TASKS_PER_NODE"), count_variable("SLURM_NODEID", 0));
@@ -82,7 +89,9 @@ std::string rendezvous_host(const DeviceOptions& options, const Placement& place
   if (!options.master_ip.empty()) return options.master_ip;
   if (!variable("MASTER_ADDR").empty()) return variable("MASTER_ADDR");
   if (placement.local_processes == placement.total_slots) return "localhost";
-  for (const char* name : {"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST"}) {
+  // mpirun starts its daemons with a step of its own, which leaves out the node of rank 0.
+  const char* step_nodes = placement.launcher == "mpirun" ? "" : "SLURM_STEP_NODELIST";
+  for (const char* name : {step_nodes, "SLURM_JOB_NODELIST", "SLURM_NODELIST"}) {
     if (!variable(name).empty()) return first_slurm_host(variable(name));
   }
   if (placement.local_processes == 0 || placement.launcher.empty()) return "localhost";

@@ -4,8 +4,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <asio/executor_work_guard.hpp>
 #include <cstdlib>
 
+#include "comm/ranks/connection.h"
 #include "onmt/base/log.h"
 
 namespace onmt {
@@ -31,17 +33,18 @@ ProcessGroup::ProcessGroup(Peers peers, double timeout)
       progress_(peers_.world_size()),
       heard_(peers_.links.size(), Clock::now()),
       excused_(Clock::now()),
-      tick_(Clock::now()),
-      server_([this] { serve(); }) {}
+      tick_(Clock::now()) {
+  peers_.io->restart();
+  for (std::size_t link = 0; link < peers_.links.size(); ++link) read_link(link);
+  server_ = std::thread([this] { serve(); });
+}
 
 ProcessGroup::~ProcessGroup() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
+  peers_.io->stop();
   server_.join();
-  const auto deadline = Clock::now() + 500ms;
-  for (Connection& link : peers_.links) link.close_gently(deadline);
+  // Closing a socket with unread bytes could discard the last message that we sent.
+  for (const auto& link : peers_.links) link->finish();
+  run_io(*peers_.io, 0.5);
 }
 
 std::string ProcessGroup::describe(int rank) const {
@@ -183,32 +186,30 @@ void ProcessGroup::fail_locked(const Error& error) {
 }
 
 void ProcessGroup::send_to_all(const Message& message) {
-  for (Connection& link : peers_.links) link.send(message);
+  for (const auto& link : peers_.links) link->send(message);
 }
 
 void ProcessGroup::serve() {
-  std::unique_lock lock(mutex_);
-  while (!stopping_) {
-    std::vector<pollfd> interests;
-    interests.reserve(peers_.links.size());
-    for (const Connection& link : peers_.links) interests.push_back(link.interest());
-    lock.unlock();
-    poll(interests.data(), interests.size(), static_cast<int>(kTick.count()) / 2);
-    lock.lock();
-    for (std::size_t link = 0; link < peers_.links.size(); ++link) read_link(link);
-    if (Clock::now() - tick_ >= kTick) keep_time();
+  const auto even_without_links = asio::make_work_guard(*peers_.io);
+  while (!peers_.io->stopped()) {
+    peers_.io->run_for(kTick);
+    peers_.io->poll();  // what came while this process was suspended
+    const std::lock_guard lock(mutex_);
+    keep_time();
   }
 }
 
 void ProcessGroup::read_link(std::size_t link) {
-  while (const std::optional<Message> message = peers_.links[link].receive()) {
+  peers_.links[link]->receive([this, link](const std::optional<Message>& message) {
+    const std::lock_guard lock(mutex_);
+    if (!message) {
+      return fail_locked(RunError(describe(peers_.members[member_at(link)].first_rank) +
+                                  " has ended or lost its connection; its own log may say why"));
+    }
     heard_[link] = Clock::now();
     handle(*message, link);
-  }
-  if (peers_.links[link].closed()) {
-    fail_locked(RunError(describe(peers_.members[member_at(link)].first_rank) +
-                         " has ended or lost its connection; its own log may say why"));
-  }
+    read_link(link);
+  });
 }
 
 void ProcessGroup::handle(const Message& message, std::size_t link) {
@@ -218,9 +219,8 @@ void ProcessGroup::handle(const Message& message, std::size_t link) {
     publish(decode(message[1]));
   } else if (message.size() == 3 && message[0] == "failed") {
     const std::int64_t status = parse_count(message[1]).value_or(0);
-    fail_locked(
-        Error(status == 2 || status == 3 ? static_cast<ExitStatus>(status) : ExitStatus::kFailed,
-              message[2]));
+    const bool known = status == 2 || status == 3 || status == 75;
+    fail_locked(Error(known ? static_cast<ExitStatus>(status) : ExitStatus::kFailed, message[2]));
   } else if (message.size() == 2 + progress_.size() && message[0] == "alive") {
     if (message[1] == "busy") excused_ = Clock::now();
     busy_news_ = busy_news_ || (is_hub() && message[1] == "busy");

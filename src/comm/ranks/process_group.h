@@ -1,6 +1,7 @@
 // The ranks of a job: small gathers, heartbeats and failures.
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
@@ -10,10 +11,17 @@
 #include <thread>
 #include <vector>
 
+#include "comm/ranks/message.h"
 #include "comm/ranks/rendezvous.h"
 #include "onmt/base/error.h"
 
 namespace onmt {
+
+using Clock = std::chrono::steady_clock;
+
+inline double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 // The ranks of a job as one process sees them: it gathers small strings from all, and knows who is
 // alive and how far each has got. Gradients do not pass through it. Any thread may call it.
@@ -93,9 +101,8 @@ class ProcessGroup {
   int busy_ = 0;
   bool busy_news_ = false;  // the hub has yet to pass on that some process was busy
   bool running_ = false;
-  bool stopping_ = false;
   std::optional<Failure> failure_;
-  std::thread server_;
+  std::thread server_;  // runs the connections
 };
 
 }  // namespace onmt

@@ -2,45 +2,73 @@
 #include "comm/ranks/rendezvous.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
+#include <sched.h>
 
 #include <algorithm>
-#include <array>
-#include <list>
+#include <asio/ip/host_name.hpp>
+#include <asio/ip/v6_only.hpp>
 #include <map>
 #include <set>
 #include <thread>
 
+#include "comm/ranks/connection.h"
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
+#include "onmt/base/stopwatch.h"
 
 namespace onmt {
 namespace {
 
 // A caller sends {protocol, job, total slots, slots, member}. The hub answers {"welcome", index,
 // hub's address, members...}, {"refused", reason} or {"incomplete", reason}.
-constexpr const char* kProtocol = "onmt-rendezvous-1";
-constexpr std::size_t kMaxHelloBytes = 1 << 16;
-constexpr int kPollMilliseconds = 20;
+constexpr const char* kProtocol = "onmt-rendezvous-2";
+constexpr std::uint32_t kMaxHelloBytes = 1 << 16;
+constexpr std::uint32_t kMaxAnswerBytes = 1 << 26;
+// For one attempt to connect, and for the hub's answers to leave.
+constexpr double kAttemptSeconds = 2;
 
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
+using Link = std::shared_ptr<Connection>;
+
+bool is_loopback(const std::string& host) {
+  return host == "localhost" || host == "::1" || host.starts_with("127.");
+}
+
+// "localhost" is always IPv4, so that both ends agree.
+Tcp::resolver::results_type resolve(asio::io_context& io, const std::string& host, int port,
+                                    std::error_code& error) {
+  return Tcp::resolver(io).resolve(host == "localhost" ? "127.0.0.1" : host, std::to_string(port),
+                                   Tcp::resolver::flags(), error);
+}
+
+Tcp::acceptor listen_at(asio::io_context& io, const std::string& host, int port) {
+  std::error_code error;
+  // A node's own name often resolves to loopback, so that address will not do for other nodes.
+  for (const std::string& address : is_loopback(host) ? Words{host} : Words{"::", "0.0.0.0"}) {
+    for (const Tcp::endpoint endpoint : resolve(io, address, port, error)) {
+      Tcp::acceptor listener(io);
+      if (listener.open(endpoint.protocol(), error)) continue;
+      listener.set_option(Tcp::acceptor::reuse_address(true));
+      if (endpoint.address().is_v6()) listener.set_option(asio::ip::v6_only(false));
+      if (!listener.bind(endpoint, error) && !listener.listen(SOMAXCONN, error)) return listener;
+    }
+  }
+  throw UserError(fmt::format("rank 0 cannot listen on port {}: {}. Choose another -master_port",
+                              port, error.message()));
+}
+
+std::string affinity_mask() {
+  cpu_set_t mask{};
+  sched_getaffinity(0, sizeof mask, &mask);
+  return {reinterpret_cast<const char*>(&mask), sizeof mask};
 }
 
 std::string encode_member(const Peer& member) {
-  Message fields = member.devices;
-  fields.push_back(member.host);
-  return encode(fields);
+  return encode({member.host, encode(member.devices), member.cores});
 }
 
 Peer decode_member(const std::string& bytes) {
-  Message fields = decode(bytes);
-  if (fields.empty()) return {};
-  const std::string host = fields.back();
-  fields.pop_back();
-  return {host, fields};
+  const Message fields = decode(bytes);
+  return fields.size() == 3 ? Peer{fields[0], decode(fields[1]), fields[2]} : Peer{};
 }
 
 void assign_ranks(std::vector<Peer>& members) {
@@ -63,46 +91,57 @@ void assign_ranks(std::vector<Peer>& members) {
 // Rank 0's side of the rendezvous.
 class Reception {
  public:
-  Reception(const Placement& placement, const Peer& self)
-      : placement_(placement), self_(self), listener_(listen_at(placement.host, placement.port)) {
+  Reception(const Placement& placement, Peers& peers)
+      : placement_(placement),
+        peers_(peers),
+        listener_(listen_at(*peers.io, placement.host, placement.port)) {
     for (int slot = 0; slot < placement.total_slots; ++slot) free_slots_.insert(slot);
     for (const int slot : placement.slots) free_slots_.erase(slot);
   }
 
-  Peers gather(double timeout) {
-    const auto start = Clock::now();
-    while (!free_slots_.empty()) {
-      if (seconds_since(start) > timeout) give_up(timeout);
-      std::this_thread::sleep_for(std::chrono::milliseconds(kPollMilliseconds));
-      while (Socket caller = accept_caller(listener_)) callers_.emplace_back(std::move(caller));
-      callers_.remove_if([this](Connection& caller) { return deal_with(caller); });
-    }
-    return welcome();
+  void gather(double timeout) {
+    accept_next();
+    run_io(*peers_.io, timeout);
+    listener_.close();
+    for (const Link& caller : undecided_) caller->close();
+    if (!free_slots_.empty()) give_up(timeout);
+    welcome();
+    run_io(*peers_.io, kAttemptSeconds);
   }
 
  private:
   struct Guest {
     Peer member;
-    Connection link;
+    Link link;
   };
 
-  // Whether the caller has been admitted or sent away.
-  bool deal_with(Connection& caller) {
-    const std::optional<Message> hello = caller.receive();
-    if (!hello) return caller.closed() || caller.unread_bytes() > kMaxHelloBytes;
-    const std::string reason = objection(*hello);
-    if (!reason.empty()) {
-      log::warning("Turned a process away: " + reason);
-      caller.send({"refused", reason});
-      return true;
-    }
-    const std::vector<int> slots = seats_of(*hello);
-    for (const int slot : slots) free_slots_.erase(slot);
-    guests_.emplace(slots.front(), Guest{decode_member((*hello)[4]), std::move(caller)});
-    return true;
+  void accept_next() {
+    listener_.async_accept([this](std::error_code error, Tcp::socket socket) {
+      if (!listener_.is_open()) return;
+      accept_next();
+      if (error) return;
+      const Link caller = *undecided_.insert(std::make_shared<Connection>(std::move(socket))).first;
+      const auto on_hello = [this, caller](const std::optional<Message>& hello) {
+        undecided_.erase(caller);
+        if (hello && listener_.is_open()) admit_or_refuse(caller, *hello);
+      };
+      caller->receive(on_hello, kMaxHelloBytes);
+    });
   }
 
-  static std::vector<int> seats_of(const Message& hello) {
+  void admit_or_refuse(const Link& caller, const Message& hello) {
+    if (const std::string reason = objection(hello); !reason.empty()) {
+      log::warning("Turned a process away: " + reason);
+      caller->send({"refused", reason});
+      return;
+    }
+    const std::vector<int> slots = slots_of(hello);
+    for (const int slot : slots) free_slots_.erase(slot);
+    guests_.emplace(slots.front(), Guest{decode_member(hello[4]), caller});
+    if (free_slots_.empty()) peers_.io->stop();
+  }
+
+  static std::vector<int> slots_of(const Message& hello) {
     std::vector<int> slots;
     for (const std::string& slot : decode(hello[3])) {
       slots.push_back(static_cast<int>(parse_count(slot).value_or(-1)));
@@ -111,7 +150,7 @@ class Reception {
   }
 
   std::string objection(const Message& hello) const {
-    if (hello.size() != 5 || hello[0] != kProtocol || seats_of(hello).empty() ||
+    if (hello.size() != 5 || hello[0] != kProtocol || slots_of(hello).empty() ||
         decode_member(hello[4]).devices.empty()) {
       return "it is not this version of onmt";
     }
@@ -123,10 +162,10 @@ class Reception {
       return fmt::format("its world size is {} and rank 0's is {}", hello[2],
                          placement_.total_slots);
     }
-    for (const int slot : seats_of(hello)) {
+    for (const int slot : slots_of(hello)) {
       if (!free_slots_.contains(slot)) return fmt::format("rank {} is already taken", slot);
     }
-    if ((decode_member(hello[4]).devices.front() == "cpu") != (self_.devices.front() == "cpu")) {
+    if ((decode_member(hello[4]).devices.front() == "cpu") != (peers_.mine().devices.front() == "cpu")) {
       return "CPU and GPU ranks cannot train together";
     }
     return "";
@@ -137,67 +176,67 @@ class Reception {
         "rank {} did not come to {}:{} within {} s. Start every rank with the same -master_ip and "
         "-master_port, or raise -timeout",
         fmt::join(free_slots_, ", rank "), placement_.host, placement_.port, timeout);
-    for (auto& [slot, guest] : guests_) guest.link.send({"incomplete", reason});
+    for (auto& [slot, guest] : guests_) guest.link->send({"incomplete", reason});
+    run_io(*peers_.io, kAttemptSeconds);
     throw RunError(reason);
   }
 
-  Peers welcome() {
-    Peers peers{{self_}};
+  void welcome() {
     for (auto& [slot, guest] : guests_) {
-      if (peers.address.empty() || is_loopback(peers.address)) {
-        peers.address = guest.link.local_address();
+      if (peers_.address.empty() || is_loopback(peers_.address)) {
+        peers_.address = guest.link->local_address();
       }
-      peers.members.push_back(guest.member);
-      peers.links.push_back(std::move(guest.link));
+      peers_.members.push_back(guest.member);
+      peers_.links.push_back(guest.link);
     }
-    Message answer = {"welcome", "", peers.address};
-    for (const Peer& member : peers.members) answer.push_back(encode_member(member));
-    for (std::size_t i = 0; i < peers.links.size(); ++i) {
+    Message answer = {"welcome", "", peers_.address};
+    for (const Peer& member : peers_.members) answer.push_back(encode_member(member));
+    for (std::size_t i = 0; i < peers_.links.size(); ++i) {
       answer[1] = std::to_string(i + 1);
-      peers.links[i].send(answer);
+      peers_.links[i]->send(answer);
     }
-    return peers;
   }
 
   const Placement& placement_;
-  const Peer& self_;
-  Socket listener_;
+  Peers& peers_;
+  Tcp::acceptor listener_;
   std::set<int> free_slots_;
-  std::list<Connection> callers_;
+  std::set<Link> undecided_;
   std::map<int, Guest> guests_;  // by first slot
 };
 
-Connection call_hub(const Placement& placement, double timeout) {
-  std::string problem;
-  for (const auto start = Clock::now(); seconds_since(start) < timeout;) {
-    Socket socket = connect_to(placement.host, placement.port, problem);
-    if (socket) return Connection(std::move(socket));
+Link call_hub(asio::io_context& io, const Placement& placement, double timeout) {
+  std::error_code error;
+  for (const Stopwatch watch; watch.seconds() < timeout;) {
+    for (const Tcp::endpoint endpoint : resolve(io, placement.host, placement.port, error)) {
+      Tcp::socket socket(io);
+      error = asio::error::timed_out;
+      socket.async_connect(endpoint, [&](std::error_code result) {
+        if (result != asio::error::operation_aborted) error = result;
+      });
+      run_io(io, kAttemptSeconds);
+      if (!error) return std::make_shared<Connection>(std::move(socket));
+      socket.close();
+      run_io(io, kAttemptSeconds);
+    }
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
   throw RunError(fmt::format(
       "rank 0 could not be reached at {}:{} within {} s ({}). Check -master_ip and -master_port, "
       "or raise -timeout",
-      placement.host, placement.port, timeout, problem));
+      placement.host, placement.port, timeout, error.message()));
 }
 
-Message await_answer(Connection& link, double timeout) {
-  for (const auto start = Clock::now(); seconds_since(start) < timeout;) {
-    if (std::optional<Message> answer = link.receive()) return *answer;
-    if (link.closed()) break;
-    pollfd ready = link.interest();
-    poll(&ready, 1, kPollMilliseconds);
-  }
-  return {};
-}
-
-Peers visit_hub(const Placement& placement, const Peer& self, double timeout) {
-  Connection link = call_hub(placement, timeout);
+void visit_hub(const Placement& placement, Peers& peers, double timeout) {
+  const Link link = call_hub(*peers.io, placement, timeout);
   Message slots;
   for (const int slot : placement.slots) slots.push_back(std::to_string(slot));
-  link.send({kProtocol, placement.job, std::to_string(placement.total_slots), encode(slots),
-             encode_member(self)});
+  link->send({kProtocol, placement.job, std::to_string(placement.total_slots), encode(slots),
+             encode_member(peers.mine())});
+  Message answer;
+  link->receive([&](const std::optional<Message>& got) { answer = got.value_or(Message{}); }, kMaxAnswerBytes);
   // The hub's own deadline comes first, and its answer names those who are missing.
-  const Message answer = await_answer(link, timeout + 1);
+  run_io(*peers.io, timeout + 1);
   const std::string hub = fmt::format("rank 0 at {}:{}", placement.host, placement.port);
   if (answer.size() == 2 && answer[0] == "incomplete") throw RunError(answer[1]);
   if (answer.size() == 2 && answer[0] == "refused") {
@@ -207,11 +246,11 @@ Peers visit_hub(const Placement& placement, const Peer& self, double timeout) {
   if (index == 0 || index >= std::ssize(answer) - 3 || answer[0] != "welcome") {
     throw RunError(hub + " did not answer. It has ended, or another program uses that port");
   }
-  Peers peers{.self = static_cast<int>(index), .address = link.local_address()};
-  if (is_loopback(peers.address)) peers.address = answer[2];
+  peers.self = static_cast<int>(index);
+  peers.address = is_loopback(link->local_address()) ? answer[2] : link->local_address();
+  peers.members.clear();
   for (std::size_t i = 3; i < answer.size(); ++i) peers.members.push_back(decode_member(answer[i]));
-  peers.links.push_back(std::move(link));
-  return peers;
+  peers.links = {link};
 }
 
 }  // namespace
@@ -220,14 +259,43 @@ bool Peers::on_one_node() const {
   return std::ranges::count(members, mine().host, &Peer::host) == std::ssize(members);
 }
 
+int Peers::sharing_my_cores() const {
+  return static_cast<int>(std::ranges::count_if(members, [&](const Peer& member) {
+    return member.host == mine().host && member.cores == mine().cores;
+  }));
+}
+
+void share_out_cards(std::vector<Peer>& members) {
+  std::map<std::pair<std::string, Words>, std::vector<Peer*>> sharers_of;
+  for (Peer& member : members) sharers_of[{member.host, member.devices}].push_back(&member);
+  for (const auto& [list, sharers] : sharers_of) {
+    const auto& [host, cards] = list;
+    const std::ptrdiff_t each = std::ssize(cards) / std::ssize(sharers);
+    if (each == 0) continue;  // CPU ranks, or too few cards, which assign_ranks refuses
+    if (cards.size() % sharers.size() != 0) {
+      throw UserError(fmt::format("-gpuid: {} cards cannot be shared out among {} processes on {}",
+                                  cards.size(), sharers.size(), host));
+    }
+    for (std::ptrdiff_t i = 0; i < std::ssize(sharers); ++i) {
+      sharers[i]->devices.assign(cards.begin() + i * each, cards.begin() + (i + 1) * each);
+    }
+  }
+}
+
 Peers rendezvous(const Placement& placement, const Words& devices, double timeout) {
-  const Peer self{host_name(), devices};
-  if (!placement.distributed()) return {{self}};
+  Peers peers{.members = {{asio::ip::host_name(), devices, affinity_mask()}},
+              .io = std::make_shared<asio::io_context>()};
+  if (!placement.distributed()) return peers;
   log::info(fmt::format("Rank {} of {}: meeting the others at {}:{}",
                         fmt::join(placement.slots, ","), placement.total_slots, placement.host,
                         placement.port));
-  Peers peers = placement.slots.front() == 0 ? Reception(placement, self).gather(timeout)
-                                             : visit_hub(placement, self, timeout);
+  if (placement.slots.front() == 0) {
+    Reception(placement, peers).gather(timeout);
+  } else {
+    visit_hub(placement, peers, timeout);
+  }
+  // -gpu_ranks says itself how many cards a process has.
+  if (!placement.launcher.empty()) share_out_cards(peers.members);
   assign_ranks(peers.members);
   return peers;
 }
