@@ -19,4 +19,10 @@ std::string spelled_bytes(std::size_t bytes) {
                           : fmt::format("{:.1f} GiB", mebibytes / 1024);
 }
 
+std::string spelled_flop(double flop) {
+  const char* prefix = "MGTPEZ";
+  for (flop /= 1e6; flop >= 100 && prefix[1] != '\0'; flop /= 1000) ++prefix;
+  return fmt::format("{:.3g} {}FLOP", flop, *prefix);
+}
+
 }  // namespace onmt

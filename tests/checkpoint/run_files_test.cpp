@@ -134,8 +134,10 @@ TEST_F(Runs, BothKindsOfLockCount) {
   const std::string path = folder.write("m.lock", "");
   {
     const LockedFile on_another_node = open_locked(path);
+    EXPECT_TRUE(RunLock::is_held(run));
     EXPECT_THROW(RunLock{run}, UserError);
   }
+  EXPECT_FALSE(RunLock::is_held(run));
   const auto of_a_script = Descriptor::for_reading(path);
   ASSERT_EQ(flock(of_a_script.get(), LOCK_EX), 0);
   EXPECT_THROW(RunLock{run}, UserError);

@@ -103,7 +103,9 @@ TEST(Peers, OnlyEqualListsOfCardsAreDivided) {
 }
 
 TEST(Peers, CoresAreSharedByTheProcessesBoundToThem) {
-  Peers peers{{{"n1", {}, "socket 0"}, {"n1", {}, "socket 1"}, {"n1", {}, "socket 0"},
+  Peers peers{{{"n1", {}, "socket 0"},
+               {"n1", {}, "socket 1"},
+               {"n1", {}, "socket 0"},
                {"n2", {}, "socket 0"}}};
   EXPECT_EQ(peers.sharing_my_cores(), 2);
   peers.self = 1;

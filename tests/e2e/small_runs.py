@@ -31,6 +31,7 @@ RECIPE = {
     "train_steps": 4,
     "report_every": 1,
     "valid_samples": 0,
+    "valid_metrics": "none",
     "train_src": SAMPLE / "train.en",
     "train_tgt": SAMPLE / "train.de",
 }

@@ -39,6 +39,29 @@ def test_following_the_advice_saves_the_run(onmt):
     run.assert_equals(unbroken)
 
 
+def test_the_advice_works_when_the_first_checkpoint_is_a_dead_end(onmt):
+    run = SmallRun(onmt, "run", f"{PLAIN_SGD} -train_steps 12 -save_checkpoint_steps 1")
+    assert "-resume never" in run.train("-learning_rate 1e30", status=1).splitlines()[-1]
+    run.train("-resume never")
+
+
+def test_a_loss_that_explodes_but_stays_finite_is_a_failure(onmt):
+    run = SmallRun(onmt, "run", "-warmup_steps 10 -train_steps 20 -weight_decay 0")
+    for _ in range(2):
+        log = run.train("-learning_rate 6", status=1)
+        assert "the loss had exploded" in log.splitlines()[-1] and "finished at" not in log
+    assert run.metrics("valid")[-1]["ended_by"] == "divergence"
+    assert "WARNING" not in run.train("-resume never")
+
+
+def test_an_exploded_run_does_not_use_up_its_allocation(onmt):
+    run = SmallRun(onmt, "run", "-warmup_steps 10 -weight_decay 0 -valid_steps 0")
+    run.train("-train_steps 20 -learning_rate 6", status=1)
+    frozen = "-learning_rate 0 -batch_size 1 -accum_count 1 -report_every 100"
+    log = run.train(f"{frozen} -train_steps 2000", status=1)
+    assert re.search(r"WARNING.* By step 100 the loss has risen", log) and run.steps()[-1] == 1100
+
+
 def test_rollbacks_lower_the_rate_until_training_goes_on(onmt):
     # Decay multiplies the weights by 1 - rate * 40: by -7, then -3, then -1, in which they stay.
     run = SmallRun(onmt, "run", f"{PLAIN_SGD} -learning_rate 0.2 -weight_decay 40 -max_grad_norm 1")

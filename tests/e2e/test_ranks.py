@@ -12,7 +12,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from small_runs import losses, short_validation, train_command, weight_distance
+from small_runs import losses, metrics, short_validation, train_command, weight_distance
 
 ENDLESS = {"train_steps": 10**7, "report_every": 1000, "learning_rate": 0.01}
 
@@ -108,6 +108,7 @@ def like_one_process(onmt, tmp_path):
         assert losses(two) == pytest.approx(losses(one), abs=1e-4)
         assert losses(two, "valid") == pytest.approx(losses(one, "valid"), abs=1e-4)
         assert weight_distance(one, two) < 1e-4
+        assert metrics(two)[-1]["flop"] == pytest.approx(metrics(one)[-1]["flop"], rel=0.05)
 
     return recipe, check
 
@@ -265,6 +266,16 @@ def test_ranks_go_back_to_a_checkpoint_and_give_up_together(start, loopback, onm
     run_both(0, train_steps=6)
     onmt(*train_command("one", accum_count=2, train_steps=6))
     assert weight_distance(tmp_path / "one", tmp_path / "two") < 1e-4
+
+
+def test_a_signal_to_one_rank_during_start_up_pauses_them_all(start, loopback, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    first = start(train_command("m", **loopback), torchrun_variables(0))
+    second = start(train_command("m", **loopback, train_src="pipe"), torchrun_variables(1))
+    with (tmp_path / "pipe").open("w"):
+        second.send_signal(signal.SIGTERM)
+        for rank in (first, second):
+            assert "Paused before training began" in finish(rank, 75)
 
 
 def test_a_rank_that_never_comes_is_named(onmt, loopback):

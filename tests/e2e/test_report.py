@@ -31,6 +31,11 @@ def write_run(path, steps, restart_after=math.inf):
                 print(json.dumps(common | valid), file=file)
 
 
+def rows_of(page, table):
+    rows = page.xpath(f"//*[@id='{table}']//tr[td]")
+    return [[cell.text_content().strip() for cell in row] for row in rows]
+
+
 @pytest.fixture
 def browse(tmp_path):
     if not shutil.which("chromium"):
@@ -55,18 +60,38 @@ def test_runs_are_compared_and_their_text_stays_text(onmt, browse, tmp_path):
 
     assert page.findtext(".//title") == "Training report"
     assert page.xpath("//script | //img | //b | //*[@src or @href]") == []
-    assert [
-        [cell.text_content().strip() for cell in row]
-        for row in page.xpath("//*[@id='runs']//tr[td]")
-    ] == [
-        ["a", "5000", "41.7 min", "1", "12k", "2.545 at step 5000", "34.55 at step 5000"],
-        ["<b>", "3000", "25.0 min", "0", "12k", "2.857 at step 3000", "31.43 at step 3000"],
+    assert rows_of(page, "runs") == [
+        ["a", "not recorded", "5000", "41m40s", "", "1", "12k"],
+        ["<b>", "not recorded", "3000", "25m00s", "", "0", "12k"],
+    ]
+    assert rows_of(page, "scores") == [
+        ["a", "valid", "2.545 at step 5000", "34.55 at step 5000", ""],
+        ["<b>", "valid", "2.857 at step 3000", "31.43 at step 3000", ""],
     ]
     assert [len(chart.findall(".//polyline")) for chart in page.iter("svg")] == [2] * 5
     assert page.xpath("//*[@class='restart']/title/text()") == ["restart after step 2000"] * 5
     assert "data wait 25.0%" in page.text_content()
     newest = page.xpath("(//details[@open])[1]//td")
     assert [cell.text_content() for cell in newest] == [MARKUP, "at 5000", "Haus"]
+
+
+def test_each_validation_set_has_its_scores_and_curves(onmt, tmp_path):
+    records = [
+        {"kind": "valid", "set": name, "step": step, "xent": 9 / step, "chrf": chrf * step}
+        | {"recipe": {MARKUP: MARKUP}, "train_steps": 8, "flop": 3.75e14 * step}
+        for step in (1, 2)
+        for name, chrf in (("valid", 10), (MARKUP, 20))
+    ]
+    (tmp_path / "m.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    page = html.fromstring(onmt("report", "-model", "m.jsonl").stdout)
+    assert page.xpath("//script | //img") == []
+    assert rows_of(page, "runs")[0][1:5] == ["unfinished, 25% of 8 steps", "2", "", "0.75 PFLOP"]
+    scores = [(row[1], row[4]) for row in rows_of(page, "scores")]
+    assert scores == [("valid", "20 at step 2"), (MARKUP, "40 at step 2")]
+    assert {"Validation chrF: valid", f"Validation chrF: {MARKUP}"} <= set(
+        page.xpath("//h3/text()")
+    )
+    assert rows_of(page, "recipe") == [[f"-{MARKUP}", MARKUP]]
 
 
 def test_a_long_run_in_progress_makes_a_small_page(onmt, tmp_path):
@@ -99,6 +124,13 @@ def test_a_resumed_run_in_the_report_and_in_tensorboard(onmt, root, tmp_path):
     page = html.fromstring(onmt("report", "-model", "m").stdout)
     assert set(page.xpath("//*[@class='restart']/title/text()")) == {"restart after step 4"}
     assert {"Validation BLEU", "Learning rate"} <= set(page.xpath("//h3/text()"))
+    assert rows_of(page, "runs")[0][1] == "finished, by -train_steps"
+    recipe = dict(rows_of(page, "recipe"))
+    assert (recipe["-preset"], recipe["-train_steps"], recipe["-hidden_size"]) == (
+        "tiny",
+        "8",
+        "64",
+    )
     assert "compute 0.0%" not in page.text_content()
     assert (root / "data" / "valid.en").read_text().splitlines()[0] in page.xpath("//td/text()")
 

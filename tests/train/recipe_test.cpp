@@ -5,6 +5,7 @@
 
 #include "onmt/base/random.h"
 #include "train/loop/early_stopping.h"
+#include "train/loop/time_plan.h"
 #include "train/setup/presets.h"
 #include "train/step/schedule.h"
 #include "train/step/train_step.h"
@@ -38,6 +39,73 @@ TEST(Schedule, TheDefaultHalvesInSteps) {
   EXPECT_EQ(learning_rate_at(options, 128, 50000), 0.5);
   EXPECT_EQ(learning_rate_at(options, 128, 59999), 0.5);
   EXPECT_EQ(learning_rate_at(options, 128, 60000), 0.25);
+}
+
+TEST(Schedule, AWholeCooldownIsATriangle) {
+  const OptimizerOptions options{
+      .decay_method = DecayMethod::kConstant, .warmup_steps = 10, .cooldown = 1};
+  const auto rate = [&](int step) {
+    return learning_rate_at(options, 128, step) * cooldown_factor_at(options, 109, step);
+  };
+  EXPECT_DOUBLE_EQ(rate(5), 0.5);
+  EXPECT_DOUBLE_EQ(rate(10), 1);
+  EXPECT_DOUBLE_EQ(rate(60), 0.5);
+  EXPECT_DOUBLE_EQ(rate(109), 0.01);
+  EXPECT_EQ(rate(110), 0);
+}
+
+TEST(Schedule, AnyCooldownFallsFromOneToZeroAndWastesNoUpdate) {
+  Random random(1, "cooldowns");
+  for (int trial = 0; trial < 200; ++trial) {
+    const OptimizerOptions options{.decay_method = static_cast<DecayMethod>(trial % 6),
+                                   .warmup_steps = static_cast<int>(random.below(300)),
+                                   .cooldown = 0.001 + 0.999 * random.uniform()};
+    const auto last = static_cast<int>(1 + random.below(300));
+    double before = 1;
+    for (int step = 1; step <= last; ++step) {
+      const double factor = cooldown_factor_at(options, last, step);
+      ASSERT_TRUE(factor > 0 && factor <= before) << trial;
+      ASSERT_TRUE(factor == 1 || step >= (1 - options.cooldown) * last - 1) << trial;
+      before = factor;
+    }
+    EXPECT_EQ(cooldown_factor_at(options, last, last + 1), 0);
+  }
+}
+
+// The options after -train_time has fitted the tiny preset, changed by `given`, to 1000 s.
+TrainOptions fitted(const MeasuredPace& pace, const OptionValues& given = {},
+                    OptionSource source = OptionSource::kCommandLine) {
+  TrainOptions options;
+  OptionTable table;
+  options.declare(table);
+  table.offer("train_time", {"1000s"}, OptionSource::kCommandLine);
+  for (const auto& [name, value] : given) table.offer(name, value, source);
+  for (const char* name : {"warmup_steps", "valid_steps"})
+    table.offer(name, {"400"}, OptionSource::kPreset);
+  table.offer("decay_method", {"inverse_sqrt"}, OptionSource::kPreset);
+  fit_to_time(options, table, pace, 0, 1000, true);
+  return options;
+}
+
+TEST(TimePlan, CountsValidationsAndSlowerLateUpdates) {
+  // 900 updates of 1 s, 9 validations of 10 s among them, and room for one more at the end.
+  EXPECT_NEAR(fitted({1, 1, 10}, {{"valid_steps", {"100"}}}).run.train_steps, 900, 1);
+  EXPECT_EQ(
+      fitted({1, 3, 0}, {{"rdrop_alpha", {"5"}}, {"rdrop_start_step", {"400"}}}).run.train_steps,
+      600);
+  EXPECT_EQ(fitted({5000, 5000, 0}).run.train_steps, 1);
+}
+
+TEST(TimePlan, FitsAPresetsValuesAndLeavesTheUsers) {
+  const TrainOptions brief = fitted({1, 1, 0});
+  EXPECT_EQ(brief.optimizer.warmup_steps, 100);
+  EXPECT_EQ(brief.run.valid_steps, 125);
+  EXPECT_EQ(fitted({1, 1, 50}).run.valid_steps, 500);
+  EXPECT_EQ(fitted({0.01, 0.01, 0}).optimizer.warmup_steps, 400);
+  EXPECT_EQ(fitted({1, 1, 0}, {{"warmup_steps", {"700"}}}).optimizer.warmup_steps, 700);
+  EXPECT_EQ(fitted({1, 1, 0}, {{"train_steps", {"70"}}}).run.train_steps, 70);
+  EXPECT_EQ(fitted({1, 1, 0}, {{"train_steps", {"70"}}}, OptionSource::kConfig).run.train_steps,
+            1000);
 }
 
 TEST(EarlyStopping, AGainRestoresPatience) {

@@ -24,7 +24,7 @@ def quick_run_options(folder: Path) -> list[str]:
         -preset tiny -seed 3 -threads 1 -vocab_size 400 -layers 1 -hidden_size 16 -heads 2
         -transformer_ff 32 -dropout 0.1 -attention_dropout 0.1 -average_decay 0.05 -warmup_steps 20
         -batch_type sents -batch_size 8 -accum_count 2 -bucket_size 70 -early_stopping 1000
-        -valid_samples 0 -keep_checkpoint 3"""
+        -valid_samples 0 -valid_metrics none -keep_checkpoint 3"""
     return options + recipe.split()
 
 

@@ -10,5 +10,7 @@ namespace onmt {
 std::string spelled_duration(double seconds);
 // "1.5 GiB", "320 MiB".
 std::string spelled_bytes(std::size_t bytes);
+// "0.75 PFLOP", "31.2 GFLOP".
+std::string spelled_flop(double flop);
 
 }  // namespace onmt

@@ -54,6 +54,9 @@ class RunFiles {
   // Moves the checkpoints and the metrics into a new folder beside them, `prefix`_old_N, and
   // returns its name; empty if there was nothing to move.
   std::string move_aside() const;
+  // Where the model `name` is now, if it was this run's and has been moved aside by a job that then
+  // saved no step file. Otherwise `name`.
+  std::string follow_move(const std::string& name) const;
 
  private:
   std::string prefix_;
@@ -71,6 +74,9 @@ class RunLock {
   // Throws RunError if the lock's file has been deleted or moved, since the run's files may then be
   // another job's.
   void confirm() const;
+
+  // Whether some job holds the lock now. It creates nothing.
+  static bool is_held(const RunFiles& run);
 
  private:
   std::string path_;

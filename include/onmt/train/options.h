@@ -18,7 +18,7 @@ namespace onmt {
 
 // A place in the list of optimisers, of which these are the first.
 enum class Optimizer { kSgd, kAdam, kFusedAdam };
-enum class DecayMethod { kNone, kNoam, kNoamWd, kRsqrt, kInverseSqrt };
+enum class DecayMethod { kNone, kNoam, kNoamWd, kRsqrt, kInverseSqrt, kConstant };
 enum class Normalization { kSentences, kTokens };
 
 // The values of the options that one optimiser or loss declares for itself, by name.
@@ -38,6 +38,7 @@ struct OptimizerOptions {
   double weight_decay = 0;
   double max_grad_norm = 5;
   MethodValues method;
+  double cooldown = 0;
 
   void declare(OptionTable& table);
   bool uses_adam() const { return optim == Optimizer::kAdam || optim == Optimizer::kFusedAdam; }
@@ -117,6 +118,9 @@ struct RunOptions {
 
   std::string adapter;
   Sharding shard_optimizer = Sharding::kAuto;
+  std::string train_time;
+  Words early_stopping_sets;
+  std::string valid_bleu_tokenizer = "auto";
 
   void declare(OptionTable& table);
 };

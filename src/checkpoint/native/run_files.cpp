@@ -233,18 +233,38 @@ std::string RunFiles::move_aside() const {
   return tails.empty() ? "" : move_to_old_folder(prefix_, tails);
 }
 
+std::string RunFiles::follow_move(const std::string& name) const {
+  const bool gone = name == prefix_ ? !has_checkpoints() : !path_exists(name);
+  if (!gone || !name.starts_with(prefix_) || !steps().empty()) return name;
+  std::string newest = name;
+  for (int number = 1; is_folder(fmt::format("{}_old_{}", prefix_, number)); ++number) {
+    const std::string moved =
+        fmt::format("{}_old_{}/{}", prefix_, number, name.substr(name.rfind('/') + 1));
+    if (is_file(moved) || RunFiles(moved).has_checkpoints()) newest = moved;
+  }
+  return newest;
+}
+
+bool RunLock::is_held(const RunFiles& run) {
+  const auto file = Descriptor::for_reading(run.prefix() + ".lock");
+  struct flock probe {};
+  probe.l_type = F_RDLCK;
+  if (fcntl(file.get(), F_OFD_GETLK, &probe) == 0 && probe.l_type != F_UNLCK) return true;
+  // Earlier versions, and users' scripts, know only `flock`.
+  return flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
 RunLock::RunLock(const RunFiles& run) : path_(run.prefix() + ".lock") {
   make_folder(folder_of(path_));
-  // Earlier versions, and users' scripts, know only `flock`. Some file systems make it conflict
-  // with our own lock, so it is tested before that and taken after it.
-  const bool held_by_flock =
-      flock(Descriptor::for_reading(path_).get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  // Some file systems make `flock` conflict with our own lock, so it is tested before that is
+  // taken.
+  const bool held = is_held(run);
   LockedFile opened = open_locked(path_);
   if (!opened.file) {
     throw UserError(fmt::format("-save_model {}: cannot write to {}: {}", run.prefix(),
                                 folder_of(path_), system_reason()));
   }
-  if (held_by_flock || opened.lock == LockResult::kHeldByAnother) {
+  if (held || opened.lock == LockResult::kHeldByAnother) {
     throw UserError(fmt::format(
         "-save_model {}: another job is writing this run (it holds the lock {}). Wait for it, "
         "stop it, or choose another -save_model",

@@ -1,7 +1,9 @@
 // Reads a run's metrics file.
 #pragma once
 
+#include <array>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,20 +15,54 @@ struct ReportedSample {
   std::string translation;
 };
 
+// The numbers that the page uses, and their names in the file.
+enum class MetricsField {
+  kXent,
+  kBleu,
+  kChrf,
+  kLearningRate,
+  kSpeed,
+  kSeconds,
+  kJob,
+  kFlop,
+  kCompute,
+  kDataWait,
+  kExchange,
+  kValidation,
+  kSaving,
+};
+inline constexpr std::array kMetricsFieldNames = {
+    "xent", "bleu",    "chrf",      "learning_rate", "tgt_tokens_per_s", "seconds", "job",
+    "flop", "compute", "data_wait", "exchange",      "validation",       "saving"};
+
 // One line of a metrics file.
 struct MetricsRecord {
   double step = 0;
-  std::map<std::string, double> numbers;
+  std::array<std::optional<double>, kMetricsFieldNames.size()> numbers;
   std::vector<ReportedSample> samples;
+
+  const std::optional<double>& operator[](MetricsField field) const {
+    return numbers[static_cast<int>(field)];
+  }
+};
+using MetricsRecords = std::vector<MetricsRecord>;
+
+struct ReportedSet {
+  std::string name;
+  MetricsRecords records;
 };
 
 // What a run's metrics file says.
 struct RunMetrics {
   std::string name;
-  std::vector<MetricsRecord> training;
-  std::vector<MetricsRecord> validation;  // of the main set, which is reported first
-  std::string validation_set;
-  std::vector<double> restarts;  // the last step reported before each later job
+  MetricsRecords training;
+  std::vector<ReportedSet> validation;  // the main set first
+  std::vector<double> restarts;         // the last step reported before each later job
+  // The rest is as of the last record. Files of earlier versions have no recipe and no limit.
+  MetricsRecord last;
+  std::map<std::string, std::string> recipe;
+  std::optional<double> train_steps;
+  std::string ended_by;  // an option's name, or "divergence"; empty if the run is unfinished
 };
 
 // `run` is a run's prefix or its metrics file. The run may be in progress: an unfinished last line

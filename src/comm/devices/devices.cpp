@@ -57,7 +57,8 @@ struct Devices::State {
   // Opening each card once brings every remaining problem to light now.
   void check_precision() {
     if (!cards.empty()) {
-      run_numbered_tasks(cards.size(), local_count(), [this](std::size_t index) { open_gpu(static_cast<int>(index)); });
+      run_numbered_tasks(cards.size(), local_count(),
+                         [this](std::size_t index) { open_gpu(static_cast<int>(index)); });
     } else if (precision == Precision::kFp16) {
       log::warning("fp16 needs a GPU: the CPU computes in fp32.");
       precision = Precision::kFp32;
@@ -260,7 +261,8 @@ void Devices::run(const std::function<void(Replica&)>& body) {
 
   if (group != nullptr) group->begin_run();
   try {
-    run_numbered_tasks(local_count(), local_count(), [&](std::size_t index) { run_replica(static_cast<int>(index)); });
+    run_numbered_tasks(local_count(), local_count(),
+                       [&](std::size_t index) { run_replica(static_cast<int>(index)); });
   } catch (...) {
     if (!first_error) first_error = std::current_exception();
   }

@@ -17,7 +17,8 @@ std::string encode(const Message& message) {
 
 Message decode(std::string_view bytes) {
   Message message;
-  for (std::uint32_t size = 0; bytes.size() >= sizeof size; bytes.remove_prefix(sizeof size + size)) {
+  for (std::uint32_t size = 0; bytes.size() >= sizeof size;
+       bytes.remove_prefix(sizeof size + size)) {
     std::memcpy(&size, bytes.data(), sizeof size);
     if (bytes.size() - sizeof size < size) break;
     message.emplace_back(bytes.substr(sizeof size, size));

@@ -165,7 +165,8 @@ class Reception {
     for (const int slot : slots_of(hello)) {
       if (!free_slots_.contains(slot)) return fmt::format("rank {} is already taken", slot);
     }
-    if ((decode_member(hello[4]).devices.front() == "cpu") != (peers_.mine().devices.front() == "cpu")) {
+    if ((decode_member(hello[4]).devices.front() == "cpu") !=
+        (peers_.mine().devices.front() == "cpu")) {
       return "CPU and GPU ranks cannot train together";
     }
     return "";
@@ -232,9 +233,10 @@ void visit_hub(const Placement& placement, Peers& peers, double timeout) {
   Message slots;
   for (const int slot : placement.slots) slots.push_back(std::to_string(slot));
   link->send({kProtocol, placement.job, std::to_string(placement.total_slots), encode(slots),
-             encode_member(peers.mine())});
+              encode_member(peers.mine())});
   Message answer;
-  link->receive([&](const std::optional<Message>& got) { answer = got.value_or(Message{}); }, kMaxAnswerBytes);
+  link->receive([&](const std::optional<Message>& got) { answer = got.value_or(Message{}); },
+                kMaxAnswerBytes);
   // The hub's own deadline comes first, and its answer names those who are missing.
   run_io(*peers.io, timeout + 1);
   const std::string hub = fmt::format("rank 0 at {}:{}", placement.host, placement.port);

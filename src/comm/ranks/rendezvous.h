@@ -18,7 +18,7 @@ class Connection;
 // One process of the job.
 struct Peer {
   std::string host;
-  Words devices;  // one per rank: a card's UUID, or "cpu"
+  Words devices;      // one per rank: a card's UUID, or "cpu"
   std::string cores;  // its affinity mask
   int first_rank = 0;
 

@@ -1,20 +1,16 @@
 // Judges validation scores, and stops a run that no longer improves.
 #include "train/loop/early_stopping.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
+#include "onmt/base/error.h"
+
 namespace onmt {
 namespace {
-
-double score_or_worst(const Scores& scores, const std::string& criterion) {
-  const auto found = scores.find(criterion);
-  if (found != scores.end() && std::isfinite(found->second)) return found->second;
-  return std::numeric_limits<double>::infinity() * (criterion == "ppl" ? 1 : -1);
-}
 
 bool beats(const Scores& one, const Scores& other, const std::string& criterion) {
   const double mine = score_or_worst(one, criterion);
@@ -23,6 +19,41 @@ bool beats(const Scores& one, const Scores& other, const std::string& criterion)
 }
 
 }  // namespace
+
+double score_or_worst(const Scores& scores, const std::string& criterion) {
+  const auto found = scores.find(criterion);
+  if (found != scores.end() && std::isfinite(found->second)) return found->second;
+  return std::numeric_limits<double>::infinity() * (criterion == "ppl" ? 1 : -1);
+}
+
+std::vector<std::size_t> deciding_sets(const RunOptions& options, const Words& names) {
+  if (names.empty()) return {};
+  const Words& chosen = options.early_stopping_sets;
+  for (const std::string& name : chosen) {
+    if (name == "all" || std::ranges::count(names, name) > 0) continue;
+    throw UserError(
+        fmt::format("-early_stopping_sets: there is no validation set {}; give all, or some of {}",
+                    name, fmt::join(names, ", ")));
+  }
+  std::vector<std::size_t> indices;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const bool named = std::ranges::count(chosen, names[i]) + std::ranges::count(chosen, "all") > 0;
+    if (named || (chosen.empty() && i == 0)) indices.push_back(i);
+  }
+  return indices;
+}
+
+Scores mean_scores(const std::vector<Scores>& sets) {
+  if (sets.size() == 1) return sets.front();
+  Scores mean;
+  for (const Scores& scores : sets) {
+    for (const auto& [name, value] : scores) {
+      mean[name] += (name == "ppl" ? std::log(value) : value) / static_cast<double>(sets.size());
+    }
+  }
+  mean["ppl"] = std::exp(mean["ppl"]);
+  return mean;
+}
 
 EarlyStopping::EarlyStopping(const RunOptions& options)
     : limit_(options.early_stopping), criteria_(options.early_stopping_criteria) {

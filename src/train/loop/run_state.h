@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "onmt/backend/training_ops.h"
+#include "train/step/schedule.h"
 
 namespace onmt {
 
@@ -38,6 +39,12 @@ struct BestModel {
   Scores scores;
 };
 
+// What the user had asked for when -train_time set the run's length.
+struct TimePlan {
+  double seconds = 0;            // 0 if it never did
+  std::int64_t given_steps = 0;  // 0 if -train_steps was left out
+};
+
 // What the trainer keeps in a checkpoint, beside the tensors, to go on exactly where it stopped.
 // Every rank has the same copy.
 struct RunState {
@@ -58,6 +65,18 @@ struct RunState {
   double seconds = 0;  // of all the run's jobs
   int jobs = 0;
   int devices = 0;  // of the last job
+
+  double flop = 0;                   // of the GEMMs of all updates, on all ranks
+  std::int64_t flop_from_step = -1;  // earlier versions did not count; -1 until counting begins
+  TimePlan time_plan;
+  double cooldown_factor = 1;  // of the last update, before any rewarming
+  Rewarming rewarming;
+  BestModel before_training;      // the scores of the model that -train_from named
+  double validation_seconds = 0;  // of the last one
+  double first_xent = 0;          // of the first update
+  double last_xent = 0;           // of the last report
+  std::int64_t exploded_since =
+      -1;  // the step at which the loss was first seen so, until it is sound again
 
   std::string to_json() const;
   // Fields that `text` lacks keep their defaults. Throws UserError, naming `file`.

@@ -77,6 +77,7 @@ bool all_finite(const TensorMap& tensors) {
 void take_over_run(PreparedRun& run) {
   const TrainSetup& setup = *run.setup;
   const RunFiles& files = setup.files;
+  if (!run.lock && setup.start_kind == StartKind::kResumed) return;  // its folder is read-only
   if (!run.lock) {
     run.lock = std::make_unique<RunLock>(files);
     if (files.has_checkpoints()) {

@@ -8,6 +8,8 @@
 
 #include "onmt/base/log.h"
 #include "onmt/base/random.h"
+#include "onmt/base/units.h"
+#include "train/loop/time_plan.h"
 #include "train/loop/trainer.h"
 #include "train/reporting/summary.h"
 #include "train/setup/continuation.h"
@@ -18,9 +20,9 @@ namespace {
 // What the replicas of one process share. Local replica 0 changes it, between barriers.
 struct Process {
   PreparedRun& run;
-  OptionTable& table;  // for the seed alone
+  OptionTable& table;  // for the seed and -train_time alone
   const Devices& devices;
-  const Preemption& preemption;
+  Preemption& preemption;
   std::unique_ptr<UpdateStream> stream;
   TensorMap weights;  // to start from
   bool has_history = false;
@@ -68,19 +70,26 @@ class ReplicaJob {
       }
       ++start_.state.jobs;
       open_start();
-      if (link_.rank() != 0) return;
-      take_over_run(process_.run);
-      announce();
+      if (link_.rank() == 0) take_over_run(process_.run);
     });
-    Preemption::begin_training();
+    if (needs_time_plan(setup_.table, start_.state.time_plan)) plan_time(train_step);
+    if (link_.rank() == 0) announce();
+    process_.preemption.begin_training();
+
     const double cpu_seconds_before = process_cpu_seconds();
-    while (!attempt(train_step)) {
+    JobEnd end = attempt(train_step);
+    for (; end.outcome == Outcome::kDiverged; end = attempt(train_step)) roll_back(end);
+    if (replica_.local_index == 0) process_.outcome = end.outcome;
+    if (link_.rank() == 0) log_closing_lines(setup_, end);
+    if (link_.rank() == 0 && end.outcome != Outcome::kAlreadyFinished) {
+      log::info(describe_work(end.state));
+      for (const std::string& line : describe_time(setup_, time_, replica_.backend,
+                                                   process_cpu_seconds() - cpu_seconds_before)) {
+        log::info(line);
+      }
     }
-    if (link_.rank() != 0 || process_.outcome == Outcome::kAlreadyFinished) return;
-    for (const std::string& line : describe_time(setup_, time_, replica_.backend,
-                                                 process_cpu_seconds() - cpu_seconds_before)) {
-      log::info(line);
-    }
+    link_.barrier();
+    require_sound_end(setup_, end);
   }
 
  private:
@@ -101,8 +110,40 @@ class ReplicaJob {
                     .ranks = link_.size(),
                     .first_local_rank = process_.devices.first_rank(),
                     .local_ranks = process_.devices.local_count(),
-                    .micro_batch_limit = plan_.limit});
+                    .micro_batch_limit = plan_.limit,
+                    .divides_work = true});
     process_.weights = starting_weights(setup_, start_, seed);
+  }
+
+  // Returns whether the starting point had the optimiser's state.
+  bool load_parameters(TrainStep& train_step) {
+    bool found = false;
+    link_.while_busy(
+        [&] { found = train_step.parameters().load(process_.weights, start_.training); });
+    return found;
+  }
+
+  void plan_time(TrainStep& train_step) {
+    load_parameters(train_step);
+    const MeasuredPace pace =
+        measure_pace(setup_, replica_, train_step, *process_.stream, plan_.limit);
+    const double spent = std::stod(link_.broadcast(std::to_string(process_.preemption.seconds())));
+    once_per_process([&] {
+      const RunOptions& run = setup_.options.run;
+      start_.state.seconds += spent;
+      const double left = parse_duration("train_time", run.train_time) - start_.state.seconds;
+      start_.state.time_plan = fit_to_time(setup_.options, process_.table, pace, setup_.start_step,
+                                           left, !process_.has_history);
+      open_start();
+      if (link_.rank() != 0) return;
+      log::info(
+          fmt::format("-train_time {} leaves {}. An update takes {:.3g} s and a validation {:.3g} "
+                      "s, so the plan "
+                      "is -train_steps {} -warmup_steps {} -valid_steps {}",
+                      run.train_time, spelled_duration(std::max(left, 0.0)), pace.update_seconds,
+                      pace.validation_seconds, run.train_steps,
+                      setup_.options.optimizer.warmup_steps, run.valid_steps));
+    });
   }
 
   void announce() const {
@@ -112,8 +153,8 @@ class ReplicaJob {
                             start_.training.step));
     }
     for (const std::string& line : describe_setup(setup_, plan_)) log::info(line);
-    if (setup_.options.run.keep_checkpoint == 0) log::warning("-keep_checkpoint 0 saves nothing");
     if (!replica_.backend.info().is_gpu) {
+      log::info("Device: " + replica_.backend.info().name);
       log::info("Starting training on CPU");
       return;
     }
@@ -125,13 +166,10 @@ class ReplicaJob {
     log::info(fmt::format("Starting training on GPU: [{}]{}", fmt::join(ranks, ", "), note));
   }
 
-  // Returns false after a rollback.
-  bool attempt(TrainStep& train_step) {
+  // Trains from the starting point until the run finishes, pauses or diverges.
+  JobEnd attempt(TrainStep& train_step) {
     const StartingPoint& start = start_;
-    bool has_optimizer_state = false;
-    link_.while_busy([&] {
-      has_optimizer_state = train_step.parameters().load(process_.weights, start.training);
-    });
+    const bool has_optimizer_state = load_parameters(train_step);
     RunState state = start.state;
     state.optimizer.applied_updates = has_optimizer_state ? start.training.adam_steps : 0;
     Trainer trainer({setup_, replica_, train_step, *process_.stream, process_.preemption,
@@ -142,29 +180,21 @@ class ReplicaJob {
       process_.weights.clear();
       if (process_.has_history) start_ = {};
     });
-    const Outcome outcome = trainer.run();
-    if (outcome == Outcome::kDiverged) {
-      once_per_process([&] {
-        if (link_.rank() != 0) return;
-        set_aside_diverged_checkpoints(setup_.files, trainer.state(), trainer.step());
-      });
-      once_per_process([&] { roll_back(trainer); });
-      return false;
-    }
-    if (replica_.local_index == 0) process_.outcome = outcome;
-    if (link_.rank() == 0) log::info(closing_line(trainer, outcome));
-    return true;
+    return trainer.run();
   }
 
-  void roll_back(const Trainer& failed) {
-    const RunState& last = failed.state();
-    if (last.rollbacks >= setup_.options.run.max_rollbacks) {
-      throw RunError(fmt::format(
-          "training diverged by step {}, after {} rollback(s): its gradients are not finite. The "
-          "saved checkpoints are intact. Lower -learning_rate, raise -warmup_steps, set "
-          "-max_grad_norm, or use -model_dtype bf16 or fp32",
-          failed.step(), last.rollbacks));
-    }
+  void roll_back(const JobEnd& failed) {
+    once_per_process([&] {
+      if (link_.rank() == 0)
+        set_aside_diverged_checkpoints(setup_.files, failed.state, failed.step);
+    });
+    if (failed.state.rollbacks >= setup_.options.run.max_rollbacks)
+      throw divergence_error(setup_, failed);
+    once_per_process([&] { return_to_checkpoint(failed); });
+  }
+
+  void return_to_checkpoint(const JobEnd& failed) {
+    const RunState& last = failed.state;
     if (std::optional<Checkpoint> newest = setup_.files.load_newest()) {
       start_ = StartingPoint::of(std::move(*newest));
       process_.has_history = true;
@@ -177,35 +207,17 @@ class ReplicaJob {
     state.optimizer.skipped_streak = 0;
     state.seconds = last.seconds;
     state.jobs = last.jobs;
+    state.flop = last.flop;
+    state.flop_from_step = last.flop_from_step;
+    state.time_plan = last.time_plan;
     if (link_.rank() == 0) {
       log::warning(fmt::format(
           "Training diverged by step {}. Rolling back to step {} with the learning rate times {} "
           "(rollback {} of {})",
-          failed.step(), start_.training.step, state.rate_factor, state.rollbacks,
+          failed.step, start_.training.step, state.rate_factor, state.rollbacks,
           setup_.options.run.max_rollbacks));
     }
     open_start();
-  }
-
-  std::string closing_line(const Trainer& trainer, Outcome outcome) const {
-    if (outcome == Outcome::kPaused) {
-      return fmt::format(
-          "Paused at step {} for {}; run the same command{} to continue", trainer.step(),
-          trainer.pause_reason(),
-          setup_.options.run.resume == Resume::kNever ? " without -resume never" : "");
-    }
-    std::string line =
-        outcome == Outcome::kFinished
-            ? fmt::format("Training finished at step {}", trainer.step())
-            : fmt::format(
-                  "The run {} already finished at step {}, so there is nothing to do; to go "
-                  "on, raise the limit that ended it, such as -train_steps",
-                  setup_.files.prefix(), trainer.step());
-    if (trainer.state().best.step >= 0 && setup_.options.run.keep_checkpoint != 0) {
-      line += fmt::format(". The best model, of step {}, is {}", trainer.state().best.step,
-                          setup_.files.best_path());
-    }
-    return line;
   }
 
   Process& process_;
@@ -221,7 +233,8 @@ class ReplicaJob {
 
 ExitStatus train(TrainOptions& options, OptionTable& table) {
   options.normalize(table);
-  const Preemption preemption(options.run);
+  std::optional<Devices> devices;  // outlives the preemption, which may use it
+  Preemption preemption(options.run);
   corpus_specs(options.data.corpus);
   if (options.samples.n_sample != 0) {
     const auto setup =
@@ -230,13 +243,21 @@ ExitStatus train(TrainOptions& options, OptionTable& table) {
     log::info("Wrote the samples that -n_sample asks for; set it to 0 to train");
     return ExitStatus::kFinished;
   }
-  Devices devices(options.devices, options.run.model_dtype);
+  devices.emplace(options.devices, options.run.model_dtype);
+  preemption.before_early_exit(
+      [&](const std::string& reason) { devices->announce_exit(ExitStatus::kPaused, reason); });
   PreparedRun run =
-      prepare_run(options, table, {devices.on_gpu(), devices.world_size()},
-                  devices.first_rank() == 0 ? SetupRole::kWriter : SetupRole::kFollower);
-  Process process{run, table, devices, preemption};
+      prepare_run(options, table, {devices->on_gpu(), devices->world_size()},
+                  devices->first_rank() == 0 ? SetupRole::kWriter : SetupRole::kFollower);
+  Process process{run, table, *devices, preemption};
   process.has_history = run.setup->start_kind == StartKind::kResumed;
-  devices.run([&](Replica& replica) { ReplicaJob(process, replica).run(); });
+  try {
+    devices->run([&](Replica& replica) { ReplicaJob(process, replica).run(); });
+  } catch (const Error& error) {
+    if (error.status() != ExitStatus::kPaused) throw;
+    log::warning(error.what());  // another rank has paused before training began
+    return ExitStatus::kPaused;
+  }
   return process.outcome == Outcome::kPaused ? ExitStatus::kPaused : ExitStatus::kFinished;
 }
 

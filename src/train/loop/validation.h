@@ -1,6 +1,8 @@
 // Scores the validation sets.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,11 +23,23 @@ struct ValidationResult {
   std::string bleu_signature;
   std::vector<SampleTranslation> samples;
 };
+using ValidationResults = std::vector<ValidationResult>;
+
+// Asked between two parts of a validation, with the seconds that the whole is now expected to take.
+// The validation is abandoned if any rank says yes.
+using AbandonValidation = std::function<bool(double expected_seconds)>;
 
 // Scores every validation set with the weights that a checkpoint would hold. The ranks share the
-// work, and all get the same results.
-std::vector<ValidationResult> validate(const TrainSetup& setup, TrainStep& train_step,
-                                       Communicator& communicator, const BatchSize& limit);
+// work, and all get the same results, or none if it was abandoned.
+std::optional<ValidationResults> validate(const TrainSetup& setup, TrainStep& train_step,
+                                          Communicator& communicator, const BatchSize& limit,
+                                          const AbandonValidation& abandon);
+
+// A rough cost of one validation: the target tokens that could be trained on in the same time.
+double validation_cost(const TrainSetup& setup);
+
+// Warns where -valid_bleu_tokenizer cannot measure a set's text.
+void check_bleu_tokenizer(const TrainSetup& setup);
 
 double perplexity(double xent);
 

@@ -3,11 +3,11 @@
 
 #include <unistd.h>
 
-#include <cerrno>
 #include <nlohmann/json.hpp>
-#include <system_error>
 
 #include "onmt/base/files.h"
+#include "onmt/base/paths.h"
+#include "train/setup/continuation.h"
 
 namespace onmt {
 namespace {
@@ -35,26 +35,43 @@ Record start_record(const char* kind, const ReportPoint& at, double xent) {
           {"job", at.job},     {"learning_rate", at.learning_rate}};
 }
 
-std::string as_line(const Record& record) {
-  return record.dump(-1, ' ', false, Record::error_handler_t::replace) + '\n';
+// The options that shape the model and its training, where they differ from their defaults.
+Record recipe_of(const OptionTable& table) {
+  Record recipe = Record::object();
+  for (const Option& option : table.options()) {
+    if (option.kind() == OptionClass::kFree || option.value() == option.default_value()) continue;
+    recipe[option.name()] = spelled(option.value());
+  }
+  for (const char* name : {"preset", "model_dtype", "train_from"}) {
+    const Words value = table.at(name).value();
+    if (!value.empty() && !value[0].empty()) recipe[name] = value[0];
+  }
+  return recipe;
 }
 
 [[noreturn]] void fail_to_write(const std::string& path) {
-  throw RunError("cannot write " + path + ": " + std::generic_category().message(errno));
+  throw RunError("cannot write " + path + ": " + system_reason());
 }
 
 }  // namespace
 
-MetricsFile::MetricsFile(std::string path, std::int64_t step, std::int64_t validated_step)
-    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "ae"), std::fclose) {
+MetricsFile::MetricsFile(const TrainSetup& setup, std::int64_t step, std::int64_t validated_step)
+    : setup_(setup),
+      path_(setup.files.metrics_path()),
+      file_(std::fopen(path_.c_str(), "ae"), std::fclose) {
   if (!file_) fail_to_write(path_);
   const auto kept =
       static_cast<off_t>(bytes_to_keep(MappedFile(path_).bytes(), step, validated_step));
   if (ftruncate(fileno(file_.get()), kept) != 0) fail_to_write(path_);
 }
 
-void MetricsFile::append(const std::string& record) {
-  if (std::fputs(record.c_str(), file_.get()) < 0 || std::fflush(file_.get()) != 0) {
+void MetricsFile::append(const ReportPoint& at, Record& record) {
+  record["flop"] = at.flop;
+  record["train_steps"] = setup_.options.run.train_steps;
+  if (!at.ended_by.empty()) record["ended_by"] = at.ended_by;
+  if (!std::exchange(recipe_written_, true)) record["recipe"] = recipe_of(setup_.table);
+  const std::string line = record.dump(-1, ' ', false, Record::error_handler_t::replace) + '\n';
+  if (std::fputs(line.c_str(), file_.get()) < 0 || std::fflush(file_.get()) != 0) {
     fail_to_write(path_);
   }
 }
@@ -76,7 +93,7 @@ void MetricsFile::add(const TrainReport& report) {
   record["tflops"] = report.flops_per_second / 1e12;
   if (report.share_of_peak > 0) record["share_of_peak"] = report.share_of_peak;
   record["padding"] = report.padding_share;
-  append(as_line(record));
+  append(report.at, record);
 }
 
 void MetricsFile::add(const ReportPoint& at, const ValidationResult& result) {
@@ -93,7 +110,7 @@ void MetricsFile::add(const ReportPoint& at, const ValidationResult& result) {
                        {"reference", sample.reference},
                        {"translation", sample.translation}});
   }
-  append(as_line(record));
+  append(at, record);
 }
 
 }  // namespace onmt

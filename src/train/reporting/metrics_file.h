@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 
 #include "train/loop/validation.h"
@@ -18,6 +19,8 @@ struct ReportPoint {
   double seconds = 0;  // of all the run's jobs
   int job = 1;
   double learning_rate = 0;  // of the next update
+  double flop = 0;
+  std::string ended_by;  // if the run is finished: an option's name, or "divergence"
 };
 
 struct TrainReport {
@@ -39,14 +42,16 @@ class MetricsFile {
  public:
   // Keeps the training records up to `step` and the validation records up to `validated_step`, so
   // that what a killed job did after its last checkpoint is not there twice.
-  MetricsFile(std::string path, std::int64_t step, std::int64_t validated_step);
+  MetricsFile(const TrainSetup& setup, std::int64_t step, std::int64_t validated_step);
 
   void add(const TrainReport& report);
   void add(const ReportPoint& at, const ValidationResult& result);
 
  private:
-  void append(const std::string& record);
+  void append(const ReportPoint& at, nlohmann::ordered_json& record);
 
+  const TrainSetup& setup_;
+  bool recipe_written_ = false;  // by this job
   std::string path_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
 };

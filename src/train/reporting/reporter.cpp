@@ -3,15 +3,29 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "onmt/base/log.h"
 #include "onmt/base/units.h"
 
 namespace onmt {
 namespace {
 
-std::string batch_sizes(const Statistics& tally) {
-  return fmt::format("{:4.0f}/{:4.0f}/{:2.0f}", tally.source_tokens / tally.batches,
-                     tally.target_tokens / tally.batches, tally.sentences / tally.batches);
+// Between validations, the log repeats the time left this often.
+constexpr double kEstimateSeconds = 600;
+
+std::string spelled_scores(const Scores& scores) {
+  std::string text =
+      fmt::format("perplexity {:.4g}, accuracy {:.1f}%", scores.at("ppl"), scores.at("accuracy"));
+  for (const char* metric : {"BLEU", "chrF"}) {
+    if (scores.contains(metric)) text += fmt::format(", {} {:.2f}", metric, scores.at(metric));
+  }
+  return text;
+}
+
+std::string batch_sizes(const Statistics& sums) {
+  return fmt::format("{:4.0f}/{:4.0f}/{:2.0f}", sums.source_tokens / sums.batches,
+                     sums.target_tokens / sums.batches, sums.sentences / sums.batches);
 }
 
 void log_validation(const ValidationResult& result, bool is_main_set) {
@@ -25,7 +39,7 @@ void log_validation(const ValidationResult& result, bool is_main_set) {
     if (!result.scores.contains(metric)) continue;
     log::info(fmt::format("validation {}{}: {}", metric, set, result.scores.at(metric)));
   }
-  if (is_main_set && !result.bleu_signature.empty()) {
+  if (!result.bleu_signature.empty()) {
     log::info("  of greedy translations, " + result.bleu_signature);
   }
 }
@@ -38,14 +52,16 @@ void log_perplexity(const ValidationResult& result, bool is_main_set) {
 
 }  // namespace
 
-Reporter::Reporter(const TrainSetup& setup, std::int64_t step, std::int64_t validated_step)
-    : options_(setup.options.run),
-      metrics_(setup.files.metrics_path(), step, validated_step),
-      first_step_(step >= 0 ? step : setup.start_step) {
+Reporter::Reporter(const TrainSetup& setup, const ReportPoint& start, bool has_history,
+                   std::int64_t validated_step)
+    : setup_(setup),
+      options_(setup.options.run),
+      metrics_(setup, has_history ? start.step : -1, validated_step),
+      start_(start) {
   if (options_.tensorboard) {
     const std::string& prefix = options_.save_model;
     events_.emplace(options_.tensorboard_log_dir + "/" + prefix.substr(prefix.rfind('/') + 1),
-                    step + 1);
+                    has_history ? start.step + 1 : 0);
   }
 }
 
@@ -70,6 +86,10 @@ void Reporter::report(const TrainReport& report) {
         "  per GPU: {:.1f} TFLOP/s, {:.0f}% of its peak; padding: {:.1f}% of rows",
         report.flops_per_second / 1e12, 100 * report.share_of_peak, 100 * report.padding_share));
   }
+  if (since_estimate_.seconds() >= kEstimateSeconds) {
+    const std::string left = describe_time_left(report.at);
+    if (!left.empty()) log::info("  " + left);
+  }
   metrics_.add(report);
   chart("progress", report.at,
         {{"xent", report.xent()},
@@ -80,7 +100,7 @@ void Reporter::report(const TrainReport& report) {
 }
 
 void Reporter::report(const ReportPoint& at, const Statistics& whole_run,
-                      const std::vector<ValidationResult>& results) {
+                      const ValidationResults& results) {
   log_validation(results.front(), true);
   if (whole_run.loss.tokens > 0) {
     const double xent = whole_run.loss.smoothed_loss / whole_run.loss.tokens;
@@ -107,19 +127,55 @@ void Reporter::report(const ReportPoint& at, const Statistics& whole_run,
   }
 }
 
-void Reporter::show_live_line(std::int64_t step, std::int64_t target_tokens) {
+void Reporter::sum_up(const ReportPoint& at, const ValidationResults& results, const Scores& mean,
+                      std::int64_t best_step) {
+  Words lines;
+  const auto add = [&](const std::string& name, const Scores& scores) {
+    lines.push_back(fmt::format("Validation at step {}{}: {}", at.step,
+                                results.size() > 1 ? " (" + name + ")" : "",
+                                spelled_scores(scores)));
+  };
+  for (const ValidationResult& result : results) add(result.name, result.scores);
+  if (!mean.empty()) add("mean", mean);
+  if (best_step == at.step) {
+    lines.back() += "; the best so far";
+  } else if (best_step >= 0) {
+    lines.back() += fmt::format("; the best is step {}", best_step);
+  }
+  if (const std::string left = describe_time_left(at); !left.empty()) lines.back() += "; " + left;
+  for (const std::string& line : lines) log::info(line);
+}
+
+std::optional<double> Reporter::seconds_left(std::int64_t step, double epoch) const {
+  const BatchOptions& batch = setup_.options.data.batch;
+  std::optional<double> left;
+  const auto consider = [&](double first, double now, double last) {
+    if (last <= 0 || now <= first) return;
+    const double seconds = since_start_.seconds() * std::max(last - now, 0.0) / (now - first);
+    left = std::min(left.value_or(seconds), seconds);
+  };
+  consider(static_cast<double>(start_.step), static_cast<double>(step), options_.train_steps);
+  consider(start_.epoch, epoch, batch.single_pass ? 1 : batch.max_epochs);
+  return left;
+}
+
+std::string Reporter::describe_time_left(const ReportPoint& at) {
+  since_estimate_.lap();
+  const std::optional<double> left = seconds_left(at.step, at.epoch);
+  if (!left || !at.ended_by.empty()) return "";
+  const bool may_stop_early = options_.early_stopping > 0 && !setup_.validation.empty();
+  return fmt::format("about {} left{}", spelled_duration(*left),
+                     may_stop_early ? ", unless it stops early" : "");
+}
+
+void Reporter::note_update(std::int64_t step, double epoch, std::int64_t target_tokens) {
   target_tokens_ += static_cast<double>(target_tokens);
   if (!live_line_.due()) return;
-  const double seconds = since_start_.seconds();
   std::string line = fmt::format("step {}", step);
   if (options_.train_steps > 0) line += fmt::format(" of {}", options_.train_steps);
   if (last_xent_) line += fmt::format(", loss {:.3f}", *last_xent_);
-  line += fmt::format(", {:.0f} tokens/s", target_tokens_ / seconds);
-  if (options_.train_steps > 0 && step > first_step_) {
-    const double steps_left = static_cast<double>(options_.train_steps - step);
-    line += fmt::format(", {} left", spelled_duration(seconds * steps_left /
-                                                      static_cast<double>(step - first_step_)));
-  }
+  line += fmt::format(", {:.0f} tokens/s", target_tokens_ / since_start_.seconds());
+  if (const auto left = seconds_left(step, epoch)) line += ", " + spelled_duration(*left) + " left";
   live_line_.show(line);
 }
 

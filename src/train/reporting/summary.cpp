@@ -62,6 +62,7 @@ std::string bottleneck(const TrainSetup& setup, const TimeShares& time, const De
 std::vector<std::string> describe_setup(const TrainSetup& setup, const MemoryPlan& plan) {
   const ModelConfig& model = setup.options.model;
   Words recipe = {"optim", "learning_rate", "decay_method", "warmup_steps", "dropout"};
+  if (setup.options.optimizer.cooldown > 0) recipe.emplace_back("cooldown");
   if (setup.options.learning.dropout_steps.size() > 1) recipe.emplace_back("dropout_steps");
   const Words batches = setup.options.data.batch.tokens_per_update > 0
                             ? Words{"tokens_per_update"}
@@ -104,6 +105,14 @@ std::string describe_tensor_cores(const DeviceInfo& device, const GemmWork& work
   }
   if (work.first_without_tensor_cores.empty()) return share + ", by cuBLASLt's algorithm flags";
   return share + ". The first without them: " + work.first_without_tensor_cores;
+}
+
+std::string describe_work(const RunState& state) {
+  return fmt::format(
+      "Work: {} of GEMMs in {}", spelled_flop(state.flop),
+      state.flop_from_step > 0
+          ? fmt::format("the updates after step {}, when counting began", state.flop_from_step)
+          : "the whole run's updates");
 }
 
 double process_cpu_seconds() {

@@ -63,7 +63,7 @@ MemoryPlan measure_plan(const TrainSetup& setup, const DeviceInfo& device, int r
   }
   update.total = update.micro_batches[0].size;
   // The last update needs the most, since R-Drop may have begun by then.
-  const int last_step = setup.options.run.train_steps;
+  const int last_step = setup.options.run.train_time.empty() ? setup.options.run.train_steps : 0;
   train_step.train(update, last_step > 0 ? last_step : std::numeric_limits<int>::max(), 0, 0);
 
   // Other shapes fragment the arena differently.

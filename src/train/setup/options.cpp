@@ -68,10 +68,18 @@ void declare_duration(RunOptions& run, OptionTable& table) {
   table.add("seed", &run.seed, "Seed of all randomness; a negative one is drawn at random.")
       .settled();
   table.add("train_steps", &run.train_steps, "Stop after this update; 0 for no limit.").range(0);
+  table.add(
+      "train_time", &run.train_time,
+      "Choose -train_steps at the first start, so that the run takes about this long, such as 1h.");
   table.add("valid_steps", &run.valid_steps, "Validate every so many updates, and at the end.")
       .range(0);
   table.add("valid_metrics", &run.valid_metrics, "Also score greedy translations in validation.")
-      .choices({"BLEU", "chrF"});
+      .choices({"BLEU", "chrF", "none"});
+  table
+      .add("valid_bleu_tokenizer", &run.valid_bleu_tokenizer,
+           "sacreBLEU's tokeniser for validation; auto chooses one that fits each set's script.")
+      .choices({"auto", "13a", "none", "intl", "char", "zh"})
+      .if_absent({"13a"});
   table
       .add("early_stopping", &run.early_stopping,
            "Stop after so many validations without a gain; 0 never does.")
@@ -80,6 +88,9 @@ void declare_duration(RunOptions& run, OptionTable& table) {
       .add("early_stopping_criteria", &run.early_stopping_criteria,
            "What must improve; ppl and accuracy by default. The first also chooses the best model.")
       .choices({"ppl", "accuracy", "BLEU", "chrF"});
+  table.add("early_stopping_sets", &run.early_stopping_sets,
+            "The validation sets whose mean score chooses the best model and stops the run: names, "
+            "or all. The first set by default.");
   table
       .add("max_rollbacks", &run.max_rollbacks,
            "How often a diverging run returns to its last checkpoint at half the rate.")
@@ -129,8 +140,14 @@ void OptimizerOptions::declare(OptionTable& table) {
   table.group("Optimiser", OptionClass::kTrajectory);
   optim::declare_optimizers(table, *this);
   table.add("learning_rate", &learning_rate, "The rate, before -decay_method scales it.").range(0);
-  table.add_enum("decay_method", &decay_method, {"none", "noam", "noamwd", "rsqrt", "inverse_sqrt"},
-                 "Schedule of the rate. inverse_sqrt climbs to -learning_rate during the warm-up.");
+  table.add_enum("decay_method", &decay_method,
+                 {"none", "noam", "noamwd", "rsqrt", "inverse_sqrt", "constant"},
+                 "Schedule of the rate. inverse_sqrt and constant climb to -learning_rate during "
+                 "the warm-up.");
+  table
+      .add("cooldown", &cooldown,
+           "Over this last share of -train_steps, the rate falls linearly to zero.")
+      .range(0, 1);
   table.add("warmup_steps", &warmup_steps, "Updates in the warm-up.").range(0);
   table.add("learning_rate_decay", &learning_rate_decay, "Factor of each drop of none and noamwd.")
       .range(0);
@@ -248,6 +265,7 @@ void TrainOptions::normalize(OptionTable& table) {
     throw UserError(fmt::format("-save_model must end in a file name's prefix, such as {}model",
                                 run.save_model));
   }
+  if (!run.train_time.empty()) parse_duration("train_time", run.train_time);
   if (!run.max_time.empty()) parse_duration("max_time", run.max_time);
   if (!run.save_interval.empty()) parse_duration("save_interval", run.save_interval);
   if (run.keep_checkpoint == 0 && !(run.max_time.empty() && run.save_interval.empty())) {

@@ -39,6 +39,7 @@ TrainOptions common_training() {
   recipe.data.batch.batch_size = 4096;
   recipe.run.early_stopping = 10;
   recipe.run.early_stopping_criteria = {"ppl"};
+  recipe.run.valid_metrics = {"BLEU", "chrF"};
   recipe.run.keep_checkpoint = 5;
   return recipe;
 }

@@ -6,6 +6,7 @@
 
 #include "onmt/base/log.h"
 #include "onmt/data/new_codec.h"
+#include "train/loop/time_plan.h"
 #include "train/setup/continuation.h"
 
 namespace onmt {
@@ -135,6 +136,7 @@ void resume_run(SetupDraft& setup, Checkpoint newest) {
       setup.options.run.reset_optim != ResetOptim::kKeepStates) {
     keep_optimizer_options(setup.table, newest);
   }
+  keep_time_plan(setup.table, setup.start.state.time_plan, newest.options);
   adopt_trajectory(setup, setup.table.completed(newest.options));
   adopt_codec(setup, newest);
   if (const RunState& state = setup.start.state; state.rollbacks > 0) {

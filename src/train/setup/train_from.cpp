@@ -157,7 +157,8 @@ void keep_optimizer_options(OptionTable& table, const Checkpoint& origin) {
 
 void start_from_model(SetupDraft& setup, const CorpusFacts& facts) {
   const RunOptions& run = setup.options.run;
-  const Checkpoint origin = load_model("train_from", run.train_from, LoadScope::kEverything);
+  const Checkpoint origin =
+      load_model("train_from", setup.files.follow_move(run.train_from), LoadScope::kEverything);
   if (origin.model.dec_layers == 0) {
     throw UserError(fmt::format("-train_from {} is a sentence encoder, not a translation model",
                                 run.train_from));

@@ -2,13 +2,17 @@
 #include "train/setup/train_setup.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "onmt/base/log.h"
+#include "onmt/base/paths.h"
 #include "onmt/base/stopwatch.h"
 #include "onmt/data/new_codec.h"
 #include "onmt/nn/initialize.h"
+#include "train/loop/early_stopping.h"
+#include "train/loop/validation.h"
 #include "train/setup/continuation.h"
 #include "train/setup/presets.h"
 
@@ -71,10 +75,24 @@ void take_vocabulary_sizes(SetupDraft& setup) {
 void check_validation(const TrainSetup& setup) {
   const RunOptions& run = setup.options.run;
   if (!setup.corpora.validation.empty()) return;
-  if (!run.valid_metrics.empty() ||
-      (run.early_stopping > 0 && setup.table.given("early_stopping"))) {
-    throw UserError(fmt::format("-{} needs a validation set; add -valid_src and -valid_tgt",
-                                run.valid_metrics.empty() ? "early_stopping" : "valid_metrics"));
+  const bool scores = std::ranges::count(run.valid_metrics, "none") < std::ssize(run.valid_metrics);
+  for (const auto& [name, in_use] : {std::pair{"valid_metrics", scores},
+                                     {"early_stopping", run.early_stopping > 0},
+                                     {"early_stopping_sets", !run.early_stopping_sets.empty()}}) {
+    if (!in_use || !setup.table.given(name)) continue;
+    throw UserError(fmt::format("-{} needs a validation set; add -valid_src and -valid_tgt", name));
+  }
+}
+
+void check_cooldown(const TrainOptions& options) {
+  if (options.optimizer.cooldown == 0) return;
+  if (options.run.train_steps == 0 && options.run.train_time.empty()) {
+    throw UserError(
+        "-cooldown needs to know the last update; give -train_steps or -train_time, or -cooldown "
+        "0");
+  }
+  if (options.data.batch.max_epochs > 0) {
+    log::warning("-cooldown follows -train_steps, so -max_epochs may end the run before it does");
   }
 }
 
@@ -90,17 +108,27 @@ void check_attention_backend(const TrainOptions& options) {
 // Earlier scores say nothing about other validation text.
 void restart_validation_if_changed(SetupDraft& setup) {
   RunState& state = setup.start.state;
-  const std::string fingerprint =
-      setup.corpora.validation.empty()
-          ? ""
-          : fmt::format("{:016x}", setup.corpora.validation.front().fingerprint());
+  const RunOptions& run = setup.options.run;
+  const std::vector<Corpus>& sets = setup.corpora.validation;
+  Words names;
+  for (const Corpus& set : sets) names.push_back(set.name());
+  std::string fingerprint;
+  for (const std::size_t index : deciding_sets(run, names)) {
+    fingerprint += fmt::format("{:016x}", sets[index].fingerprint());
+  }
+  if (!sets.empty() && std::ranges::count(run.early_stopping_criteria, "BLEU") > 0 &&
+      run.valid_bleu_tokenizer != "13a") {
+    fingerprint += " " + run.valid_bleu_tokenizer;
+  }
   if (fingerprint == state.validation || fingerprint.empty()) return;
   if (state.best.step >= 0) {
-    log::warning("The validation text has changed, so patience and the best model start afresh");
+    log::warning(
+        "The validation text has changed, or how it is judged, so patience and the best model "
+        "start afresh");
   }
   state.validation = fingerprint;
   state.patience = {};
-  state.best = {};
+  state.best = state.before_training = {};
 }
 
 }  // namespace
@@ -118,10 +146,14 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
   const RunOptions& run = options.run;
   const bool may_resume = role != SetupRole::kTrial && run.resume == Resume::kAuto;
   std::unique_ptr<RunLock> lock;
-  if (role == SetupRole::kWriter && setup.files.has_checkpoints()) {
+  // A run that cannot be written may still be found finished.
+  const bool exists = setup.files.has_checkpoints();
+  const bool read_only = exists && access(folder_of(run.save_model).c_str(), W_OK) != 0;
+  if (role == SetupRole::kWriter && exists && !read_only) {
     lock = std::make_unique<RunLock>(setup.files);
   }
-  const bool keeps_cache = role == SetupRole::kWriter || role == SetupRole::kFollower;
+  const bool keeps_cache =
+      (role == SetupRole::kWriter || role == SetupRole::kFollower) && !read_only;
   const Stopwatch reading;
   setup.corpora =
       open_corpora(setup.options.data.corpus, keeps_cache ? run.save_model + "_cache" : "");
@@ -144,10 +176,12 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
   take_vocabulary_sizes(setup);
   setup.options.validate();
   check_validation(setup);
+  check_cooldown(setup.options);
   check_attention_backend(setup.options);
   if (run.save_format == SaveFormat::kPytorch) require_pytorch_can_express(setup.options.model);
   setup.model.emplace(setup.options.model, setup.options.learning.frozen);
   setup.validation = load_validation_sets(setup.corpora, setup.codec, setup.options.data.batch);
+  check_bleu_tokenizer(setup);
   setup.start_step = setup.start.training.step;
   table.warn_of_idle_options();
   return {draft, std::move(setup.start), std::move(lock)};

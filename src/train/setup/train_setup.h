@@ -26,7 +26,7 @@ struct StartingPoint {
 enum class StartKind { kFresh, kFromModel, kResumed };
 
 // What a process settles before its first update, and never changes after it. Only a seed that was
-// left open is filled in later, once the ranks can agree on one.
+// left open, and what -train_time decides, are filled in later, once the ranks can agree on them.
 struct TrainSetup {
   const TrainOptions& options;
   const OptionTable& table;  // bound to `options`; knows where each value came from

@@ -24,9 +24,31 @@ double learning_rate_at(const OptimizerOptions& options, int hidden_size, std::i
       return options.learning_rate / std::sqrt(std::max(s, warmup));
     case DecayMethod::kInverseSqrt:
       return options.learning_rate * peak_one;
+    case DecayMethod::kConstant:
+      return options.learning_rate * std::min(s / warmup, 1.0);
     default:
       return options.learning_rate * stair;
   }
+}
+
+double cooldown_factor_at(const OptimizerOptions& options, std::int64_t last_step,
+                          std::int64_t step) {
+  if (options.cooldown == 0 || last_step == 0) return 1;
+  const auto last = static_cast<double>(last_step);
+  double start = std::round(last * (1 - options.cooldown));
+  if (options.decay_method != DecayMethod::kNone && options.warmup_steps < last_step) {
+    start = std::max<double>(start, options.warmup_steps);
+  }
+  return std::clamp((last + 1 - static_cast<double>(step)) / (last + 1 - start), 0.0, 1.0);
+}
+
+double Rewarming::limit_at(const OptimizerOptions& options, std::int64_t last_step,
+                           std::int64_t at) const {
+  // As long as the warm-up, but at most a quarter of the extension.
+  std::int64_t length = options.warmup_steps;
+  if (last_step > 0) length = std::min(length, (last_step - step) / 4);
+  return factor +
+         static_cast<double>(at - step) / static_cast<double>(std::max<std::int64_t>(length, 1));
 }
 
 DropoutRates dropout_rates_at(const LearningOptions& options, std::int64_t step) {
@@ -41,10 +63,6 @@ DropoutRates dropout_rates_at(const LearningOptions& options, std::int64_t step)
           .attention = rate(options.attention_dropout),
           .activation = rate(options.activation_dropout.empty() ? options.dropout
                                                                 : options.activation_dropout)};
-}
-
-float rdrop_alpha_at(const LearningOptions& options, std::int64_t step) {
-  return step > options.rdrop_start_step ? static_cast<float>(options.rdrop_alpha) : 0;
 }
 
 double average_weight_at(const LearningOptions& options, std::int64_t step) {
