@@ -28,8 +28,8 @@ std::size_t variable_name_length(std::string_view text) {
   return std::ranges::find_if_not(text, in_name) - text.begin();
 }
 
-// Replaces a leading ~ and, with `variables`, each $NAME and ${NAME}. A name that exists as it is
-// written stays, since a run may have been started there.
+// Replaces a leading ~ and, with `variables`, each $NAME and ${NAME}; $$ is a dollar sign. A name
+// that exists as it is written stays, since a run may have been started there.
 std::string expanded_path(const std::string& option, const std::string& path, bool variables) {
   const bool tilde = path == "~" || path.starts_with("~/");
   const std::size_t first = tilde ? 0 : variables ? path.find('$') : std::string::npos;
@@ -54,7 +54,7 @@ std::string expanded_path(const std::string& option, const std::string& path, bo
         variables && rest.front() == '$' ? variable_name_length(rest.substr(start)) : 0;
     if (length == 0 || (start == 2 && !rest.substr(start + length).starts_with('}'))) {
       result += rest.front();
-      rest.remove_prefix(1);
+      rest.remove_prefix(variables && rest.starts_with("$$") ? 2 : 1);
     } else {
       result += value_of(std::string(rest.substr(start, length)));
       rest.remove_prefix(start == 2 ? length + 3 : length + 1);

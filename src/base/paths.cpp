@@ -2,6 +2,7 @@
 #include "onmt/base/paths.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -53,6 +54,24 @@ void make_folder(const std::string& folder) {
   if (!is_folder(folder)) {
     throw UserError(fmt::format("cannot create the folder {}: {}", folder, error.message()));
   }
+}
+
+std::string nearest_existing_folder(const std::string& path) {
+  std::string folder = folder_of(path);
+  while (!path_exists(folder) && folder != folder_of(folder)) folder = folder_of(folder);
+  return folder;
+}
+
+std::string why_not_creatable(const std::string& path) {
+  const std::string folder = nearest_existing_folder(path);
+  if (!is_folder(folder) || access(folder.c_str(), W_OK | X_OK) != 0) {
+    return folder + " is not a folder that can be written to";
+  }
+  const auto longest = static_cast<std::size_t>(pathconf(folder.c_str(), _PC_NAME_MAX));
+  for (const std::filesystem::path& name : std::filesystem::path(path)) {
+    if (name.native().size() > longest) return "a file's name would be too long for this disk";
+  }
+  return "";
 }
 
 void refuse_lfs_pointer(const std::string& path) {

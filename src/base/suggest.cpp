@@ -12,6 +12,7 @@ constexpr std::size_t kLongestName = 100;
 constexpr std::size_t kShortestAbbreviation = 3;
 // An abbreviation ranks behind a name that is two slips away.
 constexpr int kAbbreviationDistance = 3;
+constexpr int kMostSlips = 3;
 
 std::string folded(std::string_view word) {
   std::string plain(word);
@@ -19,6 +20,11 @@ std::string folded(std::string_view word) {
     letter = letter == '-' ? '_' : static_cast<char>(std::tolower(letter & 0xFF));
   }
   return plain;
+}
+
+// By its beginning, or by whole words of it: "port" is no abbreviation of "report_align".
+bool abbreviates(const std::string& typed, const std::string& name) {
+  return name.starts_with(typed) || ("_" + name + "_").find("_" + typed + "_") != std::string::npos;
 }
 
 }  // namespace
@@ -47,13 +53,13 @@ std::optional<std::string> nearest_name(std::string_view word,
                                         const std::vector<std::string>& candidates) {
   if (word.size() > kLongestName) return std::nullopt;
   const std::string typed = folded(word);
-  const int tolerated = std::max(1, static_cast<int>(typed.size() + 1) / 3);
+  const int tolerated = std::clamp(static_cast<int>(typed.size()) / 4, 1, kMostSlips);
   std::optional<std::string> best;
   int best_distance = 0;
   for (const std::string& candidate : candidates) {
     const std::string name = folded(candidate);
     int distance = edit_distance(typed, name);
-    if (typed.size() >= kShortestAbbreviation && name.find(typed) != std::string::npos) {
+    if (typed.size() >= kShortestAbbreviation && abbreviates(typed, name)) {
       distance = std::min(distance, kAbbreviationDistance);
     } else if (distance > tolerated) {
       continue;

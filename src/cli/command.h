@@ -31,6 +31,8 @@ class Command {
   virtual void declare(OptionTable& table) = 0;
   // Runs once `table` holds the config file's and the command line's values.
   virtual ExitStatus run(OptionTable& table, const Invocation& invocation) = 0;
+  // Called instead of `run` when an output is refused, for a command whose result is a verdict.
+  virtual void report_refusal(const UserError& /*refusal*/) const {}
 };
 
 }  // namespace onmt

@@ -6,9 +6,11 @@
 #include <csignal>
 #include <optional>
 
+#include "cli/guard/file_guard.h"
 #include "cli/help.h"
 #include "cli/options/command_line.h"
 #include "cli/options/config_file.h"
+#include "cli/options/eole_config.h"
 #include "cli/options/option_resolver.h"
 #include "cli/registry.h"
 #include "onmt/base/files.h"
@@ -23,10 +25,12 @@ ExitStatus print_text(const std::string& text) {
   return ExitStatus::kFinished;
 }
 
-// The config file's settings, then the command line's, so that the last of each name wins.
-Settings with_config(const Settings& typed) {
+// The config file's settings, then the command line's.
+Settings with_config(const Settings& typed, DeclaredCommand& command) {
   const Setting* config = last_setting(typed, "config");
-  Settings all = config != nullptr ? read_config(config->words.front()) : Settings();
+  if (config == nullptr) return typed;
+  command.table().offer("config", config->words, OptionSource::kCommandLine);
+  Settings all = without_eole_sections(read_config(command.common().config), typed, command);
   if (const Setting* nested = last_setting(all, "config")) {
     throw UserError(nested->place + ": one config file cannot name another");
   }
@@ -34,16 +38,14 @@ Settings with_config(const Settings& typed) {
   return all;
 }
 
-void refuse_two_gpu_numberings(const OptionTable& table) {
-  const auto given = [&](const char* name) {
-    return table.find(name) != nullptr && table.given(name);
-  };
-  for (const char* name : {"gpu_ranks", "world_size", "gpu"}) {
-    if (!given("gpuid") || !given(name)) continue;
-    throw UserError(fmt::format(
-        "-gpuid (counted from 1) cannot be combined with -{}, which belongs to OpenNMT-py's "
-        "numbering (counted from 0). Keep one of them",
-        name));
+void guard_outputs(const DeclaredCommand& command) {
+  // With -save_config, the command itself does not run.
+  const bool runs = command.common().save_config.empty();
+  try {
+    guard_files(command.table(), runs ? Words() : Words{"save_config", "log_file"});
+  } catch (const UserError& refusal) {
+    if (runs) command.report_refusal(refusal);
+    throw;
   }
 }
 
@@ -52,13 +54,13 @@ ExitStatus run_command(const std::string& name, const Invocation& invocation,
   DeclaredCommand command(name);
   const OptionResolver resolver(command);
   const Settings typed = parse_command_line(arguments, resolver);
-  const Words notes = resolver.apply(with_config(typed), command.table());
+  const Words notes = resolver.apply(with_config(typed, command), command.table());
 
   const CommonOptions& common = command.common();
   if (common.help) return print_text(command_help(command));
   if (common.version) return print_text(version_text());
-  refuse_two_gpu_numberings(command.table());
   log::set_level(common.log_level);
+  guard_outputs(command);
   if (!common.log_file.empty()) log::copy_to_file(common.log_file);
   for (const std::string& note : notes) log::info(note);
   if (!common.save_config.empty()) {
@@ -68,7 +70,10 @@ ExitStatus run_command(const std::string& name, const Invocation& invocation,
   }
   // A filter ends quietly when its reader does. A training run outlives the reader of its log.
   if (name == "train") std::signal(SIGPIPE, SIG_IGN);
-  return command.run(invocation);
+  const ExitStatus status = command.run(invocation);
+  // A command that takes values from a model or a preset has done this as soon as they were in.
+  command.table().warn_of_idle_options();
+  return status;
 }
 
 std::string checked_command(const std::string& word) {

@@ -36,6 +36,7 @@ class DeclaredCommand {
   const OptionTable& table() const { return table_; }
   const CommonOptions& common() const { return common_; }
   ExitStatus run(const Invocation& invocation) { return command_->run(table_, invocation); }
+  void report_refusal(const UserError& refusal) const { command_->report_refusal(refusal); }
 
  private:
   std::string name_;

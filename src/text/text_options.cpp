@@ -172,7 +172,8 @@ void VocabularyOptions::declare(OptionTable& table) {
   table
       .add("default_specials", &default_specials,
            "Tokens put first in a vocabulary whose file lacks them")
-      .keep_commas();
+      .keep_commas()
+      .names_no_file();
   table.add("decoder_start_token", &decoder_start_token, "The first token fed to the decoder");
 }
 

@@ -1,3 +1,4 @@
+// Suggestions for mistyped names.
 #include "onmt/base/suggest.h"
 
 #include <gtest/gtest.h>
@@ -18,6 +19,9 @@ TEST(Suggest, FindsSlipsAndAbbreviationsButNothingFarFetched) {
   EXPECT_EQ(nearest_name("haeds", names), "heads");
   EXPECT_EQ(nearest_name("Learning-Rate", names), "learning_rate");
   EXPECT_EQ(nearest_name("learn", names), "learning_rate");
+  EXPECT_EQ(nearest_name("decay", names), "learning_rate_decay");
+  EXPECT_EQ(nearest_name("port", {"report_align"}), std::nullopt);
+  EXPECT_EQ(nearest_name("training", {"train_tgt"}), std::nullopt);
   EXPECT_EQ(nearest_name("banana", names), std::nullopt);
   EXPECT_EQ(did_you_mean("sed", names, "-"), "; did you mean -seed?");
   EXPECT_EQ(did_you_mean(std::string(100000, 'x'), names), "");

@@ -64,6 +64,7 @@ def test_help_and_version(onmt):
         ),
         ("-transforms prefix -transforms []", "transforms: []"),
         ("-default_specials [UNK] {} ++", "default_specials: ['[UNK]', '{}', '++']"),
+        ("--train-steps 1e3 -max-time 4:00:00", "train_steps: 1000, max_time: '4:00:00'"),
         ("-hidden_size 8 -rnn_size 16", "hidden_size: 16"),
     ],
 )
@@ -75,7 +76,7 @@ def test_spellings(parsed, line, expected):
     ("line", "message"),
     [
         ("-lerning_rate 1", "unknown option -lerning_rate; did you mean -learning_rate?"),
-        ("--train-steps 1", "did you mean -train_steps?"),
+        ("--train-stepz 1", "did you mean -train_steps?"),
         ("-train_step 1", "did you mean -train_steps?"),
         ("-with_score", "-with_score is an option of translate"),
         ("-heads", "-heads needs a value"),
@@ -171,6 +172,20 @@ def test_a_saved_config_reads_back_the_same(parsed, tmp_path):
         text = "".join(chance.choices(pieces, k=chance.randrange(4)))
         assert parsed("-src_prefix", text) == {"src_prefix": text}
         assert parsed(config=(tmp_path / "out.yaml").read_text()) == {"src_prefix": text}
+
+
+@pytest.mark.parametrize("text", ["“a”", "‘a’", "a\u00a0", "$HOME/${x}$$"])
+def test_a_saved_value_that_a_typed_config_could_not_hold(parsed, tmp_path, text):
+    saved = parsed("-src_prefix", text, "-save_model", text)
+    assert saved["src_prefix"] == text
+    assert parsed(config=(tmp_path / "out.yaml").read_text()) == saved
+
+
+def test_a_huge_config_is_refused_at_once(onmt, tmp_path):
+    with (tmp_path / "c.yaml").open("wb") as sparse:
+        sparse.truncate(8 << 30)
+    for config in ["c.yaml", "/dev/zero"]:
+        assert "than the limit" in onmt("train", "-config", config, status=2, timeout=60).stderr
 
 
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(

@@ -3,8 +3,7 @@ option(ONMT_FUZZ "Build the libFuzzer program; tools/fuzz sets this, and the com
 # The config reader alone, since the whole command line would bring every module with it.
 find_package(yaml-cpp REQUIRED)
 find_package(nlohmann_json REQUIRED)
-add_library(fuzz_targets STATIC targets.cpp ${PROJECT_SOURCE_DIR}/src/cli/options/config_file.cpp
-                                ${PROJECT_SOURCE_DIR}/src/cli/options/config_text.cpp)
+add_library(fuzz_targets STATIC targets.cpp ${PROJECT_SOURCE_DIR}/src/cli/options/config_file.cpp)
 target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzz_targets PUBLIC onmt_checkpoint fmt::fmt
                                    PRIVATE yaml-cpp nlohmann_json::nlohmann_json)

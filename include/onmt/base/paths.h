@@ -18,6 +18,12 @@ std::vector<std::string> list_folder(const std::string& folder);
 // Creates `folder` and its parents where they are missing. Throws UserError.
 void make_folder(const std::string& folder);
 
+// The folder that holds `path`, or else the one in which the missing folders would be made. It may
+// turn out to be a file.
+std::string nearest_existing_folder(const std::string& path);
+// What would prevent making the file `path` and its missing folders; empty if nothing would.
+std::string why_not_creatable(const std::string& path);
+
 // Throws UserError if the file is what Git leaves in place of a large file that was not fetched.
 void refuse_lfs_pointer(const std::string& path);
 

@@ -21,16 +21,15 @@ class AverageCommand final : public Command {
     table.add("output", &output_, "The result: in OpenNMT-py's format if it ends in .pt.")
         .alias("o")
         .writes(FileKind::kModel);
-    table.add("fp32", &fp32_, "Has no effect: the average is always written in fp32.").alias("f");
+    table.add("fp32", &fp32_, "Has no effect: the average is always written in fp32.")
+        .alias("f")
+        .idle_if([] { return true; }, "here: the average is always written in fp32");
   }
 
   ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
     if (output_.empty()) throw UserError("-output is required");
     const ModelFormat format =
         output_.ends_with(".pt") ? ModelFormat::kPytorch : ModelFormat::kOnmt;
-    for (const std::string& name : models_) {
-      require_separate_output(resolve_model("models", name), output_);
-    }
     export_model(average_models("models", models_), {.output = output_, .format = format});
     return ExitStatus::kFinished;
   }

@@ -2,6 +2,8 @@
 #include "onmt/data/build_vocab.h"
 
 #include "cli/command.h"
+#include "onmt/data/corpora.h"
+#include "onmt/text/idle_transforms.h"
 
 namespace onmt {
 namespace {
@@ -17,7 +19,14 @@ class BuildVocabCommand : public Command {
 
   void declare(OptionTable& table) override { options_.declare(table); }
 
-  ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
+  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+    std::vector<CorpusTransforms> transforms;
+    for (const CorpusSpec& corpus : corpus_specs(options_.corpus)) {
+      transforms.push_back(corpus.resolve(options_.text.transforms));
+    }
+    // Learning reads these whichever transforms are listed.
+    if (!options_.learn_subwords) declare_idle_transforms(table, {options_.text}, transforms);
+    table.warn_of_idle_options();
     build_vocab(options_);
     return ExitStatus::kFinished;
   }

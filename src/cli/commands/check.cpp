@@ -25,11 +25,19 @@ class CheckCommand : public Command {
   ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
     const CheckReport report = check_training(options_, table);
     for (const std::string& error : report.errors) log::error(error);
-    fmt::print("{}", json_ ? report.json() : report.text());
+    print(report);
     return report.errors.empty() ? ExitStatus::kFinished : ExitStatus::kBadInput;
   }
 
+  void report_refusal(const UserError& refusal) const override {
+    print({.errors = {refusal.what()}});
+  }
+
  private:
+  void print(const CheckReport& report) const {
+    fmt::print("{}", json_ ? report.json() : report.text());
+  }
+
   TrainOptions options_;
   bool json_ = false;
 };

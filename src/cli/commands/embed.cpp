@@ -22,8 +22,9 @@ class EmbedCommand : public Command {
   void declare(OptionTable& table) override {
     setup_.declare(table, "The sentences that -similarity compares with those of -src");
     table.at("output").files([this] {
-      return NamedFiles{
-          {setup_.job.output, similarity_ ? FileKind::kText : FileKind::kVectors, true}};
+      return NamedFiles{{setup_.job.output,
+                         setup_.job.output.ends_with(".npy") ? FileKind::kVectors : FileKind::kText,
+                         true}};
     });
     table.group("Vectors");
     table.add("similarity", &similarity_, "Print the cosine of each pair instead of vectors");

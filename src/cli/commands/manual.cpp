@@ -18,15 +18,16 @@ class ManualCommand : public Command {
   void declare(OptionTable& table) override {
     table
         .add("format", &format_,
-             "The man page, bash completion, the options in Markdown, or what becomes of "
+             "The man page, bash completion, the options in Markdown or JSON, or what becomes of "
              "OpenNMT's other options.")
-        .choices({"man", "bash", "markdown", "opennmt"});
+        .choices({"man", "bash", "markdown", "json", "opennmt"});
   }
 
   ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
     const std::map<std::string, std::string (*)()> writers = {{"man", man_page},
                                                               {"bash", bash_completion},
                                                               {"markdown", options_page},
+                                                              {"json", options_as_json},
                                                               {"opennmt", opennmt_status_tables}};
     fmt::print("{}", writers.at(format_)());
     return ExitStatus::kFinished;

@@ -26,9 +26,6 @@ class ReportCommand : public Command {
 
   ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
     if (runs_.empty()) throw UserError("-model is required: the -save_model prefix of a run");
-    if (output_.ends_with(".jsonl") || output_.ends_with(".safetensors")) {
-      throw UserError(fmt::format("-output {} would replace a file of a run", output_));
-    }
     std::vector<RunMetrics> runs;
     for (const std::string& run : runs_) runs.push_back(read_run_metrics(run));
     if (output_.empty()) {

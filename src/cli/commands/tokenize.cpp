@@ -10,6 +10,7 @@
 #include "onmt/base/paths.h"
 #include "onmt/checkpoint/checkpoint.h"
 #include "onmt/text/codec.h"
+#include "onmt/text/idle_transforms.h"
 #include "onmt/text/line_reader.h"
 #include "text/unicode.h"
 
@@ -39,9 +40,10 @@ class TokenizeCommand final : public Command {
   }
 
   ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
-    table.warn_of_idle_options();
     const TextCodec codec = TextCodec::from_blobs(load_model("model", model_).text)
                                 .overridden(given_text_options(table));
+    declare_idle_transforms(table, codec.recipe());
+    table.warn_of_idle_options();
     LineReader reader(input_, BadLines::kRepair);
     for (std::string_view line; reader.next(line);) {
       if (!reader.flaw().empty()) log::warning(reader.flaw());

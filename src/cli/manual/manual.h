@@ -8,6 +8,8 @@ namespace onmt {
 
 // docs/reference/options.md.
 std::string options_page();
+// Each command's options by name, with their types, defaults and file roles.
+std::string options_as_json();
 // The end of docs/guides/migration.md.
 std::string opennmt_status_tables();
 // onmt(1), in roff.

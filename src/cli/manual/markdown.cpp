@@ -90,7 +90,7 @@ A config file is a YAML mapping from option names to values, in UTF-8 or UTF-16,
 One file may serve several commands: each skips the keys of the others.
 A key that no command has is an error, and an empty value leaves the default.
 A preset or a checkpoint replaces some of the defaults below; [training.md](../guides/training.md) says which.
-[migration.md](../guides/migration.md) lists the names of OpenNMT that are not here.
+[configuration.md](configuration.md) gives the rules of precedence, and [migration.md](../guides/migration.md) lists the names of OpenNMT that are not here.
 
 | Command | Job |
 |---|---|

@@ -12,15 +12,18 @@
 #include <set>
 #include <sstream>
 
-#include "cli/options/config_text.h"
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
+#include "onmt/text/line_reader.h"
 #include "onmt/text/utf8.h"
 
 namespace onmt {
 namespace {
 
+constexpr std::size_t kMaxConfigBytes = std::size_t{1} << 20;
 constexpr std::size_t kMaxConfigDepth = 16;
+// Eole's deepest section is model.encoder.rope_config.
+constexpr int kSectionDepth = 3;
 // Bounds what aliases expand to, in bytes of memory.
 constexpr std::size_t kMaxExpandedBytes = std::size_t{32} << 20;
 
@@ -73,6 +76,11 @@ void merge_keys(ConfigNode& mapping) {
   mapping.items = std::move(merged);
 }
 
+bool has_typographic_quotes(const std::string& text) {
+  return (text.starts_with("“") && text.ends_with("”")) ||
+         (text.starts_with("‘") && text.ends_with("’"));
+}
+
 // What editors and web pages put into a file, and YAML would take for part of a name or a value.
 void check_scalar(const ConfigNode& scalar) {
   const std::string& text = scalar.text;
@@ -83,8 +91,7 @@ void check_scalar(const ConfigNode& scalar) {
   if (text.size() != trim(text).size() && !text.ends_with('\n')) {
     throw UserError("there is a no-break or other unusual space here; type plain spaces");
   }
-  if ((text.starts_with("“") && text.ends_with("”")) ||
-      (text.starts_with("‘") && text.ends_with("’"))) {
+  if (has_typographic_quotes(text)) {
     throw UserError(fmt::format("{} has typographic quotes; type straight ones", text));
   }
 }
@@ -202,8 +209,31 @@ std::string syntax_advice(const std::string& text, const YAML::Exception& error)
   return "check the indentation, and that a space follows each colon";
 }
 
+// Makes up for the places where the parser departs from YAML.
+std::string config_text(const std::string& path) {
+  // A comment may be in any encoding. In a value, check_scalar finds the repair.
+  std::istringstream lines(read_text_file(path, kMaxConfigBytes, BadLines::kRepair));
+  std::string text;
+  for (std::string line; std::getline(lines, line);) {
+    // The parser takes tabs on a blank line for indentation. 0x1A is DOS's end of file.
+    text += is_blank(line) || line == "\x1A" ? "\n" : line + '\n';
+  }
+  // YAML forbids control characters, which the parser would let into a name.
+  const auto control = std::ranges::find_if(
+      text, [](unsigned char byte) { return byte < ' ' && std::isspace(byte) == 0; });
+  if (control != text.end()) {
+    throw UserError(fmt::format("{}:{}: there is a control character here; a config is plain text",
+                                path, 1 + std::count(text.begin(), control, '\n')));
+  }
+  // YAML ends a line at a lone CR too. The parser does not, and a comment would swallow the rest.
+  std::ranges::replace(text, '\r', '\n');
+  // The parser reports a quote that is never closed only if no line end follows it.
+  text.erase(text.find_last_not_of(" \t\n") + 1);
+  return text;
+}
+
 ConfigNode parse_config(const std::string& path) {
-  std::istringstream text(read_config_text(path));
+  std::istringstream text(config_text(path));
   ConfigBuilder builder(path);
   try {
     YAML::Parser parser(text);
@@ -237,7 +267,10 @@ void emit_flow(const ConfigNode& node, YAML::Emitter& out) {
   }
 }
 
-Setting config_setting(const std::string& path, const ConfigNode& key, const ConfigNode& value) {
+Settings settings_of(const std::string& path, const ConfigNode& mapping, int depth);
+
+Setting config_setting(const std::string& path, const ConfigNode& key, const ConfigNode& value,
+                       int depth) {
   Setting setting{key.text, {}, fmt::format("{}:{}", path, key.line)};
   const auto is_scalar = [](const ConfigNode& node) { return node.kind == NodeKind::kScalar; };
   if (value.kind == NodeKind::kNull) {
@@ -251,19 +284,33 @@ Setting config_setting(const std::string& path, const ConfigNode& key, const Con
     emit_flow(value, out);
     setting.words = {out.c_str()};
     setting.structured = true;
+    if (value.kind == NodeKind::kMapping && depth < kSectionDepth)
+      setting.keys = settings_of(path, value, depth + 1);
   }
   return setting;
+}
+
+Settings settings_of(const std::string& path, const ConfigNode& mapping, int depth) {
+  Settings settings;
+  for (std::size_t i = 0; i < mapping.items.size(); i += 2) {
+    settings.push_back(config_setting(path, mapping.items[i], mapping.items[i + 1], depth));
+  }
+  return settings;
+}
+
+// Such that reading it gives `word` back.
+void emit_word(const Option& option, const std::string& word, YAML::Emitter& out) {
+  if (has_typographic_quotes(word) || word.size() != trim(word).size()) out << YAML::DoubleQuoted;
+  const bool is_path = option.names_files() && !option.is_structured();
+  std::string escaped;
+  for (const char letter : word) escaped.append(is_path && letter == '$' ? 2 : 1, letter);
+  out << escaped;
 }
 
 }  // namespace
 
 Settings read_config(const std::string& path) {
-  const ConfigNode root = parse_config(path);
-  Settings settings;
-  for (std::size_t i = 0; i < root.items.size(); i += 2) {
-    settings.push_back(config_setting(path, root.items[i], root.items[i + 1]));
-  }
-  return settings;
+  return settings_of(path, parse_config(path), 0);
 }
 
 std::string format_config(const OptionTable& table, Words left_out) {
@@ -274,7 +321,7 @@ std::string format_config(const OptionTable& table, Words left_out) {
     if (!table.given(option.name()) || std::ranges::count(left_out, option.name()) > 0) continue;
     out << option.name();
     if (option.is_list()) out << YAML::Flow << YAML::BeginSeq;
-    for (const std::string& word : option.value()) out << word;
+    for (const std::string& word : option.value()) emit_word(option, word, out);
     if (option.is_list()) out << YAML::EndSeq;
   }
   out << YAML::EndMap;

@@ -7,7 +7,7 @@
 
 namespace onmt {
 
-// The top-level keys of a YAML file (UTF-8 or UTF-16, LF or CRLF), except those left empty.
+// The top-level keys of a YAML file of at most 1 MiB.
 // Throws UserError with the file and line.
 Settings read_config(const std::string& path);
 

@@ -24,21 +24,11 @@ int scope_of(const std::string& command) {
   return command == "build-vocab" ? ForeignOption::kBuildVocab : 0;
 }
 
-// Reads the words as a declared option of that type would.
-template <typename Value>
-Value value_as(const std::string& name, const Words& words) {
-  Value value{};
-  OptionTable table;
-  table.add(name, &value, "").assign(words);
-  return value;
-}
-
 bool has_value(const Setting& setting, const std::string& value) {
   if (setting.words.empty() || setting.words == Words{value}) return true;
-  if (value == "false") return !value_as<bool>(setting.name, setting.words);
+  if (value == "false") return !value_as<bool>(setting);
   const bool numeric = value.find_first_of("0123456789") == 0;
-  return numeric &&
-         value_as<double>(setting.name, setting.words) == value_as<double>(setting.name, {value});
+  return numeric && value_as<double>(setting) == value_as<double>({setting.name, {value}});
 }
 
 // An older spelling is as good as unknown to a command that lacks the newer one.
@@ -57,7 +47,8 @@ Settings ForeignName::canonicalize(const Setting& setting) const {
   Settings settings;
   for (std::size_t i = 0; i < meaning.size(); i += 2) {
     const Words words = meaning[i + 1] == "VALUE" ? setting.words : Words{meaning[i + 1]};
-    settings.push_back({meaning[i].substr(1), words, setting.place, setting.structured});
+    settings.push_back(
+        {meaning[i].substr(1), words, setting.place, setting.structured, false, setting.name});
   }
   return settings;
 }

@@ -6,7 +6,7 @@
 
 namespace onmt {
 
-// Options of OpenNMT-py (0.x to 3.5) and Lua OpenNMT that no command here declares.
+// Options of OpenNMT-py (0.x to 3.5), Eole and Lua OpenNMT that no command here declares.
 struct ForeignOption {
   enum class Treatment {
     kNoEffect,  // accepted with a note
@@ -21,7 +21,7 @@ struct ForeignOption {
   // Separated by spaces. A refused name is `name=VALUE|VALUE...` if some values are harmless. A
   // final `*` matches any ending.
   std::string_view names;
-  // The reason; for kRespelt, the options meant, with VALUE for the user's, if it is not a flag.
+  // The reason; for kAlias, the options meant, with VALUE for the user's, if it is not a flag.
   std::string_view text;
 };
 

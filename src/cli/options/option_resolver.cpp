@@ -4,11 +4,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "cli/options/shorthands.h"
 #include "onmt/base/suggest.h"
 
 namespace onmt {
 namespace {
+
+// --beam-size is -beam_size.
+std::string with_underscores(std::string name) {
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
 
 Words commands_that_declare(const std::string& option) {
   Words commands = command_names();
@@ -58,14 +66,28 @@ void store_setting(const Setting& setting, OptionTable& table) {
                     "the indentation",
                     setting.name));
   }
-  table.offer(setting.name, setting.words,
-              setting.place.empty() ? OptionSource::kCommandLine : OptionSource::kConfig,
-              setting.place);
+  table.offer(setting.name, setting.words, setting.source(), setting.place);
+}
+
+// Whether `later` replaces `earlier`, a setting of the same option. The last mention wins, except
+// that a config's keys have no order, so there the current name wins over an older one.
+bool supersedes(const Setting& later, const Setting& earlier, Words& notes) {
+  if (later.source() != OptionSource::kConfig ||
+      later.older_name.empty() == earlier.older_name.empty()) {
+    return true;
+  }
+  const Setting& older = later.older_name.empty() ? earlier : later;
+  if (later.words != earlier.words) {
+    notes.push_back(fmt::format("{}: -{} has no effect: the config also gives {}", older.place,
+                                older.older_name, older.name));
+  }
+  return &older == &earlier;
 }
 
 }  // namespace
 
-std::optional<Spelling> OptionResolver::find(const std::string& name) const {
+std::optional<Spelling> OptionResolver::find(const std::string& typed) const {
+  const std::string name = with_underscores(typed);
   if (const Option* option = command_.table().find(name)) {
     const Arity valued = option->is_list() ? Arity::kList : Arity::kOne;
     return Spelling{option->name(), option->is_flag() ? Arity::kOptional : valued};
@@ -84,7 +106,7 @@ const ForeignName* OptionResolver::find_foreign(const std::string& name) const {
 
 std::string OptionResolver::unknown_option_message(const std::string& name) const {
   std::string hint = did_you_mean(name, spellings_in(command_.table()), "-");
-  if (const Words owners = commands_that_declare(name); !owners.empty()) {
+  if (const Words owners = commands_that_declare(with_underscores(name)); !owners.empty()) {
     return fmt::format("-{} is an option of {}, not of {}{}", name, fmt::join(owners, ", "),
                        command_.name(), hint);
   }
@@ -94,29 +116,39 @@ std::string OptionResolver::unknown_option_message(const std::string& name) cons
 
 // Nothing for another command's key, several settings for some older spellings.
 Settings OptionResolver::canonicalize(const Setting& setting) const {
-  if (const Option* option = command_.table().find(setting.name)) {
-    return {{option->name(), setting.words, setting.place, setting.structured}};
+  Setting named = setting;
+  named.name = with_underscores(setting.name);
+  if (const Option* option = command_.table().find(named.name)) {
+    if (option->name() != named.name) named.older_name = std::exchange(named.name, option->name());
+    return {named};
   }
-  if (const ForeignName* foreign = find_foreign(setting.name))
-    return foreign->canonicalize(setting);
-  if (belongs_to_some_command(setting.name)) return {};
+  if (const ForeignName* foreign = find_foreign(named.name)) return foreign->canonicalize(named);
+  if (belongs_to_some_command(named.name)) return {};
   throw UserError(unknown_option_message(setting.name));
 }
 
-Settings OptionResolver::effective(const Settings& settings) const {
+// One setting of each name. The config's come before the command line's.
+Settings OptionResolver::winners(const Settings& settings, Words& notes) const {
   Settings kept;
   for_each_setting(settings, [&](const Setting& given) {
     for (const Setting& setting : canonicalize(given)) {
-      std::erase_if(kept, [&](const Setting& earlier) { return earlier.name == setting.name; });
-      if (!given.unset && !is_opennmt_unset(setting)) kept.push_back(setting);
+      const bool unset = given.unset || is_opennmt_unset(setting);
+      if (unset && setting.source() == OptionSource::kConfig) continue;
+      const auto earlier = std::ranges::find(kept, setting.name, &Setting::name);
+      if (earlier != kept.end()) {
+        if (!supersedes(setting, *earlier, notes)) continue;
+        kept.erase(earlier);
+      }
+      if (!unset) kept.push_back(setting);
     }
   });
+  settle_shorthands(kept);
   return kept;
 }
 
 Words OptionResolver::apply(const Settings& settings, OptionTable& table) const {
   Words notes;
-  for_each_setting(effective(settings), [&](const Setting& setting) {
+  for_each_setting(winners(settings, notes), [&](const Setting& setting) {
     if (const ForeignName* foreign = find_foreign(setting.name)) {
       notes.push_back(foreign->note_or_refuse(setting));
     } else {

@@ -26,17 +26,17 @@ class OptionResolver {
       : command_(command), foreign_(foreign_names(command)) {}
 
   // None unless the command has the option, or knows it from OpenNMT.
-  std::optional<Spelling> find(const std::string& name) const;
+  std::optional<Spelling> find(const std::string& typed) const;
   std::string unknown_option_message(const std::string& name) const;
 
-  // Stores the last setting of each option in `table`, and returns the notes to log. A config
+  // Stores the winning setting of each option in `table`, and returns the notes to log. A config
   // file's keys for other commands are skipped. Throws UserError, with the setting's place.
   Words apply(const Settings& settings, OptionTable& table) const;
 
  private:
   const ForeignName* find_foreign(const std::string& name) const;
   Settings canonicalize(const Setting& setting) const;
-  Settings effective(const Settings& settings) const;
+  Settings winners(const Settings& settings, Words& notes) const;
 
   const DeclaredCommand& command_;
   std::vector<ForeignName> foreign_;

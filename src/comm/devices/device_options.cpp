@@ -25,6 +25,12 @@ void DeviceOptions::declare(OptionTable& table, DeviceUse purpose) {
   table.add("cuda_graphs", &cuda_graphs, "Replay repeated GPU work as CUDA graphs.");
   table.add("gemm_epilogues", &gemm_epilogues,
             "Let cuBLASLt add biases and sum their gradients inside its GEMMs.");
+  for (const char* name :
+       {"fallback_to_cpu", "gpu_memory", "attention_backend", "cuda_graphs", "gemm_epilogues"}) {
+    table.at(name).idle_if(
+        [this] { return (gpuid.empty() || gpuid == Words{"0"}) && gpu < 0 && gpu_ranks.empty(); },
+        "without a GPU");
+  }
   if (use == DeviceUse::kInference) {
     table.add("gpu", &gpu, "One GPU, counted from 0; -1 is the CPU.").range(-1, 65535);
     return;

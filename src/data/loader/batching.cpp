@@ -131,12 +131,11 @@ void append_micro_batches(std::span<const SentencePair> pairs, const BatchSize& 
                           std::vector<MicroBatch>& micro_batches) {
   if (pairs.empty()) return;
   const BatchSize size = size_of(pairs);
-  if (size.fits(limit)) {
+  if (size.fits(limit) || pairs.size() == 1) {
     micro_batches.push_back({{pairs.begin(), pairs.end()}, size});
     return;
   }
-  require(pairs.size() > 1 && BatchSize{1, 1, 1}.fits(limit),
-          "the micro-batch limit has no room for one sentence");
+  require(BatchSize{1, 1, 1}.fits(limit), "the micro-batch limit has no room for one sentence");
   const std::int64_t parts = 1 + std::max({(size.sentences - 1) / limit.sentences,
                                            (size.source_tokens - 1) / limit.source_tokens,
                                            (size.target_tokens - 1) / limit.target_tokens});

@@ -2,66 +2,37 @@
 #include "onmt/train/check.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <limits>
 #include <nlohmann/json.hpp>
 
 #include "onmt/base/error.h"
 #include "onmt/base/units.h"
+#include "onmt/data/update_stream.h"
 #include "train/reporting/summary.h"
+#include "train/setup/preflight.h"
 
 namespace onmt {
 namespace {
 
-namespace fs = std::filesystem;
-
-// The folder in which the run's folder would be made, or that folder itself.
-fs::path nearest_existing_folder(const std::string& prefix) {
-  fs::path folder = fs::absolute(prefix).parent_path();
-  std::error_code unreadable;
-  while (!fs::exists(folder, unreadable) && folder.has_relative_path()) {
-    folder = folder.parent_path();
-  }
-  return folder;
+// What `train` says as it opens the CPU. Cards are left alone, since a login node has none, and so
+// are the other processes of a job.
+void open_cpu_as_train_does(const TrainOptions& options, const DeviceRequest& request) {
+  if (request.on_gpu || request.world_size > 1) return;
+  const Devices devices(options.devices, options.run.model_dtype);
 }
 
-void check_output_folder(const RunOptions& run, CheckReport& report) {
-  const fs::path folder = nearest_existing_folder(run.save_model);
-  if (!fs::is_directory(folder) || access(folder.c_str(), W_OK | X_OK) != 0) {
-    report.errors.push_back(
-        fmt::format("-save_model {}: {} is not a folder that can be written to; choose another",
-                    run.save_model, folder.string()));
-    return;
-  }
-  report.free_disk_bytes = static_cast<std::int64_t>(fs::space(folder).available);
-}
-
-void estimate_disk(const TrainSetup& setup, CheckReport& report) {
-  const TrainOptions& options = setup.options;
-  const RunOptions& run = options.run;
-  const int copies_of_weights =
-      1 + (options.optimizer.uses_adam() ? 2 : 0) + (options.learning.average_decay > 0 ? 1 : 0);
-  report.checkpoint_bytes = report.parameters * copies_of_weights * std::int64_t{sizeof(float)};
-
-  std::int64_t kept =
-      run.save_checkpoint_steps > 0 ? ceil_div(run.train_steps, run.save_checkpoint_steps) : 1;
-  if (run.keep_checkpoint > 0 && (kept == 0 || kept > run.keep_checkpoint)) {
-    kept = run.keep_checkpoint;
-  }
-  if (run.save_format == SaveFormat::kPytorch) kept *= 2;
-  // The best, and the one that is being written.
-  const std::int64_t files = run.keep_checkpoint == 0 ? 0 : kept + 2;
-  report.disk_bytes = files * report.checkpoint_bytes + report.survey.cache_bytes;
-
-  const bool is_new_run = setup.start_kind != StartKind::kResumed;
-  if (is_new_run && report.free_disk_bytes > 0 && report.disk_bytes > report.free_disk_bytes) {
-    report.errors.push_back(fmt::format(
-        "the run would write {} and -save_model's disk has {} free; lower -keep_checkpoint",
-        spelled_bytes(report.disk_bytes), spelled_bytes(report.free_disk_bytes)));
-  }
+// Opening the stream tries a sample of each corpus, and reads the run's cursor.
+void open_stream_as_train_does(const PreparedRun& run, const DeviceRequest& request) {
+  const TrainSetup& setup = *run.setup;
+  const BatchOptions& batch = setup.options.data.batch;
+  const std::int64_t unlimited = std::numeric_limits<int>::max();
+  const UpdateStream stream(setup.corpora, setup.codec, batch,
+                            {.cursor = run.start.state.cursor,
+                             .completed_steps = setup.start_step,
+                             .ranks = request.world_size,
+                             .micro_batch_limit = {unlimited, unlimited, unlimited}});
 }
 
 void estimate_memory(const TrainSetup& setup, const DeviceRequest& request, CheckReport& report) {
@@ -102,7 +73,7 @@ CheckReport check_training(TrainOptions& options, OptionTable& table) {
   passes([&] { options.normalize(table); });
   DeviceRequest request;
   passes([&] { request = describe_request(options.devices); });
-  check_output_folder(options.run, report);
+  passes([&] { open_cpu_as_train_does(options, request); });
 
   PreparedRun run;
   if (!passes([&] { run = prepare_run(options, table, request, SetupRole::kObserver); })) {
@@ -111,9 +82,14 @@ CheckReport check_training(TrainOptions& options, OptionTable& table) {
   const TrainSetup& setup = *run.setup;
   if (setup.start_kind == StartKind::kResumed) report.resumes_after_step = setup.start_step;
   report.parameters = static_cast<std::int64_t>(setup.model->store().logical_size());
+  const bool streams = passes([&] { open_stream_as_train_does(run, request); });
   passes([&] { report.survey = survey_corpora(setup.corpora, setup.codec, options.data.batch); });
-  std::ranges::copy(report.survey.errors, std::back_inserter(report.errors));
-  estimate_disk(setup, report);
+  // The survey reads more, and may find what would stop the run later.
+  if (streams) std::ranges::copy(report.survey.errors, std::back_inserter(report.errors));
+  const DiskPlan disk = plan_disk(setup);
+  report.checkpoint_bytes = disk.checkpoint;
+  report.disk_bytes = disk.needed;
+  report.free_disk_bytes = disk.free;
   passes([&] { estimate_memory(setup, request, report); });
   return report;
 }

@@ -7,6 +7,8 @@
 #include <array>
 
 #include "onmt/base/error.h"
+#include "onmt/base/log.h"
+#include "train/setup/idle_options.h"
 #include "train/step/objectives/objective.h"
 #include "train/step/optimizers/optimizer.h"
 
@@ -22,6 +24,19 @@ constexpr std::array<std::array<const char*, 2>, 5> kWidthShorthands = {
      {"tgt_word_vec_size", nullptr},
      {"enc_hid_size", "enc_rnn_size"},
      {"dec_hid_size", "dec_rnn_size"}}};
+
+// Gives `name` the value that a shorthand stands for. As in OpenNMT-py, the shorthand wins where
+// both are given in one place.
+void expand_into(OptionTable& table, const std::string& shorthand, const std::string& name,
+                 const Words& value) {
+  const bool was_given = table.given(name);
+  const Words before = table.at(name).value();
+  const OptionSource source = std::max(table.source(shorthand), OptionSource::kConfig);
+  if (table.offer(name, value, source) && was_given && before != value) {
+    log::warning(fmt::format("-{} has no effect beside -{}, which sets it to {}", name, shorthand,
+                             value[0]));
+  }
+}
 
 void declare_saving(RunOptions& run, OptionTable& table) {
   table.group("Saving and resuming");
@@ -212,24 +227,29 @@ void ShapeShorthands::declare(OptionTable& table) {
 
 void ShapeShorthands::expand(OptionTable& table) const {
   if (layers != -1) {
-    table.set("enc_layers", {std::to_string(layers)});
-    table.set("dec_layers", {std::to_string(layers)});
+    expand_into(table, "layers", "enc_layers", {std::to_string(layers)});
+    expand_into(table, "layers", "dec_layers", {std::to_string(layers)});
   }
-  if (multiquery && table.find("num_kv")->value() == Words{"0"}) table.set("num_kv", {"1"});
+  if (multiquery && table.at("num_kv").value() == Words{"0"}) table.set("num_kv", {"1"});
+  if (multiquery && table.at("num_kv").value() != Words{"1"})
+    log::warning("-multiquery has no effect beside -num_kv");
 
   // As in OpenNMT-py, the general options win over those for one side.
   const bool overridden[] = {false, widths[0] != -1, widths[0] != -1, table.given("hidden_size"),
                              table.given("hidden_size")};
   std::string first = "hidden_size";
   for (std::size_t i = 0; i < kWidthShorthands.size(); ++i) {
-    if (widths[i] == -1 || overridden[i]) continue;
+    if (widths[i] == -1) continue;
     const Words width = {std::to_string(widths[i])};
     if (!table.given("hidden_size")) {
-      table.set("hidden_size", width);
+      expand_into(table, kWidthShorthands[i][0], "hidden_size", width);
       first = kWidthShorthands[i][0];
     }
-    const Words chosen = table.find("hidden_size")->value();
-    if (chosen != width) {
+    const Words chosen = table.at("hidden_size").value();
+    if (chosen != width && overridden[i]) {
+      log::info(
+          fmt::format("-{} has no effect: -{} gives the width", kWidthShorthands[i][0], first));
+    } else if (chosen != width) {
       throw UserError(fmt::format("-{} {} differs from -{} {}: a Transformer has one width",
                                   kWidthShorthands[i][0], width[0], first, chosen[0]));
     }
@@ -251,6 +271,7 @@ void TrainOptions::declare(OptionTable& table) {
   shorthands.declare(table);
   optimizer.declare(table);
   learning.declare(table);
+  declare_idle_combinations(*this, table);
 }
 
 void TrainOptions::normalize(OptionTable& table) {
@@ -259,7 +280,7 @@ void TrainOptions::normalize(OptionTable& table) {
     if (table.given("model_dtype") && run.model_dtype != Precision::kFp16) {
       throw UserError("-fp16 contradicts -model_dtype; give one of them");
     }
-    table.set("model_dtype", {"fp16"});
+    expand_into(table, "fp16", "model_dtype", {"fp16"});
   }
   if (run.save_model.empty() || run.save_model.ends_with('/')) {
     throw UserError(fmt::format("-save_model must end in a file name's prefix, such as {}model",
@@ -271,6 +292,7 @@ void TrainOptions::normalize(OptionTable& table) {
   if (run.keep_checkpoint == 0 && !(run.max_time.empty() && run.save_interval.empty())) {
     throw UserError("-keep_checkpoint 0 saves nothing, which defeats -max_time and -save_interval");
   }
+  if (samples.n_sample != 0) samples.beside_save_data("sample", "the samples");
   if (run.update_vocab && run.train_from.empty()) {
     throw UserError("-update_vocab needs -train_from, the model whose vocabulary it changes");
   }

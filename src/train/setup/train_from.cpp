@@ -130,6 +130,17 @@ void reset_state(SetupDraft& setup) {
   }
 }
 
+void note_kept_vocabulary(const OptionTable& table) {
+  VocabularyOptions fields;
+  OptionTable own;
+  fields.declare(own);
+  for (const Option& option : own.options()) {
+    if (!table.given(option.name())) continue;
+    log::info(fmt::format("-{} has no effect: the model keeps its vocabulary, unless -update_vocab",
+                          option.name()));
+  }
+}
+
 }  // namespace
 
 void keep_optimizer_options(OptionTable& table, const Checkpoint& origin) {
@@ -176,11 +187,7 @@ void start_from_model(SetupDraft& setup, const CorpusFacts& facts) {
   if (keeps_optimizer) keep_optimizer_options(setup.table, origin);
   setup.codec = TextCodec::from_blobs(origin.text).overridden(given_text_options(setup.table));
   if (run.update_vocab) update_vocabulary(setup);
-  for (const std::string name :
-       {"vocab_size", "vocab_type", "split_digits", "src_vocab", "tgt_vocab"}) {
-    if (run.update_vocab || !setup.table.given(name)) continue;
-    log::info("-" + name + " has no effect: the model keeps its vocabulary, unless -update_vocab");
-  }
+  if (!run.update_vocab) note_kept_vocabulary(setup.table);
   reset_state(setup);
   setup.start.state.inherited_optimizer = keeps_optimizer;
   setup.start.state.origins[run.train_from] = fingerprint(origin.weights);

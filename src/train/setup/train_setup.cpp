@@ -14,6 +14,8 @@
 #include "train/loop/early_stopping.h"
 #include "train/loop/validation.h"
 #include "train/setup/continuation.h"
+#include "train/setup/idle_options.h"
+#include "train/setup/preflight.h"
 #include "train/setup/presets.h"
 
 namespace onmt {
@@ -145,6 +147,10 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
   SetupDraft& setup = *draft;
   const RunOptions& run = options.run;
   const bool may_resume = role != SetupRole::kTrial && run.resume == Resume::kAuto;
+  const bool checks_outputs = role == SetupRole::kWriter || role == SetupRole::kObserver;
+  // A run that is continued may be finished, and then writes nothing.
+  const bool continues = may_resume && setup.files.has_checkpoints();
+  if (checks_outputs && !continues) check_run_paths(run);
   std::unique_ptr<RunLock> lock;
   // A run that cannot be written may still be found finished.
   const bool exists = setup.files.has_checkpoints();
@@ -183,7 +189,10 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
   setup.validation = load_validation_sets(setup.corpora, setup.codec, setup.options.data.batch);
   check_bleu_tokenizer(setup);
   setup.start_step = setup.start.training.step;
-  table.warn_of_idle_options();
+  const bool finished = run.train_steps > 0 && setup.start_step >= run.train_steps;
+  if (checks_outputs && continues && !finished) check_run_paths(run);
+  if (checks_outputs) check_disk(setup);
+  if (role != SetupRole::kFollower) warn_of_idle_settings(setup, table);
   return {draft, std::move(setup.start), std::move(lock)};
 }
 

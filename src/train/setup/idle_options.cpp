@@ -1,0 +1,220 @@
+// When the options of training have no effect.
+#include "train/setup/idle_options.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <sstream>
+
+#include "onmt/base/log.h"
+#include "onmt/text/idle_transforms.h"
+#include "onmt/text/learn.h"
+
+namespace onmt {
+namespace {
+
+void idle_if(OptionTable& table, const Words& names, const std::function<bool()>& condition,
+             const std::string& why) {
+  for (const std::string& name : names) table.at(name).idle_if(condition, why);
+}
+
+void declare_idle_recipe(const TrainOptions& options, OptionTable& table) {
+  const OptimizerOptions& optimizer = options.optimizer;
+  const LearningOptions& learning = options.learning;
+  const auto decays = [&] { return optimizer.decay_method != DecayMethod::kNone; };
+  for (const std::string other : {"sgd", "adafactor"}) {
+    idle_if(
+        table, {"adam_beta1", "adam_beta2", "adam_eps"},
+        [&table, other] { return table.at("optim").value().front() == other; },
+        "with -optim " + other);
+  }
+  idle_if(table, {"warmup_steps"}, std::not_fn(decays), "with -decay_method none");
+  idle_if(
+      table, {"learning_rate_decay", "start_decay_steps", "decay_steps"},
+      [&, decays] { return decays() && optimizer.decay_method != DecayMethod::kNoamWd; },
+      "unless -decay_method is none or noamwd");
+  idle_if(
+      table, {"average_every"}, [&] { return learning.average_decay == 0; },
+      "without -average_decay");
+  idle_if(
+      table, {"dropout_steps"},
+      [&] {
+        return learning.dropout_steps.size() > 1 && learning.dropout.size() == 1 &&
+               learning.attention_dropout.size() == 1 && learning.activation_dropout.size() <= 1;
+      },
+      "unless -dropout lists a rate for each of them");
+  idle_if(
+      table, {"param_init_glorot", "param_init_scaled"}, [&] { return learning.param_init != 0; },
+      "without -param_init 0");
+  idle_if(
+      table, {"param_init_glorot"}, [&] { return learning.param_init_scaled; },
+      "with -param_init_scaled, which presets turn on");
+  idle_if(
+      table, {"accum_steps"},
+      [&steps = options.data.batch.accum_steps] { return steps.size() == 1 && steps[0] != 0; },
+      "with a single -accum_count");
+  idle_if(
+      table, {"batch_type"},
+      [&] {
+        return options.data.batch.tokens_per_update > 0 &&
+               options.data.batch.batch_type == BatchType::kSentences;
+      },
+      "on training without -batch_size, since -tokens_per_update sets the size of an update");
+}
+
+void declare_idle_run(const TrainOptions& options, OptionTable& table) {
+  const RunOptions& run = options.run;
+  idle_if(
+      table, {"reset_optim", "override_opts"}, [&] { return run.train_from.empty(); },
+      "without -train_from");
+  idle_if(
+      table, {"early_stopping"}, [&] { return run.valid_steps == 0 && run.early_stopping > 0; },
+      "with -valid_steps 0, which validates only at the end");
+  idle_if(
+      table, {"save_format"}, [&] { return run.keep_checkpoint == 0; }, "with -keep_checkpoint 0");
+  idle_if(
+      table, {"loss_scale"}, [&] { return run.model_dtype != Precision::kFp16; },
+      "without -model_dtype fp16");
+  idle_if(
+      table, {"tensorboard_log_dir"}, [&] { return !run.tensorboard; }, "without -tensorboard");
+  // In a config, it is there for build-vocab.
+  idle_if(
+      table, {"save_data"},
+      [&] {
+        return options.samples.n_sample == 0 &&
+               table.source("save_data") == OptionSource::kCommandLine;
+      },
+      "without -n_sample");
+}
+
+void declare_idle_positions(const ModelConfig& model, OptionTable& table) {
+  idle_if(
+      table, {"rotary_interleave", "rotary_theta", "rotary_dim"},
+      [&] { return model.max_relative_positions != kRotaryPositions; },
+      "without -max_relative_positions -1");
+  idle_if(
+      table, {"position_encoding_type"}, [&] { return !model.position_encoding; },
+      "without -position_encoding");
+}
+
+// A model that is trained on keeps its vocabulary, which set-up says in its own words.
+void declare_idle_vocabulary(const TrainOptions& options, OptionTable& table) {
+  const VocabularyOptions& vocabulary = options.data.vocabulary;
+  const auto when_made = [&](const Words& names, const std::function<bool()>& condition,
+                             const char* why) {
+    idle_if(
+        table, names,
+        [&run = options.run, condition] {
+          return (run.train_from.empty() || run.update_vocab) && condition();
+        },
+        why);
+  };
+  const auto learns = [&] { return needs_learning(options.data.text, vocabulary); };
+  when_made({"vocab_size", "vocab_type", "split_digits"}, std::not_fn(learns),
+            "when a vocabulary or a subword model is given, since none is learned");
+  when_made(
+      {"share_vocab"}, [&, learns] { return !vocabulary.share_vocab && learns(); },
+      "without -src_vocab and -tgt_vocab: a learned vocabulary is always shared");
+  when_made(
+      {"src_vocab_size", "tgt_vocab_size", "src_words_min_frequency", "tgt_words_min_frequency"},
+      [&] { return vocabulary.path.source.empty(); },
+      "without vocabulary files; -vocab_size limits a learned vocabulary");
+  // Configs repeat the source's values for the target, which needs no remark.
+  for (const std::string name : {"vocab", "vocab_size", "words_min_frequency"}) {
+    when_made(
+        {"tgt_" + name},
+        [&, name] {
+          return vocabulary.share_vocab &&
+                 table.at("tgt_" + name).value() != table.at("src_" + name).value();
+        },
+        "with -share_vocab, which takes the source's vocabulary");
+  }
+}
+
+// A fact is settled by the time that it is asked for.
+void idle_given(OptionTable& table, const Words& names, bool fact, const std::string& why) {
+  idle_if(
+      table, names, [fact] { return fact; }, why);
+}
+
+void warn_of_lost_affix(const Corpus& corpus, const CorpusTransforms& used, const char* transform,
+                        Side side, const std::optional<std::string>& own) {
+  if (own.value_or("").empty() || std::ranges::count(used.names, transform) > 0) return;
+  log::warning(fmt::format("data: {}: {} has no effect unless the corpus's transforms list {}",
+                           corpus.name(), side_option(side, transform), transform));
+}
+
+// A new vocabulary has these tokens among its specials, but the one of -train_from may lack them.
+void warn_of_unknown_affix(const Vocabulary& vocabulary, const std::string& option,
+                           const std::string& affix, std::set<std::string>& named) {
+  std::istringstream tokens(affix);
+  for (std::string token; tokens >> token;) {
+    if (vocabulary.find(token) != kNoToken || !named.insert(option + token).second) continue;
+    log::warning(
+        fmt::format("{} {} is not in the model's vocabulary, so the model will see <unk> "
+                    "for it; -update_vocab adds it",
+                    option, token));
+  }
+}
+
+void warn_of_corpus_affixes(const TrainSetup& setup) {
+  std::set<std::string> named;
+  for (const auto* corpora : {&setup.corpora.training, &setup.corpora.validation}) {
+    for (const Corpus& corpus : *corpora) {
+      const CorpusTransforms used = corpus.spec().resolve(setup.codec.recipe().options.transforms);
+      for (const Side side : kSides) {
+        warn_of_lost_affix(corpus, used, "prefix", side, corpus.spec().prefix[side]);
+        warn_of_lost_affix(corpus, used, "suffix", side, corpus.spec().suffix[side]);
+        for (const auto& [transform, affix] :
+             {std::pair{"prefix", used.prefix}, {"suffix", used.suffix}}) {
+          if (std::ranges::count(used.names, transform) == 0) continue;
+          warn_of_unknown_affix(setup.codec.vocabulary(side), side_option(side, transform),
+                                affix[side], named);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void declare_idle_combinations(const TrainOptions& options, OptionTable& table) {
+  declare_idle_recipe(options, table);
+  declare_idle_run(options, table);
+  declare_idle_positions(options.model, table);
+  declare_idle_vocabulary(options, table);
+}
+
+void warn_of_idle_settings(const TrainSetup& setup, OptionTable& table) {
+  const RunOptions& run = setup.options.run;
+  const bool validates = !setup.corpora.validation.empty();
+  const char* no_validation = "without a validation set";
+  idle_given(table, {"valid_batch_size", "early_stopping_criteria"}, !validates, no_validation);
+  idle_given(table, {"valid_steps"}, !validates && run.valid_steps > 0, no_validation);
+  idle_given(table, {"valid_samples"}, !validates && run.valid_samples > 0, no_validation);
+
+  const auto has_tsv = [](const Corpus& corpus) {
+    return std::ranges::any_of(corpus.spec().files, &CorpusFiles::is_tsv);
+  };
+  idle_given(table, {"tsv_columns"},
+             std::ranges::none_of(setup.corpora.training, has_tsv) &&
+                 std::ranges::none_of(setup.corpora.validation, has_tsv),
+             "without a TSV file");
+  // An OpenNMT-py config names them whether or not it starts from a model.
+  for (const char* name : {"param_init", "param_init_glorot", "param_init_scaled"}) {
+    idle_given(table, {name},
+               !run.train_from.empty() && !run.update_vocab &&
+                   table.source(name) == OptionSource::kCommandLine,
+               "with -train_from, which gives the weights");
+  }
+  std::vector<CorpusTransforms> transforms;
+  for (const Corpus& corpus : setup.corpora.training) {
+    transforms.push_back(corpus.spec().resolve(setup.codec.recipe().options.transforms));
+  }
+  declare_idle_transforms(table, setup.codec.recipe(), transforms);
+  table.warn_of_idle_options();
+  warn_of_corpus_affixes(setup);
+}
+
+}  // namespace onmt

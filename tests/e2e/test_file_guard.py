@@ -1,0 +1,151 @@
+"""No output destroys an input, a run's file or a file of another kind, whatever its option."""
+
+import re
+import shutil
+
+import pytest
+from option_tables import CORPUS, TRAINING, enter_workplace, option_tables, snapshot
+
+PATH_LIKE_NAME = re.compile(
+    r"(^|_)(path|file|dir|folder|model|models|output|config|vocab|src|tgt|tsv|from|table|adapter)$"
+)
+PATH_LIKE_HELP = re.compile(r"\b(files?|folders?|paths?|director(y|ies))\b", re.IGNORECASE)
+TRANSLATE = "translate -model run/m -threads 1 -max_length 3 -beam_size 1"
+
+
+@pytest.fixture(autouse=True)
+def workplace(once, tmp_path):
+    enter_workplace(once, tmp_path)
+
+
+@pytest.fixture
+def refusal(onmt, tmp_path):
+    """The message of a command that is refused and changes nothing."""
+
+    def refused(*arguments):
+        before = snapshot(tmp_path)
+        message = onmt(*arguments, status=2).stderr.splitlines()[-1]
+        assert snapshot(tmp_path) == before, arguments
+        return message
+
+    return refused
+
+
+def lacks_a_role(name, option):
+    is_free_text = option["type"] == "text" and not option["choices"]
+    sounds_like_a_path = PATH_LIKE_NAME.search(name) or PATH_LIKE_HELP.search(option["help"])
+    return bool(is_free_text and sounds_like_a_path and option["file"] is None)
+
+
+def test_every_option_that_sounds_like_a_path_declares_its_role():
+    """Add .reads(), .writes(), .files() or .names_no_file() where the option is declared."""
+    tables = option_tables()
+    assert {
+        n for t in tables.values() for n, option in t.items() if lacks_a_role(n, option)
+    } == set()
+    for name in ["train_src", "save_model", "log_file", "tensorboard_log_dir"]:
+        assert lacks_a_role(name, tables["train"][name] | {"file": None})
+
+
+def with_role(table, access):
+    """Yields (option, kind of file). Prefixes and folders have tests of their own."""
+    for name, option in table.items():
+        role = (option["file"] or "").split()
+        if role[:1] == [access] and role[1] not in ("run", "folder"):
+            yield name, role[1]
+
+
+def test_no_output_may_be_an_input(refusal, tmp_path):
+    (tmp_path / "both").write_text("{}\n")
+    (tmp_path / "link").symlink_to("both")
+    pairs = {
+        (writer, reader): command
+        for command, table in option_tables().items()
+        for writer in with_role(table, "writes")
+        for reader in with_role(table, "reads")
+    }
+    assert len(pairs) > 50
+    for ((writer, _), (reader, _)), command in pairs.items():
+        message = refusal(command, f"-{reader}", "both", f"-{writer}", "./link")
+        assert re.search(f"-{writer} ./link (is also an input|would replace the model)", message)
+
+
+def test_no_output_may_replace_another_kind_or_a_runs_file(onmt, refusal, tmp_path):
+    shutil.copy(tmp_path / "run/m_last.safetensors", tmp_path / "weights")
+    (tmp_path / "c.yaml").write_text("# mine\nheads: 2\n")
+    onmt("report", "-model", "run/m", "-output", "page", "-log_file", "messages")
+    victims = {"text": "train.de", "model": "weights", "config": "c.yaml", "page": "page"}
+    victims |= {"log": "messages", "run": "run/m_metrics.jsonl", "step": "run/m_step_2.safetensors"}
+    writers = {w: c for c, table in option_tables().items() for w in with_role(table, "writes")}
+    assert len(writers) > 6
+    for (name, kind), command in writers.items():
+        for victim in (path for other, path in victims.items() if other != kind):
+            message = refusal(command, f"-{name}", victim)
+            assert re.search(f"-{name} {victim} (already holds|would replace a file of a)", message)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train -data {c:{path_src:\ttrain.en}} -log_file train.en", "also an input (-data)"),
+        ("train -save_model new/m -log_file new/m_metrics.jsonl", "that the run -save_model"),
+        ("train -tensorboard -tensorboard_log_dir vocab", "a folder is needed"),
+        (f"{TRANSLATE} -output new -log_file new", "are the same file"),
+        (f"{TRANSLATE} -output run", "is a folder"),
+        (f"{TRANSLATE} -output vocab/new", "vocab is not a folder"),
+        ("average -models run/m -output run/m_step_9.safetensors", "a file of a run"),
+        (f"build-vocab {CORPUS} -src_vocab v -tgt_vocab ./v", "add -share_vocab"),
+        (f"build-vocab {CORPUS} -share_vocab -src_vocab valid.de -overwrite", "holds text"),
+    ],
+)
+def test_other_outputs_that_are_refused(refusal, command, message):
+    assert message in refusal(*command.replace("{c:{", "{c:\t{").split(" "))
+
+
+def test_a_portuguese_corpus_is_no_model(refusal, tmp_path):
+    (tmp_path / "train.pt").write_text("Um cão corre.\n")
+    assert "already holds text" in refusal("convert", "-model", "run/m", "-output", "train.pt")
+
+
+def test_a_models_folder_is_replaced_only_by_the_same_format(onmt, refusal):
+    convert = ["convert", "-model", "run/m", "-output", "ct2", "-format"]
+    for _ in range(2):
+        onmt(*convert, "ctranslate2")
+    assert "no model in the format huggingface" in refusal(*convert, "huggingface")
+    assert "a file of the model" in refusal(*TRANSLATE.split(), "-output", "ct2/config.json")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"{TRANSLATE} -src valid.en -output out -log_file messages",
+        f"{TRANSLATE} -src /dev/null -output /dev/null -log_file /dev/null",
+        "embed -model run/m -src valid.en -threads 1 -output out",
+        "embed -model run/m -src valid.en -threads 1 -output out.npy",
+        "convert -model run/m -output out_best.safetensors",
+        "convert -model run/m_step_2.safetensors -output run/m_step_2.pt",
+        "average -models run/m_step_2.safetensors run/m_step_3.safetensors -output run/mean",
+        "report -model run/m -output out",
+        f"build-vocab {CORPUS} -share_vocab -src_vocab vocab -overwrite",
+        "train -heads 2 -save_config out",
+    ],
+)
+def test_a_command_can_be_run_again(onmt, command):
+    for _ in range(2):
+        onmt(*command.split())
+
+
+def test_a_configs_paths_may_use_the_home_folder_and_variables(onmt, tmp_path):
+    places = {"HOME": tmp_path / "home", "DISK": tmp_path}
+    config = (
+        "save_model: ~/m\ndata: {c: {path_src: $DISK/train.en, path_tgt: '${DISK}/train.de'}}\n"
+    )
+    (tmp_path / "c.yaml").write_text(config)
+    command = ["train", "-config", "c.yaml", *TRAINING[4:]]
+    assert "DISK is not set" in onmt(*command, status=2, env={"DISK": ""}).stderr
+    onmt(*command, env=places)
+    assert (tmp_path / "home/m_last.safetensors").exists() and not (tmp_path / "~").exists()
+
+    (tmp_path / "home").rename(tmp_path / "~")
+    log = onmt(*command, env=places).stderr
+    assert "is taken literally" in log and "already finished" in log
