@@ -11,6 +11,7 @@
 #include "onmt/base/files.h"
 #include "onmt/base/log.h"
 #include "onmt/base/paths.h"
+#include "onmt/checkpoint/adapter.h"
 
 namespace onmt {
 namespace {
@@ -51,12 +52,14 @@ void convert_weights(TensorMap& weights, Quantization quantization) {
 }  // namespace
 
 void ExportOptions::declare(OptionTable& table) {
-  table.add("output", &output, "The file to write, or the folder for ctranslate2 and huggingface.")
+  table
+      .add("output", &output,
+           "The file to write, or the folder for ctranslate2, huggingface and peft.")
       .alias("o")
       .writes(FileKind::kModel);
-  table.add_enum("format", &format, {"onmt", "pytorch", "ctranslate2", "huggingface"},
-                 "Ours, without training state; OpenNMT-py's .pt; CTranslate2's; or the Hugging "
-                 "Face folder of an imported model.");
+  table.add_enum("format", &format, {"onmt", "pytorch", "ctranslate2", "huggingface", "peft"},
+                 "Ours, without training state; OpenNMT-py's .pt; CTranslate2's; the Hugging Face "
+                 "folder of an imported model; or a LoRA adapter alone, which all others merge.");
   table
       .add_enum("quantization", &quantization,
                 {"none", "int8", "int16", "float16", "int8_float16", "float32"},
@@ -86,16 +89,18 @@ void require_separate_output(const std::string& model_path, const std::string& o
 
 void export_model(Checkpoint checkpoint, const ExportOptions& options) {
   require_usable_output(checkpoint, options);
+  if (options.format != ModelFormat::kPeft) merge_adapter(checkpoint);
+  TensorMap& written = checkpoint.adapter ? checkpoint.adapter->tensors : checkpoint.weights;
   if (options.quantization == Quantization::kFloat16 ||
       options.quantization == Quantization::kInt8Float16) {
-    require_half_range(checkpoint.weights);
+    require_half_range(written);
     if (checkpoint.model.overflows_fp16) {
       log::warning(
           "Models of this family overflow float16 arithmetic; compute in float32 or bfloat16");
     }
   }
   if (options.format != ModelFormat::kCTranslate2) {
-    convert_weights(checkpoint.weights, options.quantization);
+    convert_weights(written, options.quantization);
   }
   switch (options.format) {
     case ModelFormat::kOnmt:
@@ -110,6 +115,9 @@ void export_model(Checkpoint checkpoint, const ExportOptions& options) {
       break;
     case ModelFormat::kCTranslate2:
       export_ctranslate2(checkpoint, options);
+      break;
+    case ModelFormat::kPeft:
+      export_adapter(checkpoint, options.output);
       break;
     case ModelFormat::kHuggingFace:
       export_hugging_face(checkpoint, options.output);

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "onmt/checkpoint/adapter.h"
 #include "onmt/checkpoint/export.h"
 
 namespace onmt {
@@ -31,6 +32,7 @@ void InferenceSetup::declare(OptionTable& table, const std::string& tgt_help) {
            "translation models form an ensemble")
       .keep_commas()
       .reads(FileKind::kModel);
+  declare_adapter(table, &adapter);
   job.declare(table, tgt_help);
   text.declare(table);
 }
@@ -41,7 +43,7 @@ std::vector<Checkpoint> InferenceSetup::load() const {
   describe_request(job.devices);
   std::vector<Checkpoint> checkpoints;
   for (const std::string& name : models) {
-    checkpoints.push_back(load_model("model", name));
+    checkpoints.push_back(load_adapted_model(name, adapter));
     require_separate_output(checkpoints.back().path, job.output);
   }
   return checkpoints;

@@ -12,6 +12,7 @@ namespace onmt {
 // The options that translate, score and embed share, and the loading of their models.
 struct InferenceSetup {
   Words models;
+  std::string adapter;
   JobOptions job;
   TextOptions text;
 

@@ -152,9 +152,9 @@ def test_an_optimiser_that_we_lack_can_be_left_behind(onmt, options, start, tmp_
     import torch
 
     checkpoint = torch.load(start)
-    checkpoint["opt"].optim = "adafactor"
-    torch.save(checkpoint, tmp_path / "adafactor.pt")
-    options |= {"train_from": tmp_path / "adafactor.pt", "train_steps": 11}
+    checkpoint["opt"].optim = "adagrad"
+    torch.save(checkpoint, tmp_path / "adagrad.pt")
+    options |= {"train_from": tmp_path / "adagrad.pt", "train_steps": 11}
     assert "-reset_optim all" in train(onmt, options, status=2)
     train(onmt, options | {"reset_optim": "all", **NEW_ADAM})
 

@@ -108,6 +108,21 @@ TEST(TimePlan, FitsAPresetsValuesAndLeavesTheUsers) {
             1000);
 }
 
+TEST(Schedule, AnAverageOfFewerAdditionsKeepsItsLength) {
+  // Of weights that equal their step, so each average is the step less its lag.
+  double each = 0;
+  double thinned = 0;
+  int additions = 0;
+  for (int step = 1; step <= 30000; ++step) {
+    const double weight = average_weight_at({.average_decay = 0.0005, .average_every = 0}, step);
+    each += average_weight_at({.average_decay = 0.0005}, step) * (step - each);
+    thinned += weight * (step - thinned);
+    additions += weight > 0 ? 1 : 0;
+    ASSERT_NEAR(thinned, each, step < 500 ? 0 : 0.03 * (step - each)) << step;
+  }
+  EXPECT_LT(additions, 30000 / 6);
+}
+
 TEST(EarlyStopping, AGainRestoresPatience) {
   const EarlyStopping judge({.early_stopping = 2, .early_stopping_criteria = {"ppl"}});
   Patience patience;

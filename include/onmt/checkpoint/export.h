@@ -7,13 +7,13 @@
 
 namespace onmt {
 
-enum class ModelFormat { kOnmt, kPytorch, kCTranslate2, kHuggingFace };
+enum class ModelFormat { kOnmt, kPytorch, kCTranslate2, kHuggingFace, kPeft };
 
 // The type of exported weights. The integer ones exist only in CTranslate2's format.
 enum class Quantization { kUnchanged, kInt8, kInt16, kFloat16, kInt8Float16, kFloat32 };
 
 struct ExportOptions {
-  std::string output;  // a file, or a folder for CTranslate2 and Hugging Face
+  std::string output;  // a file, or a folder for CTranslate2, Hugging Face and PEFT
   ModelFormat format = ModelFormat::kOnmt;
   Quantization quantization = Quantization::kUnchanged;
 

@@ -7,14 +7,10 @@
 #include <cstring>
 
 #include "kernels/launchers.h"
+#include "onmt/backend/gpu_reserves.h"
 
 namespace onmt::cuda {
 namespace {
-
-// Messages of this size are limited by bandwidth rather than latency.
-constexpr std::size_t kWireBytes = std::size_t{32} << 20;
-// An estimate of NCCL's own buffers and code on a card.
-constexpr std::size_t kNcclBytes = std::size_t{512} << 20;
 
 // Only gradients are summed, and never in fp16. For a gather, any type of the same size will do.
 ncclDataType_t wire_type(const Span& values) {

@@ -8,6 +8,7 @@
 #include <exception>
 
 #include "backend/cuda/gemm/peak_rates.h"
+#include "onmt/backend/gpu_reserves.h"
 
 namespace onmt {
 namespace cuda {
@@ -37,7 +38,7 @@ std::size_t reserve_graph_nodes(DeviceMemory& memory) {
   int driver = 0;
   check(cudaDriverGetVersion(&driver), "asking for the driver's version");
   const std::size_t node_bytes = graph_node_bytes(driver);
-  const std::size_t bytes = std::min(memory.use().limit / 32, kMostNodes * node_bytes);
+  const std::size_t bytes = std::min(memory.use().limit / kGraphShare, kMostNodes * node_bytes);
   memory.set_aside(bytes);
   return std::max<std::size_t>(bytes / node_bytes, 1);
 }

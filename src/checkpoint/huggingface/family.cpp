@@ -51,6 +51,10 @@ Checkpoint read_folder(const std::string& path) {
     throw UserError("it is a CTranslate2 export; name the model that it was made from");
   }
   const ModelFolder folder(path);
+  if (!folder.has("config.json") && folder.has("adapter_config.json")) {
+    throw UserError(
+        "it holds only an adapter; give it as -adapter, beside the model that it adapts");
+  }
   if (!folder.has("config.json")) throw UserError("it has no config.json");
   Checkpoint checkpoint = family_in(folder.config()).read(folder);
   require_matching_tensors(checkpoint);

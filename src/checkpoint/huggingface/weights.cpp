@@ -28,12 +28,6 @@ TensorMap torch_state_dict(const std::string& path) {
   return tensors;
 }
 
-TensorMap file_tensors(const std::string& path) {
-  refuse_lfs_pointer(path);
-  if (path.ends_with(".safetensors")) return SafetensorsFile(path).load_floats();
-  return reading("cannot use " + path, [&] { return torch_state_dict(path); });
-}
-
 TensorMap sharded_tensors(const ModelFolder& folder, const std::string& prefix,
                           const std::string& index) {
   const Settings weight_map = folder.settings(prefix + index).part("weight_map");
@@ -95,6 +89,12 @@ void warn_of_leftovers(const ModelFolder& folder, TensorMap left, const TensorNa
 }
 
 }  // namespace
+
+TensorMap file_tensors(const std::string& path) {
+  refuse_lfs_pointer(path);
+  if (path.ends_with(".safetensors")) return SafetensorsFile(path).load_floats();
+  return reading("cannot use " + path, [&] { return torch_state_dict(path); });
+}
 
 TensorMap folder_tensors(const ModelFolder& folder, const std::string& subfolder) {
   const std::string prefix = subfolder.empty() ? "" : subfolder + "/";

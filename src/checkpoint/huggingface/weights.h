@@ -22,6 +22,8 @@ struct TensorNames {
   Words tables() const { return {shared_table, encoder_table, decoder_table, output_table}; }
 };
 
+// Those of one .safetensors or PyTorch file.
+TensorMap file_tensors(const std::string& path);
 // The floating-point tensors in `subfolder` ("" for none), mapped from model.safetensors or
 // pytorch_model.bin, or from the shards that an index of that name lists.
 TensorMap folder_tensors(const ModelFolder& folder, const std::string& subfolder = "");

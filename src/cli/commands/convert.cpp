@@ -1,5 +1,6 @@
 // The command `onmt convert`.
 #include "cli/command.h"
+#include "onmt/checkpoint/adapter.h"
 #include "onmt/checkpoint/export.h"
 #include "onmt/text/codec.h"
 
@@ -21,6 +22,7 @@ class ConvertCommand final : public Command {
     table.add("model", &model_, "A checkpoint, a run's prefix, a .pt or a Hugging Face folder.")
         .alias("m")
         .reads(FileKind::kModel);
+    declare_adapter(table, &adapter_);
     export_.declare(table);
     text_.declare(table);
   }
@@ -29,9 +31,11 @@ class ConvertCommand final : public Command {
     if (!table.given("format") && export_.output.ends_with(".pt")) {
       export_.format = ModelFormat::kPytorch;
     }
-    const bool keeps_optimizer = export_.format == ModelFormat::kPytorch;
+    // One keeps the optimiser's state, and the other needs the adapter unmerged.
+    const bool whole =
+        export_.format == ModelFormat::kPytorch || export_.format == ModelFormat::kPeft;
     Checkpoint checkpoint =
-        load_model("model", model_, keeps_optimizer ? LoadScope::kEverything : LoadScope::kModel);
+        load_adapted_model(model_, adapter_, whole ? LoadScope::kEverything : LoadScope::kModel);
     if (const OptionValues given = given_text_options(table); !given.empty()) {
       checkpoint.text = TextCodec::from_blobs(checkpoint.text).overridden(given).to_blobs();
     }
@@ -41,6 +45,7 @@ class ConvertCommand final : public Command {
 
  private:
   std::string model_;
+  std::string adapter_;
   ExportOptions export_;
   TextOptions text_;
 };

@@ -40,18 +40,17 @@ void estimate_memory(const TrainSetup& setup, const DeviceRequest& request, Chec
   const DeviceInfo device =
       request.on_gpu ? describe_gpu("each GPU", setup.options.run.model_dtype, card_bytes)
                      : DeviceInfo{.name = "the CPU"};
-  // The card is unknown here, so this assumes the smallest context, that of the oldest.
-  const std::size_t context = std::min(request.memory_limit, context_allowance(75));
-  const std::size_t available = request.memory_limit > 0 ? request.memory_limit - context
-                                                         : std::numeric_limits<std::size_t>::max();
+  const std::size_t available = request.memory_limit > 0
+                                    ? gpu_bytes_for_plan(request.memory_limit, request.world_size)
+                                    : SIZE_MAX;
   const MemoryPlan plan = plan_memory(setup, device, request.world_size, available);
   report.description = describe_setup(setup, plan);
   if (request.on_gpu) report.description.push_back(describe_padding(setup.options.model));
   report.device_bytes = static_cast<std::int64_t>(plan.bytes());
-  // A checkpoint is copied to the host, so that training can go on while it is written. Each of its
-  // parts passes through a flat copy, and the CPU also keeps its weights packed for two GEMMs.
+  // The CPU also keeps its weights packed for two GEMMs.
   const std::int64_t weight_bytes = report.parameters * std::int64_t{sizeof(float)};
-  report.host_bytes = report.survey.loader_bytes + report.checkpoint_bytes + weight_bytes +
+  report.host_bytes = report.survey.loader_bytes +
+                      static_cast<std::int64_t>(host_bytes_for_weights(setup)) +
                       (request.on_gpu ? 0 : report.device_bytes + 2 * weight_bytes);
 }
 

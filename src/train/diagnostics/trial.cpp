@@ -43,7 +43,7 @@ TrialReplica::TrialReplica(const PreparedRun& run, Replica& replica, StreamSetup
       replica_(replica),
       stream_(stream),
       plan_(plan_memory(setup_, replica.backend, replica.communicator)),
-      train_step_(replica.backend, replica.communicator, step_spec(setup_)) {
+      train_step_(replica.backend, replica.communicator, step_spec(setup_, plan_.sharded)) {
   train_step_.reserve(plan_.limit, plan_.activation_bytes);
   replica.communicator.while_busy([&] {
     Parameters& parameters = train_step_.parameters();

@@ -6,11 +6,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstdio>
 
 #include "onmt/base/log.h"
 #include "onmt/base/stopwatch.h"
+#include "train/loop/piece_queue.h"
+#include "train/setup/memory_plan.h"
 
 namespace onmt {
 namespace {
@@ -21,9 +22,24 @@ void sync_metrics(const RunFiles& files) {
   if (file) fsync(file.get());
 }
 
+// A share in the queue, which closes it when its last copy is gone.
+std::shared_ptr<PieceQueue> closing(const std::shared_ptr<PieceQueue>& queue) {
+  return {queue.get(), [queue](PieceQueue* /*same*/) { queue->close(); }};
+}
+
+// A .pt is written from memory, and has no place for an adapter.
+void save_pytorch_twin(const RunFiles& files, Checkpoint& checkpoint) {
+  const auto collect = collect_into(checkpoint);
+  while (std::optional<TensorPiece> piece = checkpoint.feed()) collect(std::move(*piece));
+  checkpoint.feed = nullptr;
+  Checkpoint merged = checkpoint;
+  merge_adapter(merged);
+  files.save_pytorch_step(merged);
+}
+
 }  // namespace
 
-void Saver::start(Checkpoint checkpoint, SaveAs targets) {
+std::function<void(TensorPiece)> Saver::start(Checkpoint checkpoint, SaveAs targets) {
   wait();
   lock_->confirm();
   const RunFiles& files = setup_.files;
@@ -32,12 +48,15 @@ void Saver::start(Checkpoint checkpoint, SaveAs targets) {
   if (also_pytorch) log::info("Saving checkpoint " + files.pytorch_step_path(step));
   if (targets.step) log::info("Saving checkpoint " + files.step_path(step));
   if (targets.best) log::info("Saving the best model so far to " + files.best_path());
+  const auto queue = std::make_shared<PieceQueue>(save_queue_bytes(setup_) / sizeof(float));
+  checkpoint.feed = [queue] { return queue->pop(); };
   pending_ = std::async(std::launch::async, [=, &files, keep = setup_.options.run.keep_checkpoint,
                                              checkpoint = std::move(checkpoint)]() mutable {
     const Stopwatch watch;
+    const auto reader = closing(queue);
     sync_metrics(files);
     // The step file comes after its twin, since it is what tells the next job that all is saved.
-    if (also_pytorch) files.save_pytorch_step(checkpoint);
+    if (also_pytorch) save_pytorch_twin(files, checkpoint);
     if (targets.step) {
       files.save_step(checkpoint);
       if (targets.best) files.publish_best(step);
@@ -48,6 +67,7 @@ void Saver::start(Checkpoint checkpoint, SaveAs targets) {
     checkpoint = {};
     return watch.seconds();
   });
+  return [writer = closing(queue)](TensorPiece piece) { writer->push(std::move(piece)); };
 }
 
 void Saver::check() {
@@ -66,12 +86,6 @@ void Saver::wait() {
         "the same command continues from the newest",
         failure.what()));
   }
-}
-
-bool all_finite(const TensorMap& tensors) {
-  return std::ranges::all_of(tensors, [](const auto& entry) {
-    return std::ranges::all_of(entry.second.floats(), [](float x) { return std::isfinite(x); });
-  });
 }
 
 void take_over_run(PreparedRun& run) {

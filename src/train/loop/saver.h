@@ -1,6 +1,7 @@
 // Writes and prunes a run's checkpoints.
 #pragma once
 
+#include <functional>
 #include <future>
 
 #include "train/setup/train_setup.h"
@@ -17,8 +18,9 @@ class Saver {
  public:
   Saver(const TrainSetup& setup, const RunLock* lock) : setup_(setup), lock_(lock) {}
 
-  // Waits for the previous save, then starts this one.
-  void start(Checkpoint checkpoint, SaveAs targets);
+  // Waits for the previous save, then starts this one. The result takes the values of the tensors
+  // that have only a shape, and must be destroyed once it has had them all.
+  [[nodiscard]] std::function<void(TensorPiece)> start(Checkpoint checkpoint, SaveAs targets);
   // Each throws the error of a save that failed. `check` does not wait.
   void check();
   void wait();
@@ -32,8 +34,6 @@ class Saver {
   std::future<double> pending_;
   double last_seconds_ = 0;
 };
-
-bool all_finite(const TensorMap& tensors);
 
 // Takes the run's lock, moves an unwanted run aside, and completes what a killed job left half
 // done. It is the first thing that changes the run's files.

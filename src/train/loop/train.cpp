@@ -62,7 +62,7 @@ class ReplicaJob {
     link_.require_same(fingerprints_of(setup_, start_));
     const std::string drawn = link_.broadcast(std::to_string(std::random_device()() >> 1));
     plan_ = plan_memory(setup_, replica_.backend, link_);
-    TrainStep train_step(replica_.backend, link_, step_spec(setup_));
+    TrainStep train_step(replica_.backend, link_, step_spec(setup_, plan_.sharded));
     train_step.reserve(plan_.limit, plan_.activation_bytes);
     once_per_process([&] {
       if (setup_.options.run.seed < 0) {

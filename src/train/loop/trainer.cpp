@@ -335,10 +335,11 @@ bool Trainer::judge(const ValidationResults& results, bool finishing) {
 }
 
 bool Trainer::save(SaveAs targets) {
-  bool finite = true;
-  if (reporter_) {
+  const bool finite = !communicator_.any(!train_step_.parameters().weights_are_finite());
+  const bool writes = finite && options_.keep_checkpoint != 0;
+  std::function<void(TensorPiece)> sink;
+  if (writes && reporter_) {
     communicator_.while_busy([&] {
-      saver_.wait();
       RunState saved = state_;
       if (!train_step_.parameters().adapts_loss_scale()) saved.optimizer.loss_scale = 0;
       Checkpoint checkpoint{.model = setup_.options.model,
@@ -348,12 +349,12 @@ bool Trainer::save(SaveAs targets) {
                             .training = TrainingState{.step = step_,
                                                       .adam_steps = saved.optimizer.applied_updates,
                                                       .trainer_json = saved.to_json()}};
-      train_step_.parameters().store(checkpoint);
-      finite = all_finite(checkpoint.weights) && all_finite(checkpoint.training->raw_weights);
-      if (finite && options_.keep_checkpoint != 0) saver_.start(std::move(checkpoint), targets);
+      train_step_.parameters().describe(checkpoint);
+      sink = saver_.start(std::move(checkpoint), targets);
     });
   }
-  finite = !communicator_.any(!finite);
+  if (writes) train_step_.parameters().stream(std::exchange(sink, nullptr));
+  communicator_.barrier();
   snapshot_seconds_ = std::max(snapshot_seconds_, add_time(Activity::kSaving));
   since_save_.lap();
   return finite;

@@ -69,16 +69,19 @@ std::vector<std::string> describe_setup(const TrainSetup& setup, const MemoryPla
                             : Words{"batch_size", "batch_type", "accum_count"};
   recipe.insert(recipe.end(), batches.begin(), batches.end());
   recipe.insert(recipe.end(), {"batch_size_multiple", "train_steps", "seed"});
-  return {fmt::format(" * src vocab size = {}", model.src_vocab_size),
-          fmt::format(" * tgt vocab size = {}", model.tgt_vocab_size),
-          fmt::format("* number of parameters: {}", setup.model->store().logical_size()),
-          "Model: " + spelled_options(setup.table, {"enc_layers", "dec_layers", "hidden_size",
-                                                    "heads", "transformer_ff"}),
-          "Recipe: " + spelled_options(setup.table, recipe),
-          fmt::format("Memory per device: {} for weights and optimiser, {} for micro-batches of up "
-                      "to {} source and {} target tokens",
-                      spelled_bytes(plan.parameter_bytes), spelled_bytes(plan.activation_bytes),
-                      plan.limit.source_tokens, plan.limit.target_tokens)};
+  Words lines = {
+      fmt::format(" * src vocab size = {}", model.src_vocab_size),
+      fmt::format(" * tgt vocab size = {}", model.tgt_vocab_size),
+      fmt::format("* number of parameters: {}", setup.model->store().logical_size()),
+      "Model: " + spelled_options(setup.table, {"enc_layers", "dec_layers", "hidden_size", "heads",
+                                                "transformer_ff"}),
+      "Recipe: " + spelled_options(setup.table, recipe),
+      fmt::format("Memory per device: {} for weights and optimiser, {} for micro-batches of up "
+                  "to {} source and {} target tokens",
+                  spelled_bytes(plan.parameter_bytes), spelled_bytes(plan.activation_bytes),
+                  plan.limit.source_tokens, plan.limit.target_tokens)};
+  lines.insert(lines.end(), plan.notes.begin(), plan.notes.end());
+  return lines;
 }
 
 std::string describe_padding(const ModelConfig& model) {

@@ -8,6 +8,8 @@
 
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
+#include "onmt/checkpoint/adapter.h"
+#include "train/setup/adapters.h"
 #include "train/setup/idle_options.h"
 #include "train/step/objectives/objective.h"
 #include "train/step/optimizers/optimizer.h"
@@ -64,6 +66,7 @@ void declare_saving(RunOptions& run, OptionTable& table) {
       .add("train_from", &run.train_from,
            "Start from this model: a checkpoint, a run, a .pt file or a Hugging Face folder.")
       .reads(FileKind::kModel);
+  declare_adapter(table, &run.adapter);
   table.add_enum("reset_optim", &run.reset_optim, {"none", "all", "states", "keep_states"},
                  "With -train_from: none keeps its optimiser options, step and moments; states "
                  "clears the moments; keep_states takes new options; all starts afresh.");
@@ -123,6 +126,9 @@ void declare_precision_and_reports(RunOptions& run, OptionTable& table) {
            "Most tokens per side that a device computes at once; 0 chooses. It changes speed and "
            "memory, never an update's sentences.")
       .range(0);
+  table.add_enum("shard_optimizer", &run.shard_optimizer, {"auto", "true", "false"},
+                 "Divide the fp32 weights and the optimiser's state among the ranks. auto does "
+                 "where memory is short.");
   table.group("Reports");
   table.add("report_every", &run.report_every, "Log progress every so many updates.").range(1);
   table.add("valid_samples", &run.valid_samples, "Translations to show at each validation.")
@@ -195,7 +201,11 @@ void LearningOptions::declare(OptionTable& table) {
       .add("average_decay", &average_decay,
            "Validate and save a moving average, in which new weights have at least this share.")
       .range(0, 1);
-  table.add("average_every", &average_every, "Updates between additions to the average.").range(1);
+  table
+      .add("average_every", &average_every,
+           "Updates between additions to the average. 0 averages as 1 does, but saves time by "
+           "adding up to 8 updates as one once the average is long.")
+      .range(0);
   table.add("param_init", &param_init, "Draw all weights from U(-x, x); 0 leaves it to Glorot.")
       .range(0);
   table.add("param_init_glorot", &param_init_glorot, "With -param_init 0: Glorot's ranges.");
@@ -207,6 +217,7 @@ void LearningOptions::declare(OptionTable& table) {
       .alias("fix_word_vecs_enc");
   table.add("freeze_word_vecs_dec", &frozen.target_embedding, "Do not train the target embedding.")
       .alias("fix_word_vecs_dec");
+  declare_lora(table, frozen.lora);
 }
 
 void ShapeShorthands::declare(OptionTable& table) {
@@ -293,6 +304,9 @@ void TrainOptions::normalize(OptionTable& table) {
     throw UserError("-keep_checkpoint 0 saves nothing, which defeats -max_time and -save_interval");
   }
   if (samples.n_sample != 0) samples.beside_save_data("sample", "the samples");
+  if (!run.adapter.empty() && run.train_from.empty()) {
+    throw UserError("-adapter needs -train_from, the model that it adapts");
+  }
   if (run.update_vocab && run.train_from.empty()) {
     throw UserError("-update_vocab needs -train_from, the model whose vocabulary it changes");
   }
@@ -305,6 +319,13 @@ void TrainOptions::validate() const {
   }
   check_dropout_schedule(learning);
   const Objectives only_one(learning);
+  if (run.shard_optimizer == Sharding::kAlways &&
+      !optim::make_optimizer(optimizer)->is_elementwise()) {
+    throw UserError(
+        "-shard_optimizer true cannot divide this -optim, which works on whole tensors; leave one "
+        "of "
+        "them out");
+  }
 }
 
 }  // namespace onmt

@@ -10,6 +10,7 @@
 #include "onmt/base/log.h"
 #include "onmt/base/paths.h"
 #include "onmt/base/units.h"
+#include "train/setup/memory_plan.h"
 
 namespace onmt {
 namespace {
@@ -57,10 +58,7 @@ void check_run_paths(const RunOptions& run) {
 
 DiskPlan plan_disk(const TrainSetup& setup) {
   const TrainOptions& options = setup.options;
-  const std::size_t copies_of_weights =
-      1 + (options.optimizer.uses_adam() ? 2 : 0) + (options.learning.average_decay > 0 ? 1 : 0);
-  DiskPlan plan{static_cast<std::int64_t>(setup.model->store().logical_size() * copies_of_weights *
-                                          sizeof(float))};
+  DiskPlan plan{static_cast<std::int64_t>(checkpoint_bytes(step_spec(setup)))};
   if (options.run.keep_checkpoint != 0) {
     plan.needed = (kept_step_files(options.run) + kExtraCheckpoints) * plan.checkpoint;
   }

@@ -85,6 +85,7 @@ TrainOptions base_recipe() {
   recipe.model.transformer_ff = 2048;
   recipe.data.vocabulary.vocab_size = 32000;
   recipe.learning.dropout = {0.1};
+  recipe.learning.average_every = 0;
   recipe.optimizer.learning_rate = 0.001;
   recipe.optimizer.warmup_steps = 4000;
   recipe.data.batch.tokens_per_update = 25000;
@@ -219,6 +220,7 @@ TrainOptions fine_tuning_recipe(int hidden_size, int given_steps, const CorpusFa
   recipe.optimizer.warmup_steps = std::min(steps / 10, 500);
   recipe.learning.dropout = {0.1};
   recipe.data.batch.tokens_per_update = update;
+  if (facts.on_gpu) recipe.learning.average_every = 0;
   recipe.run.early_stopping = 5;
   set_duration(recipe, steps, rounded(steps / 16.0, 25, 25, 1000));
   return recipe;

@@ -7,6 +7,7 @@
 #include "onmt/base/log.h"
 #include "onmt/data/new_codec.h"
 #include "train/loop/time_plan.h"
+#include "train/setup/adapters.h"
 #include "train/setup/continuation.h"
 
 namespace onmt {
@@ -34,7 +35,7 @@ void check_origin(SetupDraft& setup, const Checkpoint& newest) {
   if (std::ranges::any_of(origins, [&](const auto& origin) { return origin.second == named; })) {
     return;
   }
-  const bool is_newest = named == fingerprint(newest.weights);
+  const bool is_newest = named == merged_fingerprint(newest);
   if (!is_newest || run.reset_optim == ResetOptim::kAll || run.update_vocab) {
     throw UserError(fmt::format(
         "-save_model {} already holds a run, at step {}, and -train_from {} {}. Give another "

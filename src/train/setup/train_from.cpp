@@ -6,6 +6,7 @@
 
 #include "onmt/base/log.h"
 #include "onmt/data/new_codec.h"
+#include "train/setup/adapters.h"
 #include "train/setup/continuation.h"
 
 namespace onmt {
@@ -44,7 +45,9 @@ void choose_recipe(SetupDraft& setup, const Checkpoint& origin, const CorpusFact
     return;
   }
   const bool same_text = setup.start.state.corpus == setup.corpora.fingerprint();
-  if (!same_text || run.update_vocab) table.offer("reset_optim", {"all"}, OptionSource::kImplied);
+  const bool new_adapter = !origin.adapter && !setup.options.learning.frozen.lora.layers.empty();
+  if (!same_text || run.update_vocab || new_adapter)
+    table.offer("reset_optim", {"all"}, OptionSource::kImplied);
   if (run.reset_optim != ResetOptim::kAll && !table.given("preset")) {
     inherit_trajectory(table, origin);
     inherit_dropout(table, origin);
@@ -57,6 +60,7 @@ void choose_recipe(SetupDraft& setup, const Checkpoint& origin, const CorpusFact
   // The model keeps its shape and its vocabulary.
   recipe.model = setup.options.model;
   recipe.data.vocabulary = {};
+  fit_recipe_to_lora(recipe, setup);
   apply_recipe(std::move(recipe), setup.options, table);
   if (run.preset == Preset::kAuto) log::info("Preset auto chose the settings for fine-tuning");
   setup.validate_first = true;
@@ -168,12 +172,14 @@ void keep_optimizer_options(OptionTable& table, const Checkpoint& origin) {
 
 void start_from_model(SetupDraft& setup, const CorpusFacts& facts) {
   const RunOptions& run = setup.options.run;
-  const Checkpoint origin =
+  Checkpoint origin =
       load_model("train_from", setup.files.follow_move(run.train_from), LoadScope::kEverything);
   if (origin.model.dec_layers == 0) {
     throw UserError(fmt::format("-train_from {} is a sentence encoder, not a translation model",
                                 run.train_from));
   }
+  const std::string origin_fingerprint = merged_fingerprint(origin);
+  adopt_adapter(setup, origin);
   setup.start_kind = StartKind::kFromModel;
   setup.start_path = origin.path;
   setup.start = StartingPoint::of(origin);
@@ -182,6 +188,7 @@ void start_from_model(SetupDraft& setup, const CorpusFacts& facts) {
   adopt_model(setup, origin, run.override_opts, "Leave the option out");
   if (run.override_opts) check_tensors(Transformer(setup.options.model).store(), origin.weights);
   choose_recipe(setup, origin, facts);
+  keep_or_merge_adapter(setup, origin);
   const bool keeps_optimizer = origin.training && (run.reset_optim == ResetOptim::kNone ||
                                                    run.reset_optim == ResetOptim::kStates);
   if (keeps_optimizer) keep_optimizer_options(setup.table, origin);
@@ -190,7 +197,7 @@ void start_from_model(SetupDraft& setup, const CorpusFacts& facts) {
   if (!run.update_vocab) note_kept_vocabulary(setup.table);
   reset_state(setup);
   setup.start.state.inherited_optimizer = keeps_optimizer;
-  setup.start.state.origins[run.train_from] = fingerprint(origin.weights);
+  setup.start.state.origins[run.train_from] = origin_fingerprint;
 }
 
 }  // namespace onmt

@@ -43,6 +43,9 @@ void start_fresh(SetupDraft& setup, const CorpusFacts& facts) {
         "-param_init 0 leaves the weights without initial values; add "
         "-param_init_glorot");
   }
+  if (!learning.frozen.lora.layers.empty()) {
+    log::warning("-lora_layers without -train_from adapts a model whose weights are random");
+  }
   // Learning subwords can take minutes, so everything that does not depend on it is checked first.
   options.validate();
   options.data.batch.settle(table);
@@ -137,6 +140,7 @@ void restart_validation_if_changed(SetupDraft& setup) {
 
 StartingPoint StartingPoint::of(Checkpoint checkpoint) {
   StartingPoint start{std::move(checkpoint.weights), checkpoint.training.value_or(TrainingState{})};
+  if (checkpoint.adapter) start.weights.merge(checkpoint.adapter->tensors);
   start.state = RunState::from_json(start.training.trainer_json, checkpoint.path);
   return start;
 }
@@ -198,22 +202,22 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
 
 TensorMap starting_weights(const TrainSetup& setup, const StartingPoint& start,
                            std::uint64_t seed) {
-  if (!start.weights.empty() && start.new_rows.empty()) return start.weights;
   const LearningOptions& learning = setup.options.learning;
-  const TensorMap initial =
-      initial_tensors(setup.model->store(),
-                      {.uniform = learning.param_init,
-                       .unit_embeddings = learning.param_init_scaled,
-                       .gain = learning.param_init_scaled ? kScaledInitGain : 1.0},
-                      seed);
+  const InitScheme scheme{.uniform = learning.param_init,
+                          .unit_embeddings = learning.param_init_scaled,
+                          .gain = learning.param_init_scaled ? kScaledInitGain : 1.0};
   TensorMap weights = start.weights;
-  weights.insert(initial.begin(), initial.end());
-  for (const auto& [name, rows] : start.new_rows) {
-    std::vector<float> values = weights.at(name).floats();
-    const std::vector<float> fresh = initial.at(name).floats();
-    const std::size_t width = values.size() / weights.at(name).shape[0];
-    for (const int row : rows) std::copy_n(&fresh[row * width], width, &values[row * width]);
-    weights[name] = HostTensor::from_floats(initial.at(name).shape, std::move(values));
+  for (const TensorSpec& spec : setup.model->store().tensors()) {
+    if (!weights.contains(spec.name)) weights[spec.name] = initial_tensor(spec, scheme, seed);
+    if (!start.new_rows.contains(spec.name)) continue;
+    const HostTensor initial = initial_tensor(spec, scheme, seed);
+    const auto* fresh = static_cast<const float*>(initial.data.get());
+    std::vector<float> values = weights.at(spec.name).floats();
+    const std::size_t width = values.size() / spec.shape()[0];
+    for (const int row : start.new_rows.at(spec.name)) {
+      std::copy_n(&fresh[row * width], width, &values[row * width]);
+    }
+    weights[spec.name] = HostTensor::from_floats(spec.shape(), std::move(values));
   }
   return weights;
 }

@@ -18,7 +18,7 @@ constexpr std::size_t kOverwrittenPerRun = std::size_t{1} << 20;
 // squares, and one for each rank's. A sum is a double followed by zeros.
 enum PlanSlot { kPlanSlot, kOwnSquaresSlot, kRankSquaresSlots };
 constexpr std::size_t kSlotBytes = kPadMultiple * sizeof(float);
-static_assert(sizeof(UpdatePlan) <= kSlotBytes);
+static_assert(sizeof(UpdatePlan) <= kSlotBytes && sizeof(OptimizerState) <= kSlotBytes);
 
 Span slots_of(const Buffer& plan, PlanSlot first, std::size_t count = 1) {
   return plan.span(DType::kF32).part(std::size_t{kPadMultiple} * first, count * kPadMultiple);
@@ -101,11 +101,15 @@ void Parameters::write_counters(const DeviceCounters& counters) {
 }
 
 bool Parameters::weights_are_finite() {
+  // Under this scale, no finite weights have an infinite sum of squares.
+  const OptimizerState shrinking{.loss_scale = 0x1p80F};
+  auto* scale = static_cast<OptimizerState*>(slots_of(plan_, kPlanSlot).data);
+  backend_.upload(scale, &shrinking, sizeof shrinking);
   auto* on_device = static_cast<double*>(slots_of(plan_, kOwnSquaresSlot).data);
   for (const Saved* weights : {&master_, &average_}) {
     if (!weights->buffer) continue;
     double squares = 0;
-    backend_.sum_squares({.values = weights->span(), .sum = on_device});
+    backend_.sum_squares({weights->span(), scale, on_device});
     backend_.download(&squares, on_device, sizeof squares);
     if (!std::isfinite(squares)) return false;
   }

@@ -2,6 +2,7 @@
 #include "train/step/schedule.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace onmt {
@@ -66,9 +67,15 @@ DropoutRates dropout_rates_at(const LearningOptions& options, std::int64_t step)
 }
 
 double average_weight_at(const LearningOptions& options, std::int64_t step) {
-  if (options.average_decay == 0 || (step - 1) % options.average_every != 0) return 0;
+  if (options.average_decay == 0 || (step - 1) % std::max(options.average_every, 1) != 0) return 0;
   if (step == 1) return 1;
-  return std::max(options.average_decay, 9.0 / static_cast<double>(step + 10));
+  const double weight = std::max(options.average_decay, 9.0 / static_cast<double>(step + 10));
+  if (options.average_every > 0) return weight;
+  // Up to 8 updates are added as one, while the average still spans 32 such additions.
+  const auto stride =
+      std::bit_floor(static_cast<unsigned>(std::clamp(1 / (32 * weight), 1.0, 8.0)));
+  if (stride == 1) return weight;
+  return step % stride == 0 ? 1 - std::pow(1 - weight, stride) : 0;
 }
 
 }  // namespace onmt

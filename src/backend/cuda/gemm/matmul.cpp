@@ -7,6 +7,7 @@
 #include <span>
 
 #include "backend/cuda/status.h"
+#include "onmt/backend/gpu_reserves.h"
 
 namespace onmt::cuda {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 // All that Matrix promises. Assuming no more keeps addresses out of the choice of algorithm.
 constexpr std::uint32_t kOperandAlignment = 16;
 // NVIDIA's advice for Hopper. Earlier cards need as much to split a weight's gradient along K.
-constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20;
+constexpr std::size_t kWorkspaceBytes = kGemmWorkspaceBytes;
 constexpr int kCandidates = 16;
 
 cudaDataType cuda_type(DType dtype) {
