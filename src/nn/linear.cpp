@@ -36,12 +36,14 @@ class LinearGradients {
                         .accumulate = pass_.tape->adds_to(weight_),
                         .a_column_sums = d_bias_});
   }
-  void to_input(const Matrix& d_out, const Matrix& d_in, bool accumulate) const {
+  void to_input(const Matrix& d_out, const Matrix& d_in, bool accumulate,
+                const Matrix& needed = {}) const {
     pass_.backend.gemm({.a = d_out,
                         .b = pass_[weight_],
                         .c = d_in,
                         .accumulate = accumulate,
-                        .b_is_weight = true});
+                        .b_is_weight = true,
+                        .needed = accumulate ? Matrix{} : needed});
   }
 
  private:
@@ -124,12 +126,14 @@ Var finish_linear(const Pass& pass, const Linear& layer, const Var& in, Tensor o
   if (!result.gradient) return result;
 
   const Tensor saved_in = gradients ? in.value : Tensor{in.matrix(), nullptr};
+  // ReLU's own backward step, which comes later, keeps those values.
+  const Matrix needed = in.from_relu ? in.matrix() : Matrix{};
   pass.tape->record([=, &pass, in_slot = in.gradient, out_slot = result.gradient] {
     const Tensor d_out = take_gradient(out_slot);
     gradients.to_parameters(d_out.matrix, saved_in.matrix);
     const bool already_written = in_slot && *in_slot;
     const Matrix d_in = gradient_in(pass, in_slot, saved_in.matrix);
-    if (d_in) gradients.to_input(d_out.matrix, d_in, already_written);
+    if (d_in) gradients.to_input(d_out.matrix, d_in, already_written, needed);
     if (adapter) adapter->backward(d_out.matrix, d_in);
   });
   return result;

@@ -107,6 +107,7 @@ Var record_activation(const Pass& pass, const ActivationArgs& forward, Branch in
   const Matrix d_bias = claim_gradient(pass, in.bias);
   Var result = result_of(std::move(out), in.values, in.values.gradient, d_bias);
   if (!result.gradient) return result;
+  result.from_relu = forward.function == Activation::kRelu && !forward.gated;
   pass.tape->record([&pass, forward, d_bias, input = std::move(in.values), slot = result.gradient] {
     const Tensor d_out = take_gradient(slot);
     Tensor d_in = forward.gated ? pass.tensor(forward.in.rows, forward.in.cols) : d_out;

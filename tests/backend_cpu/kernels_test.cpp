@@ -1,6 +1,9 @@
+// What the shared cases cannot show: each instruction set, int8, bf16, sparse operands and threads.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <random>
 #include <vector>
 
@@ -192,6 +195,122 @@ TEST(Products, ApplyReluToTheWholeSum) {
   }
 }
 
+// What ReLU leaves: about one value in `one_in`, and some rows and columns without any.
+Values mostly_zeros(int rows, int cols, int one_in) {
+  Values values(rows, cols, 11);
+  std::minstd_rand random(5);
+  for (int row = 0; row < rows; ++row) {
+    for (int col = 0; col < cols; ++col) {
+      const bool kept = row == 3 || (random() % one_in == 0 && row != 5 && col % 50 != 7);
+      if (!kept) values.at(row, col) = 0;
+    }
+  }
+  return values;
+}
+
+// Rows, the inner width and the model's width. They cross depth blocks, tasks and column groups.
+constexpr std::array<int, 3> kFeedForwards[] = {{8, 128, 8}, {200, 296, 104}, {272, 136, 216}};
+
+TEST(Sparse, RowsGiveTheBitsOfTheTiles) {
+  for (const Settings& settings : variants(Precision::kFp32)) {
+    for (const auto [rows, inner, width] : kFeedForwards) {
+      for (const bool forward : {true, false}) {
+        Values weight = forward ? Values(width, inner, 2) : Values(inner, width, 2);
+        Values bias(1, width, 3);
+        const auto multiply = [&](Values a) {
+          Values c(a.rows, width, 4);
+          make_backend(settings)->gemm({.a = a.view(),
+                                        .b = weight.view(),
+                                        .c = c.view(),
+                                        .transpose_b = forward,
+                                        .accumulate = !forward,
+                                        .bias = forward ? bias.view() : Matrix{},
+                                        .b_is_weight = true,
+                                        .relu = forward});
+          c.data.erase(c.data.begin(), c.data.begin() + width);
+          return c.data;
+        };
+        const Values sparse = mostly_zeros(rows, inner, 40);
+        Values with_dense_row = sparse;  // which sends all rows through the tiles
+        std::fill_n(with_dense_row.data.begin(), inner, 1.0F);
+        EXPECT_EQ(multiply(sparse), multiply(with_dense_row)) << rows << " " << forward;
+      }
+    }
+  }
+}
+
+TEST(Sparse, WeightGradientsAreRight) {
+  for (const Settings& settings : variants(Precision::kFp32)) {
+    for (const auto [rows, inner, width] : kFeedForwards) {
+      for (const int form : {0, 1, 2, 3}) {
+        const bool accumulate = form >= 2;
+        Values a = mostly_zeros(rows, inner, 40);
+        Values b(rows, width, 2);
+        if (form % 2 == 1) std::swap(a, b);
+        Values start(a.cols, b.cols, 3), c = start, start_sums(1, a.cols, 4), sums = start_sums;
+        make_backend(settings)->gemm({.a = a.view(),
+                                      .b = b.view(),
+                                      .c = c.view(),
+                                      .transpose_a = true,
+                                      .accumulate = accumulate,
+                                      .a_column_sums = sums.view()});
+        for (int sample = 0; sample < 600; ++sample) {
+          const int i = sample % a.cols;
+          const int j = (sample + sample / a.cols * 5) % b.cols;
+          double expected = accumulate ? start.at(i, j) : 0;
+          double sum = start_sums.at(0, i);
+          for (int row = 0; row < rows; ++row) {
+            expected += double{a.at(row, i)} * b.at(row, j);
+            sum += a.at(row, i);
+          }
+          ASSERT_NEAR(c.at(i, j), expected, 1e-4) << rows << " " << form;
+          ASSERT_NEAR(sums.at(0, i), sum, 1e-4);
+        }
+      }
+    }
+  }
+}
+
+TEST(Sparse, OnlyWhatIsNeededIsComputed) {
+  for (const Settings& settings : variants(Precision::kFp32)) {
+    for (const auto [rows, inner, width] : kFeedForwards) {
+      Values a(rows, width, 1), weight(width, inner, 2), whole(rows, inner, 3), part = whole;
+      Values needed = mostly_zeros(rows, inner, 40);
+      const auto backend = make_backend(settings);
+      backend->gemm({.a = a.view(), .b = weight.view(), .c = whole.view(), .b_is_weight = true});
+      backend->gemm({.a = a.view(),
+                     .b = weight.view(),
+                     .c = part.view(),
+                     .b_is_weight = true,
+                     .needed = needed.view()});
+      for (std::size_t i = 0; i < whole.data.size(); ++i) {
+        ASSERT_NEAR(part.data[i], needed.data[i] != 0 ? whole.data[i] : 0, 1e-4) << rows;
+      }
+    }
+  }
+}
+
+// Rows that repeat the last are computed once, and the few before them by kernels of their own.
+TEST(Products, OfARowDoNotChangeWithThePadding) {
+  const Values weight(216, 264, 2);
+  const Values distinct(16, 264, 1);
+  for (const Precision precision : {Precision::kFp32, Precision::kBf16, Precision::kInt8}) {
+    for (Settings settings : variants(precision)) {
+      settings.threads = 1;
+      Values all = project(settings, distinct, weight);
+      for (const int live : {0, 1, 2, 4, 7, 9, 14}) {
+        Values padded = distinct;
+        Values expected = all;
+        for (int row = live; row < 15; ++row) {
+          std::copy_n(&padded.at(15, 0), padded.cols, &padded.at(row, 0));
+          std::copy_n(&all.at(15, 0), all.cols, &expected.at(row, 0));
+        }
+        EXPECT_EQ(project(settings, padded, weight).data, expected.data) << live;
+      }
+    }
+  }
+}
+
 TEST(Int8, EmbeddingsAreCloseToTheTable) {
   Values table(88, 40, 2);
   const std::vector<std::int32_t> ids = {0, 7, 15, 16, 63, 64, 87, 3};
@@ -216,6 +335,34 @@ TEST(Products, OfARowDependOnNoOtherRow) {
     Values result = project({3, best_instruction_set(), precision}, many, weight);
     result.data.resize(std::size_t{8} * weight.rows);
     EXPECT_EQ(result.data, project({1, best_instruction_set(), precision}, few, weight).data);
+  }
+}
+
+// Top-k looks only at logits above a bar, which banning the best must lower.
+TEST(TopK, LooksBeyondBannedFavourites) {
+  constexpr int kBest = 4;
+  for (const Settings& settings : variants(Precision::kFp32)) {
+    for (const int bans : {0, 1, 5, 11, 70}) {
+      Values logits(8, 1000, 3);
+      std::vector<std::int32_t> offsets{0}, banned, expected;
+      for (int row = 0; row < logits.rows; ++row) {
+        std::vector<std::int32_t> order(logits.cols);
+        std::iota(order.begin(), order.end(), 0);
+        std::stable_sort(order.begin(), order.end(),
+                         [&](int a, int b) { return logits.at(row, a) > logits.at(row, b); });
+        banned.insert(banned.end(), order.begin(), order.begin() + bans);
+        expected.insert(expected.end(), order.begin() + bans, order.begin() + bans + kBest);
+        offsets.push_back(offsets.back() + bans);
+      }
+      std::vector<std::int32_t> ids(expected.size());
+      std::vector<float> log_probs(ids.size());
+      const TokenScores scores{.logits = logits.view(),
+                               .classes = logits.cols,
+                               .ban_offsets = offsets.data(),
+                               .banned_ids = banned.data()};
+      make_backend(settings)->top_k({scores, kBest, ids.data(), log_probs.data()});
+      EXPECT_EQ(ids, expected) << bans;
+    }
   }
 }
 

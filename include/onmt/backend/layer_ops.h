@@ -26,6 +26,9 @@ struct GemmArgs {
   bool b_is_weight = false;
   // c = max(c, 0), after the bias. Only with transpose_b, c of its dtype, and without accumulate.
   bool relu = false;
+  // Optional, of c's shape and dtype. Where it is zero the caller has no use for c, so a back end
+  // may write zero there instead. Only without transposes and accumulate.
+  Matrix needed;
 };
 
 // out[r] = dropout(table[ids[r]] * scale + position_table[positions[r]]), or zero if ids[r] < 0.

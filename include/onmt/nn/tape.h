@@ -18,6 +18,7 @@ struct Var {
   Tensor value;
   std::shared_ptr<Tensor> gradient;
   const std::uint32_t* row_keys = nullptr;  // of the batch whose rows it has; see Dropout
+  bool from_relu = false;                   // then its gradient is discarded wherever it is zero
 
   const Matrix& matrix() const { return value.matrix; }
 };

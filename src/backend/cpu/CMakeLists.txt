@@ -10,6 +10,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(instruction_sets SSSE3 AVX2 AVX3)
 else()
   set(instruction_sets NEON)
+  # Highway's functions ask for it, and are inlined only into callers that have it too, which
+  # implicit constructors otherwise lack. No such instruction is used.
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/kernels_NEON.cpp
+                              PROPERTIES COMPILE_OPTIONS -march=armv8-a+crypto)
 endif()
 foreach(name ${instruction_sets})
   set(unit ${CMAKE_CURRENT_BINARY_DIR}/kernels_${name}.cpp)

@@ -12,7 +12,7 @@ Context::Context(const Settings& settings, std::shared_ptr<SharedMemory> memory)
 int Context::task_count(int items, std::size_t cost) const {
   constexpr std::size_t kSmallestTask = 8192;
   constexpr int kTasksPerThread = 16;
-  if (items == 0) return 0;
+  if (items == 0 || threads() == 1) return std::min(items, 1);
   const std::size_t most = std::min(items, kTasksPerThread * threads());
   const auto tasks =
       static_cast<int>(std::clamp<std::size_t>(items * cost / kSmallestTask, 1, most));

@@ -1,8 +1,14 @@
 // Chooses the instruction set and makes the CPU back end.
+#include <fmt/core.h>
 #include <hwy/targets.h>
+#include <strings.h>
+
+#include <algorithm>
+#include <cstdlib>
 
 #include "backend/cpu/settings.h"
 #include "onmt/backend/cpu.h"
+#include "onmt/base/error.h"
 #include "onmt/base/log.h"
 
 #ifdef __x86_64__
@@ -10,6 +16,21 @@
 #endif
 
 namespace onmt::cpu {
+namespace {
+
+// The most that the user allows, so that one machine can stand in for an older one.
+InstructionSet allowed_instruction_set() {
+  const char* name = std::getenv("ONMT_INSTRUCTIONS");
+  if (name == nullptr || *name == '\0' || strcasecmp(name, "avx512") == 0) {
+    return InstructionSet::kAvx512;
+  }
+  if (strcasecmp(name, "avx2") == 0) return InstructionSet::kAvx2;
+  if (strcasecmp(name, "baseline") == 0) return InstructionSet::kBaseline;
+  throw UserError(fmt::format(
+      "ONMT_INSTRUCTIONS is '{}'. Set it to baseline, avx2 or avx512, or unset it.", name));
+}
+
+}  // namespace
 
 // simd/backend.cpp defines this in the namespace that Highway gives each instruction set.
 #define ONMT_DECLARE_FACTORY(name)                                                         \
@@ -25,8 +46,10 @@ ONMT_DECLARE_FACTORY(N_AVX3)
 
 InstructionSet best_instruction_set() {
   const auto supported = hwy::SupportedTargets();
-  if ((supported & HWY_AVX3) != 0) return InstructionSet::kAvx512;
-  return (supported & HWY_AVX2) != 0 ? InstructionSet::kAvx2 : InstructionSet::kBaseline;
+  InstructionSet best = InstructionSet::kBaseline;
+  if ((supported & HWY_AVX2) != 0) best = InstructionSet::kAvx2;
+  if ((supported & HWY_AVX3) != 0) best = InstructionSet::kAvx512;
+  return std::min(best, allowed_instruction_set());
 }
 
 bool has_dot_instruction(InstructionSet instruction_set, Precision precision) {
@@ -41,7 +64,7 @@ bool has_dot_instruction(InstructionSet instruction_set, Precision precision) {
   }
   constexpr unsigned kAvxVnni = 1U << 4;
   return instruction_set == InstructionSet::kAvx2 && precision == Precision::kInt8 &&
-         (second.eax & kAvxVnni) != 0;
+         (second.eax & kAvxVnni) != 0 && allowed_instruction_set() > InstructionSet::kAvx2;
 }
 
 std::unique_ptr<Backend> make_backend(const Settings& settings,
@@ -59,7 +82,7 @@ std::unique_ptr<Backend> make_backend(const Settings& settings,
 ONMT_DECLARE_FACTORY(N_NEON)
 
 InstructionSet best_instruction_set() {
-  return InstructionSet::kBaseline;
+  return std::min(InstructionSet::kBaseline, allowed_instruction_set());
 }
 
 bool has_dot_instruction(InstructionSet /*instruction_set*/, Precision /*precision*/) {

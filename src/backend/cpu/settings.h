@@ -19,6 +19,7 @@ struct Settings {
   bool vnni = false;  // whether int8 uses it; the numbers are the same either way
 };
 
+// The best that the processor has and the variable ONMT_INSTRUCTIONS allows.
 InstructionSet best_instruction_set();
 // Whether the processor has a dot-product instruction for int8 (VNNI) or for bf16.
 bool has_dot_instruction(InstructionSet instruction_set, Precision precision);

@@ -84,10 +84,10 @@ void recompute_backward(const ActivationBackwardArgs& args, Range rows, float* d
     const BiasedRow z{forward.in.row<float>(row), optional_row(forward.bias), cols};
     const float* d_out = args.d_out.row<float>(row);
     float* d_in = args.d_in.row<float>(row);
-    mask.draw(row, cols);
+    const KeptValues kept = mask.draw(row, cols);
     for (int col = 0; col < cols; col += kLanes) {
       const ValueAndSlope f = evaluate(forward.function, z.left(col));
-      const Vec gradient = mask.apply(load(d_out + col, cols - col), col);
+      const Vec gradient = kept.apply(load(d_out + col, cols - col), col);
       Vec d_left = gradient * f.slope;
       if (forward.gated) {
         d_left *= z.right(col);
@@ -111,12 +111,12 @@ void run(Context& context, const ActivationArgs& args) {
     for (int row = rows.first; row < rows.end; ++row) {
       const BiasedRow z{args.in.row<float>(row), optional_row(args.bias), cols};
       float* out = args.out.row<float>(row);
-      mask.draw(row, cols);
+      const KeptValues kept = mask.draw(row, cols);
       for (int col = 0; col < cols; col += kLanes) {
         Vec value = function == Activation::kLinear ? z.left(col) * splat(args.slope)
                                                     : evaluate(function, z.left(col)).value;
         if (gated) value *= z.right(col);
-        store(mask.apply(value, col), out + col, cols - col);
+        store(kept.apply(value, col), out + col, cols - col);
       }
     }
   });

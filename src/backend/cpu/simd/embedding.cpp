@@ -60,11 +60,11 @@ void run(Context& context, const EmbedArgs& args) {
       const float* word = id == kBlankId ? nullptr : table.row(id, room);
       const float* position =
           args.position_table ? args.position_table.row<float>(args.positions[row]) : nullptr;
-      mask.draw(row, cols);
+      const KeptValues kept = mask.draw(row, cols);
       for (int col = 0; col < cols; col += kLanes) {
         const Vec value = hn::MulAdd(load_optional(word, col, cols), splat(args.scale),
                                      load_optional(position, col, cols));
-        store(mask.apply(value, col), args.out.row<float>(row) + col, cols - col);
+        store(kept.apply(value, col), args.out.row<float>(row) + col, cols - col);
       }
     }
   });
@@ -87,10 +87,10 @@ void run(Context& context, const EmbedBackwardArgs& args) {
       if (id_at(place) < 0) continue;
       const int row = args.rows_by_id[place];
       float* d_word = args.d_table.row<float>(id_at(place));
-      mask.draw(row, cols);
+      const KeptValues kept = mask.draw(row, cols);
       for (int col = 0; col < cols; col += kLanes) {
         const Vec d_out = load(args.d_out.row<float>(row) + col, cols - col);
-        add_into(mask.apply(d_out, col) * splat(args.scale), d_word + col, cols - col);
+        add_into(kept.apply(d_out, col) * splat(args.scale), d_word + col, cols - col);
       }
     }
   });

@@ -44,20 +44,20 @@ struct MaxAndSum {
 
 // Of the first `count` values. The maximum is finite even if there are none.
 HWY_INLINE MaxAndSum max_and_sum(const float* row, int count) {
-  Vec max[2] = {splat(std::numeric_limits<float>::lowest()), max[0]};
-  Vec sum[2] = {zeros(), zeros()};
+  Vec max = splat(std::numeric_limits<float>::lowest());
+  Vec sum = zeros();
   int col = 0;
-  for (; col + 2 * kLanes <= count; col += 2 * kLanes) {
-    ONMT_UNROLL for (int i = 0; i < 2; ++i) {
-      max[i] = hn::Max(max[i], load(row + col + i * kLanes));
-      sum[i] += load(row + col + i * kLanes);
-    }
+  for (; col + 4 * kLanes <= count; col += 4 * kLanes) {
+    Vec x[4];
+    ONMT_UNROLL for (int i = 0; i < 4; ++i) x[i] = load(row + col + i * kLanes);
+    max = hn::Max(max, hn::Max(hn::Max(x[0], x[1]), hn::Max(x[2], x[3])));
+    sum += (x[0] + x[1]) + (x[2] + x[3]);
   }
   for (; col < count; col += kLanes) {
-    max[0] = hn::Max(max[0], load_tail(row + col, count - col, -kInfinity));
-    sum[0] += load_tail(row + col, count - col, 0);
+    max = hn::Max(max, load_tail(row + col, count - col, -kInfinity));
+    sum += load_tail(row + col, count - col, 0);
   }
-  return {max_of(hn::Max(max[0], max[1])), sum_of(sum[0] + sum[1])};
+  return {max_of(max), sum_of(sum)};
 }
 
 class OutputLayer {
@@ -131,14 +131,16 @@ class OutputLayer {
     const Range classes = classes_of(block);
     const int real = real_classes_of(block);
     const float* bias = optional_row(args_.bias.col_range(classes.first, classes.size()));
-    const Matrix logits = scratch.matrix(kRowsAtOnce, kClassBlock);
+    // Scoring needs only the sums.
+    const Matrix room = training_ ? Matrix{} : scratch.matrix(kRowsAtOnce, kClassBlock);
     for (int first = 0; first < rows_.size(); first += kRowsAtOnce) {
       const int count = std::min(kRowsAtOnce, rows_.size() - first);
-      // Scoring needs only the sums.
-      const Matrix out = training_ ? exponentials_.row_range(block * max_rows_ + first, count)
-                                   : logits.row_range(0, count);
-      multiply(hidden_words_.row_range(first, count), forward_, classes,
-               {logits.row_range(0, count), false, bias}, {out.row<float>(0), out.elements()});
+      const Matrix logits = training_ ? exponentials_.row_range(block * max_rows_ + first, count)
+                                      : room.row_range(0, count);
+      const Upcoming upcoming =
+          training_ ? Upcoming{logits.row<float>(count), logits.elements()} : Upcoming{};
+      multiply(hidden_words_.row_range(first, count), forward_, classes, {logits, false, bias},
+               upcoming);
       float* maxima = maxima_.row<float>(block) + first;
       for (int i = 0; i < count; ++i) {
         const MaxAndSum found = max_and_sum(logits.row<float>(i), real);
@@ -150,7 +152,7 @@ class OutputLayer {
       }
       for (int i = 0; i < count; ++i) {
         factors_.row<float>(block)[first + i] =
-            sum_exponentials(logits.row<float>(i), real, maxima[i], 1, out.row<float>(i));
+            sum_exponentials(logits.row<float>(i), real, maxima[i], 1, logits.row<float>(i));
       }
     }
   }
@@ -195,7 +197,7 @@ class OutputLayer {
     }
   }
 
-  // Writes the gradient of a block's logits, for the chunk's rows from `first` on.
+  // Turns the exponentials of the chunk's rows from `first` on into the gradient of the logits.
   void write_gradient(int block, int first, const Matrix& out) const {
     const int real = real_classes_of(block);
     const float weight = loss_weight();
@@ -206,14 +208,19 @@ class OutputLayer {
         zero_rows(out, {i, i + 1});
         continue;
       }
-      const float* from = exponentials_.row<float>(block * max_rows_ + first + i);
-      float* to = out.row<float>(i);
+      float* row = out.row<float>(i);
       const Vec scale = splat(weight * factors_.row<float>(block)[first + i]);
-      for (int col = 0; col < real; col += kLanes) {
-        store(hn::MulSub(load(from + col), scale, floor), to + col);
+      const auto write = [&](int col) HWY_ATTR {
+        store(hn::MulSub(load(row + col), scale, floor), row + col);
+      };
+      if (real == kClassBlock) {
+        ONMT_UNROLL for (int col = 0; col < kClassBlock; col += kLanes) write(col);
+      } else {
+        for (int col = 0; col < real; col += kLanes) write(col);
+        std::fill(row + real, row + out.cols, 0.0F);
       }
-      std::fill(to + real, to + out.cols, 0.0F);
-      if (target / kClassBlock == block) to[target % kClassBlock] -= weight * (1 - args_.smoothing);
+      if (target / kClassBlock == block)
+        row[target % kClassBlock] -= weight * (1 - args_.smoothing);
     }
   }
 
@@ -227,21 +234,22 @@ class OutputLayer {
     const Range blocks = Range{0, blocks_}.part(part, parts_);
     const int per_word = values_per_word(kind_);
     const Matrix d_hidden = d_hidden_part(part);
-    const Matrix room = scratch.matrix(kRowsAtOnce, kClassBlock);
-    const Matrix word_room = room_for_words(kind_, room, scratch);
+    const Matrix word_room =
+        room_for_words(kind_, exponentials_.row_range(0, kRowsAtOnce), scratch);
     const ColumnStrips strips(kind_, kClassBlock, scratch);
     for (int block = blocks.first; block < blocks.end; ++block) {
       const Range classes = classes_of(block);
       auto* d_bias = static_cast<float*>(args_.d_bias.col_range(classes.first, 0).data);
       for (int first = 0; first < rows_.size(); first += kRowsAtOnce) {
         const int count = std::min(kRowsAtOnce, rows_.size() - first);
-        const Matrix gradient = room.row_range(0, count).col_range(0, classes.size());
+        const Matrix gradient =
+            exponentials_.row_range(block * max_rows_ + first, count).col_range(0, classes.size());
         write_gradient(block, first, gradient);
         strips.fill(gradient, first / per_word, d_bias);
         if (!d_hidden) continue;
         multiply(as_words(kind_, gradient, word_room), backward_.block(classes.first / per_word),
                  {0, d_hidden.cols}, {d_hidden.row_range(first, count), block > blocks.first},
-                 {exponentials_.row<float>(block * max_rows_ + first + count), room.elements()});
+                 {gradient.row<float>(count), std::size_t{kRowsAtOnce} * kClassBlock});
       }
       if (!args_.d_weight) continue;
       const bool more = d_hidden && block + 1 < blocks.end;

@@ -7,7 +7,7 @@ ONMT_SIMD_BEGIN
 namespace {
 
 // Writes the row's sum to `sum` and returns the total of its values.
-HWY_INLINE float join_branch(const AddNormArgs& args, int row, const RowMask& mask, float* sum) {
+HWY_INLINE float join_branch(const AddNormArgs& args, int row, KeptValues mask, float* sum) {
   const int cols = args.out.cols;
   const float* residual = args.residual.row<float>(row);
   const float* branch = optional_row(args.branch, row);
@@ -51,7 +51,7 @@ HWY_INLINE void normalize_row(const AddNormArgs& args, int row, const float* sum
 }
 
 // The rows of `sums` gather the gradients of the gain, the bias and the branch's bias.
-HWY_INLINE void norm_row_backward(const AddNormBackwardArgs& args, int row, const RowMask& mask,
+HWY_INLINE void norm_row_backward(const AddNormBackwardArgs& args, int row, KeptValues mask,
                                   const Matrix& sums) {
   const int cols = args.d_out.cols;
   const int logical = args.logical_cols;
@@ -98,12 +98,11 @@ HWY_INLINE void norm_row_backward(const AddNormBackwardArgs& args, int row, cons
 void run(Context& context, const AddNormArgs& args) {
   const int cols = args.out.cols;
   context.for_ranges(args.out.rows, cols, [&](Range rows, Scratch& scratch) HWY_ATTR {
-    RowMask mask(args.dropout, cols, scratch);
+    RowMask mask(args.branch ? args.dropout : Dropout{}, cols, scratch);
     float* spare = scratch.take(cols);
     for (int row = rows.first; row < rows.end; ++row) {
       float* sum = args.sum ? args.sum.row<float>(row) : spare;
-      if (args.branch) mask.draw(row, cols);
-      normalize_row(args, row, sum, join_branch(args, row, mask, sum));
+      normalize_row(args, row, sum, join_branch(args, row, mask.draw(row, cols), sum));
     }
   });
 }
@@ -115,8 +114,7 @@ void run(Context& context, const AddNormBackwardArgs& args) {
                 [&](Range rows, const Matrix& sums, Scratch& scratch) HWY_ATTR {
                   RowMask mask(dropout, cols, scratch);
                   for (int row = rows.first; row < rows.end; ++row) {
-                    mask.draw(row, cols);
-                    norm_row_backward(args, row, mask, sums);
+                    norm_row_backward(args, row, mask.draw(row, cols), sums);
                   }
                 });
 }

@@ -12,10 +12,15 @@ class Candidates {
       : logits_(scores.logits.row<float>(row)),
         classes_(scores.classes),
         scale_(scores.logit_scale),
-        max_(row_max(logits_, classes_)),
-        log_sum_(std::log(sum_exponentials(logits_, classes_, max_, scale_))),
         forced_(scores.forced_ids == nullptr ? -1 : scores.forced_ids[row]) {
+    Vec maxima[kChains];
+    lane_maxima(logits_, classes_, maxima);
+    ONMT_UNROLL for (int i = 0; i < kChains; ++i) store(maxima[i], lane_maxima_ + i * kLanes);
+    max_ = max_of(maxima);
+    log_sum_ = std::log(
+        sum_exponentials(logits_, classes_, max_, scale_, nullptr, logits_ + scores.logits.stride));
     if (forced_ >= 0 || scores.ban_offsets == nullptr) return;
+    bans_ = scores.ban_offsets[row + 1] - scores.ban_offsets[row];
     for (int ban = scores.ban_offsets[row]; ban < scores.ban_offsets[row + 1]; ++ban) {
       logits_[scores.banned_ids[ban]] = -kInfinity;
     }
@@ -33,22 +38,27 @@ class Candidates {
       ids[0] = forced_;
       return;
     }
+    const float* const logits = logits_;
+    float bar = below_best(k);
     const auto offer = [&](int first, int end) {
       for (int id = first; id < end; ++id) {
-        if (!(logits_[id] > best[k - 1])) continue;
+        if (!(logits[id] > bar)) continue;
         int place = k - 1;
-        for (; place > 0 && logits_[id] > best[place - 1]; --place) {
+        for (; place > 0 && logits[id] > best[place - 1]; --place) {
           best[place] = best[place - 1];
           ids[place] = ids[place - 1];
         }
-        best[place] = logits_[id];
+        best[place] = logits[id];
         ids[place] = id;
+        bar = std::max(bar, best[k - 1]);
       }
     };
     int id = 0;
-    for (; id + 2 * kLanes <= classes_; id += 2 * kLanes) {
-      const Vec larger = hn::Max(load(logits_ + id), load(logits_ + id + kLanes));
-      if (!hn::AllFalse(kFloats, larger > splat(best[k - 1]))) offer(id, id + 2 * kLanes);
+    for (; id + kChains * kLanes <= classes_; id += kChains * kLanes) {
+      const Vec larger =
+          hn::Max(hn::Max(load(logits + id), load(logits + id + kLanes)),
+                  hn::Max(load(logits + id + 2 * kLanes), load(logits + id + 3 * kLanes)));
+      if (!hn::AllFalse(kFloats, larger > splat(bar))) offer(id, id + kChains * kLanes);
     }
     offer(id, classes_);
   }
@@ -75,6 +85,21 @@ class Candidates {
   }
 
  private:
+  // A value that the best k exceed: each lane's maximum is another logit, and only so many of those
+  // can be banned. Few other logits pass it, which spares the ranking most of its work.
+  float below_best(int k) const {
+    Vec left[kChains];
+    ONMT_UNROLL for (int i = 0; i < kChains; ++i) left[i] = load(lane_maxima_ + i * kLanes);
+    if (k + bans_ > kChains * kLanes) return -kInfinity;
+    for (int rank = 1; rank < k + bans_; ++rank) {
+      const Vec max = splat(max_of(left));
+      ONMT_UNROLL for (Vec& each : left) each = hn::IfThenElse(each < max, each, splat(-kInfinity));
+    }
+    // Not the next lower number, which may be a denormal that counts as zero.
+    const float lowest = max_of(left);
+    return std::isfinite(lowest) ? lowest - 1e-6F * (1 + std::abs(lowest)) : -kInfinity;
+  }
+
   // The lowest logit that top_k and top_p let through.
   float lowest_kept(const SampleArgs& args, const float* mass, float total,
                     Scratch& scratch) const {
@@ -104,9 +129,11 @@ class Candidates {
   float* logits_;
   int classes_;
   float scale_;
+  int forced_;
+  int bans_ = 0;
   float max_;
   float log_sum_;
-  int forced_;
+  float lane_maxima_[kChains * kLanes];  // before the bans
 };
 
 }  // namespace

@@ -11,33 +11,61 @@ HWY_INLINE Vec load_tail(const float* from, int count, float others) {
   return keep_first(load(from, round_up(count, kPadMultiple)), count, splat(others));
 }
 
-HWY_INLINE float row_max(const float* row, int count) {
-  Vec even = splat(-kInfinity);
-  Vec odd = even;
+// The vectors that a pass takes at a time, so that none waits for the one before it.
+inline constexpr int kChains = 4;
+
+// The largest value that each lane of each chain meets, or minus infinity.
+HWY_INLINE void lane_maxima(const float* row, int count, Vec (&max)[kChains]) {
+  ONMT_UNROLL for (Vec& each : max) each = splat(-kInfinity);
   int col = 0;
-  for (; col + 2 * kLanes <= count; col += 2 * kLanes) {
-    even = hn::Max(even, load(row + col));
-    odd = hn::Max(odd, load(row + col + kLanes));
+  for (; col + kChains * kLanes <= count; col += kChains * kLanes) {
+    ONMT_UNROLL for (int i = 0; i < kChains; ++i) max[i] =
+        hn::Max(max[i], load(row + col + i * kLanes));
   }
   for (; col < count; col += kLanes) {
-    even = hn::Max(even, load_tail(row + col, count - col, -kInfinity));
+    max[0] = hn::Max(max[0], load_tail(row + col, count - col, -kInfinity));
   }
-  return max_of(hn::Max(even, odd));
 }
 
-// Returns the sum of exp(scale * (x - max)). With `out`, which must have room for whole vectors,
-// also stores the terms, followed by zeros to the end of the last vector.
+HWY_INLINE float max_of(const Vec (&max)[kChains]) {
+  return max_of(hn::Max(hn::Max(max[0], max[1]), hn::Max(max[2], max[3])));
+}
+
+HWY_INLINE float row_max(const float* row, int count) {
+  Vec max[kChains];
+  lane_maxima(row, count, max);
+  return max_of(max);
+}
+
+// Returns the sum of exp(scale * (x - max)). With `out`, which must have room for whole vectors
+// and may be `row`, also stores the terms, followed by zeros to the end of the last vector. As many
+// values of `upcoming` are fetched meanwhile.
 HWY_INLINE float sum_exponentials(const float* row, int count, float max, float scale,
-                                  float* out = nullptr) {
+                                  float* out = nullptr, const float* upcoming = nullptr) {
+  const Vec factor = splat(scale * kLog2E);
   Vec sum = zeros();
-  const auto add = [&](Vec values, int col) HWY_ATTR {
-    const Vec terms = exponential((values - splat(max)) * splat(scale));
-    if (out != nullptr) store(terms, out + col);
-    sum += terms;
-  };
   int col = 0;
-  for (; col + kLanes <= count; col += kLanes) add(load(row + col), col);
-  if (col < count) add(load_tail(row + col, count - col, -kInfinity), col);
+  for (; col + kChains * kLanes <= count; col += kChains * kLanes) {
+    Vec terms[kChains];
+    ONMT_UNROLL for (int i = 0; i < kChains; ++i) {
+      terms[i] = (load(row + col + i * kLanes) - splat(max)) * factor;
+    }
+    if (upcoming != nullptr) {
+      ONMT_UNROLL for (int i = 0; i < kChains * kLanes; i += kLineFloats)
+          __builtin_prefetch(upcoming + col + i, 0, 2);
+    }
+    powers_of_two(terms);
+    if (out != nullptr) {
+      ONMT_UNROLL for (int i = 0; i < kChains; ++i) store(terms[i], out + col + i * kLanes);
+    }
+    sum += (terms[0] + terms[1]) + (terms[2] + terms[3]);
+  }
+  for (; col < count; col += kLanes) {
+    Vec terms[] = {(load_tail(row + col, count - col, -kInfinity) - splat(max)) * factor};
+    powers_of_two(terms);
+    if (out != nullptr) store(terms[0], out + col);
+    sum += terms[0];
+  }
   return sum_of(sum);
 }
 

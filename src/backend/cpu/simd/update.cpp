@@ -147,9 +147,9 @@ void run(Context& context, const CombineArgs& args) {
       const float* a = args.a.row<float>(row);
       const float* b = optional_row(args.b, row);
       float* out = args.out.row<float>(row);
-      mask.draw(row, cols);
+      const KeptValues kept = mask.draw(row, cols);
       for (int col = 0; col < cols; col += kLanes) {
-        const Vec first = mask.apply(load(a + col, cols - col), col) * first_weight;
+        const Vec first = kept.apply(load(a + col, cols - col), col) * first_weight;
         store(hn::MulAdd(load_optional(b, col, cols), second_weight, first), out + col, cols - col);
       }
     }

@@ -53,6 +53,33 @@ HWY_INLINE Vec zeros() {
   return hn::Zero(kFloats);
 }
 
+// Hides a value's origin from the compiler, which otherwise rewrites the addresses of an unrolled
+// loop in terms of each other, and runs out of registers.
+template <typename T>
+HWY_INLINE void opaque(T& value) {
+  asm volatile("" : "+r"(value));
+}
+
+// Makes GCC compute a vector at this point. It otherwise sorts interleaved chains of steps back
+// into one after another, and the processor cannot look far enough ahead to undo that.
+template <typename Vector>
+HWY_INLINE void compute_here([[maybe_unused]] Vector& vector) {
+#if HWY_ARCH_X86
+  asm volatile("" : "+v"(vector.raw));
+#endif
+}
+
+// sum + a * b. In a loop that needs all 16 registers of AVX2, the compiler may not reorder these or
+// put the result elsewhere.
+HWY_INLINE Vec add_product(Vec a, Vec b, Vec sum) {
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+  return sum;
+#else
+  return hn::MulAdd(a, b, sum);
+#endif
+}
+
 // Access to a row that has `left` values left, which is a multiple of 8: only vectors wider than
 // that can overhang. Lanes past the end read as zero and are not written.
 HWY_INLINE Vec load(const float* from, int left = kLanes) {
@@ -87,6 +114,26 @@ HWY_INLINE float sum_of(Vec value) {
   return hn::GetLane(hn::SumOfLanes(kFloats, value));
 }
 
+// Adds up the blocks of four lanes.
+template <typename Tag, typename V>
+HWY_INLINE auto fold_blocks(Tag tag, V values) {
+  if constexpr (hn::MaxLanes(tag) == 4) {
+    return values;
+  } else {
+    const hn::Half<Tag> half;
+    return fold_blocks(half, hn::LowerHalf(half, values) + hn::UpperHalf(half, values));
+  }
+}
+
+// Lane i of the result is sum_of(values[i]), for little more than the price of one.
+HWY_INLINE hn::Vec128<float> four_sums(const Vec (&values)[4]) {
+  const auto merge = [](Vec a, Vec b) HWY_ATTR {
+    return hn::InterleaveLower(kFloats, a, b) + hn::InterleaveUpper(kFloats, a, b);
+  };
+  const Vec merged = merge(merge(values[0], values[2]), merge(values[1], values[3]));
+  return fold_blocks(kFloats, merged);
+}
+
 HWY_INLINE float max_of(Vec value) {
   return hn::GetLane(hn::MaxOfLanes(kFloats, value));
 }
@@ -113,20 +160,41 @@ inline void zero_rows(const Matrix& matrix, Range rows) {
   }
 }
 
-// e^x for x up to 88, to a relative 3e-7; exactly 0 below -87.7. NaN stays NaN.
-HWY_INLINE Vec exponential(Vec x) {
+inline constexpr float kLog2E = 1.44269504F;
+
+// Replaces each x, up to 127, by 2^x, to a relative 3e-7; it is exactly 0 below -126.5. NaN stays
+// NaN. The steps depend on each other, so several vectors at once take little longer than one.
+template <int kCount>
+HWY_INLINE void powers_of_two(Vec (&x)[kCount]) {
   // Adding this rounds to an integer n and leaves n + 127, the exponent of 2^n, in the low bits.
   const Vec rounder = splat(12582912.0F + 127);
-  x = hn::Max(splat(-88), x);
-  const Vec shifted = hn::MulAdd(x, splat(1.44269504F), rounder);
-  const Vec n = shifted - rounder;
-  const Vec r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
-  Vec sum = hn::MulAdd(splat(8.29031505e-3F), r, splat(4.18978222e-2F));
-  sum = hn::MulAdd(sum, r, splat(1.66676521e-1F));
-  sum = hn::MulAdd(sum, r, splat(4.99991506e-1F));
-  sum = hn::MulAdd(sum, r, splat(9.99999701e-1F));
-  sum = hn::MulAdd(sum, r, splat(1));
-  return sum * hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, shifted)));
+  Vec whole[kCount];
+  Vec series[kCount];
+  ONMT_UNROLL for (int i = 0; i < kCount; ++i) {
+    x[i] = hn::Max(splat(-127), x[i]);
+    whole[i] = x[i] + rounder;
+  }
+  ONMT_UNROLL for (int i = 0; i < kCount; ++i) {
+    x[i] -= whole[i] - rounder;
+    series[i] = splat(1.32647277e-3F);
+  }
+  constexpr float kTerms[] = {9.67148792e-3F, 5.55073904e-2F, 2.40222426e-1F, 6.93146973e-1F, 1};
+  ONMT_UNROLL for (const float term : kTerms) {
+    ONMT_UNROLL for (int i = 0; i < kCount; ++i) {
+      series[i] = hn::MulAdd(series[i], x[i], splat(term));
+      if (kCount > 1) compute_here(series[i]);
+    }
+  }
+  ONMT_UNROLL for (int i = 0; i < kCount; ++i) {
+    x[i] = series[i] * hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, whole[i])));
+  }
+}
+
+// e^x for x up to 88; exactly 0 below -87.7.
+HWY_INLINE Vec exponential(Vec x) {
+  Vec power[] = {x * splat(kLog2E)};
+  powers_of_two(power);
+  return power[0];
 }
 
 ONMT_SIMD_END

@@ -35,6 +35,22 @@ DistanceColumns distance_columns(const AttentionArgs& args) {
           round_up(args.keys.longest + args.queries.longest + kLanes, kLineFloats)};
 }
 
+// Calls body(at, 2^exponent(at)) for the offset of each row of scores, from `first` to `end`.
+template <typename Exponent, typename Body>
+HWY_INLINE void for_powers(int first, int end, const Exponent& exponent, const Body& body) {
+  const auto take = [&]<int kCount>(Vec(&powers)[kCount]) HWY_ATTR {
+    for (; first + (kCount - 1) * kQueryBlock < end; first += kCount * kQueryBlock) {
+      ONMT_UNROLL for (int i = 0; i < kCount; ++i) powers[i] = exponent(first + i * kQueryBlock);
+      powers_of_two(powers);
+      ONMT_UNROLL for (int i = 0; i < kCount; ++i) body(first + i * kQueryBlock, powers[i]);
+    }
+  };
+  Vec several[4];
+  Vec one[1];
+  take(several);
+  take(one);
+}
+
 class AttentionTask {
  public:
   AttentionTask(const AttentionArgs& args, Scratch& scratch)
@@ -72,6 +88,7 @@ class AttentionTask {
   void backward(const AttentionBackwardArgs& args, Range units, const Matrix& d_table,
                 const Matrix& d_bucket_terms, Scratch& scratch) {
     const Matrix d_scores = scratch.matrix(args_.keys.longest, kQueryBlock);
+    float shifts[kQueryBlock] = {};
     for (int unit = units.first; unit < units.end; ++unit) {
       const QueryBlock whole = whole_unit(unit);
       const QueryBlock next = whole_unit(std::min(unit + 1, units.end - 1));
@@ -83,7 +100,6 @@ class AttentionTask {
           zero_rows(key_part(args.d_v, whole), unseen);
           prefetch(query_part(args_.q, next));
         }
-        float shifts[kQueryBlock] = {};
         for (int i = 0; i < block.rows.size(); ++i) shifts[i] = log_sum_exp(block, i);
         const Matrix weights = scores(block);
         if (!started) prefetch(key_part(args_.k, next));
@@ -220,9 +236,10 @@ class AttentionTask {
     if (!mask_.active()) return;
     const int keys = block.key_rows.size();
     for (int i = 0; i < block.rows.size(); ++i) {
-      mask_.draw(block.rows.first + i, keys, attention_dropout_group(block.head, 0));
+      const KeptValues kept =
+          mask_.draw(block.rows.first + i, keys, attention_dropout_group(block.head, 0));
       for (int key = 0; key < keys; key += kLanes) {
-        store(mask_.apply(splat(1), key), kept_by_query_.row<float>(i) + key);
+        store(kept.apply(splat(1), key), kept_by_query_.row<float>(i) + key);
       }
     }
     transpose(kept_by_query_.row_range(0, block.rows.size()).col_range(0, round_up(keys, 4)),
@@ -238,11 +255,13 @@ class AttentionTask {
     Vec max = splat(-kInfinity);
     for (int at = first; at < end; at += kQueryBlock) max = hn::Max(max, load(scores + at));
     Vec sum = zeros();
-    for (int at = first; at < end; at += kQueryBlock) {
-      const Vec term = exponential((load(scores + at) - max) * scale);
-      sum += term;
-      store(kept != nullptr ? term * load(kept + at) : term, scores + at);
-    }
+    const Vec factor = scale * splat(kLog2E);
+    for_powers(
+        first, end, [&](int at) HWY_ATTR { return (load(scores + at) - max) * factor; },
+        [&](int at, Vec term) HWY_ATTR {
+          sum += term;
+          store(kept != nullptr ? term * load(kept + at) : term, scores + at);
+        });
     const Vec share = splat(1) / sum;
     for (int at = first; at < end; at += kQueryBlock) store(load(scores + at) * share, scores + at);
     if (args_.log_sum_exp == nullptr) return;
@@ -265,11 +284,14 @@ class AttentionTask {
       return kept != nullptr ? values * load(kept + at) : values;
     };
     Vec total = zeros();
-    for (int at = first; at < end; at += kQueryBlock) {
-      const Vec weight = exponential(hn::MulSub(load(scores + at), scale, shift));
-      total = hn::MulAdd(weight, dropped(load(gradient + at), at), total);
-      store(weight, scores + at);
-    }
+    for_powers(
+        first, end,
+        [&](int at)
+            HWY_ATTR { return hn::MulSub(load(scores + at), scale, shift) * splat(kLog2E); },
+        [&](int at, Vec weight) HWY_ATTR {
+          total += weight * dropped(load(gradient + at), at);
+          store(weight, scores + at);
+        });
     for (int at = first; at < end; at += kQueryBlock) {
       const Vec weight = load(scores + at);
       store(weight * scale * (dropped(load(gradient + at), at) - total), gradient + at);

@@ -1,12 +1,12 @@
 // Attention of one decoding step to cached keys and values.
 #include "backend/cpu/simd/attention/position_bias.h"
 #include "backend/cpu/simd/ops.h"
-#include "backend/cpu/simd/softmax.h"
 
 ONMT_SIMD_BEGIN
 namespace {
 
 constexpr int kKeysAtOnce = 4;
+constexpr int kWidestPiece = kLanes == 16 ? 4 : 8;  // of a head, in vectors
 
 // Where a key or a value of this row is, and where that of the next row is. They lie scattered over
 // more memory than the cache holds, so each load fetches its counterpart. Fetching in bursts would
@@ -15,55 +15,63 @@ struct Place {
   const float* current;
   const float* next;
 
-  HWY_INLINE Vec read(int col, int left) const {
-    __builtin_prefetch(next + col, 0, 2);
+  HWY_INLINE Vec read(std::ptrdiff_t col, int left, bool fetch) const {
+    if (fetch) __builtin_prefetch(next + col, 0, 2);
     return load(current + col, left);
   }
 };
 
-// Adds up the blocks of four lanes.
-template <typename Tag, typename V>
-HWY_INLINE auto fold_blocks(Tag tag, V values) {
-  if constexpr (hn::MaxLanes(tag) == 4) {
-    return values;
-  } else {
-    const hn::Half<Tag> half;
-    return fold_blocks(half, hn::LowerHalf(half, values) + hn::UpperHalf(half, values));
+// Calls body.operator()<kVectors>(col) on pieces of a head, as wide as they can be.
+template <int kMost, typename Body>
+HWY_INLINE void for_head_pieces(int cols, const Body& body, int col = 0) {
+  for (; col + (kMost == 1 ? 1 : kMost * kLanes) <= cols; col += kMost * kLanes) {
+    body.template operator()<kMost>(col);
+  }
+  if constexpr (kMost > 1) {
+    if (col < cols) for_head_pieces<kMost / 2>(cols, body, col);
   }
 }
 
-// The dot products of a query with four keys, which start at column `first` of their rows.
-HWY_INLINE void dot_four(const float* query, const Place* keys, int first, int cols, float* out) {
-  Vec sums[kKeysAtOnce] = {zeros(), zeros(), zeros(), zeros()};
-  for (int col = 0; col < cols; col += kLanes) {
-    const Vec q = load(query + col, cols - col);
-    ONMT_UNROLL for (int i = 0; i < kKeysAtOnce; ++i) {
-      sums[i] = hn::MulAdd(q, keys[i].read(first + col, cols - col), sums[i]);
-    }
-  }
-  const auto merge = [](Vec a, Vec b) HWY_ATTR {
-    return hn::InterleaveLower(kFloats, a, b) + hn::InterleaveUpper(kFloats, a, b);
-  };
-  const Vec merged = merge(merge(sums[0], sums[2]), merge(sums[1], sums[3]));
-  hn::StoreU(fold_blocks(kFloats, merged), hn::Full128<float>(), out);
-}
-
-// The weighted sum of kVectors vectors of each value.
+// The dot products of kVectors vectors of a query with the keys' from column `first` on. They are
+// stored, or added to what earlier pieces gave.
 template <int kVectors>
-HWY_INLINE void mix_values(const float* weights, const Place* values, int count, Range cols,
-                           float* out) {
+HWY_INLINE void score_keys(const float* query, int left, const Place* keys, int count,
+                           std::ptrdiff_t first, bool add, float* out) {
+  const int width = kVectors == 1 ? left : kLanes;
+  Vec q[kVectors];
+  ONMT_UNROLL for (int j = 0; j < kVectors; ++j) q[j] = load(query + j * kLanes, width);
+  for (int key = 0; key < count; key += kKeysAtOnce) {
+    Vec sums[kKeysAtOnce];
+    ONMT_UNROLL for (int i = 0; i < kKeysAtOnce; ++i) {
+      const Place place{keys[key + i].current + first, keys[key + i].next + first};
+      sums[i] = q[0] * place.read(0, width, true);
+      ONMT_UNROLL for (int j = 1; j < kVectors; ++j) {
+        sums[i] =
+            hn::MulAdd(q[j], place.read(j * kLanes, width, j * kLanes % kLineFloats == 0), sums[i]);
+      }
+    }
+    const hn::Full128<float> four;
+    const auto scores = four_sums(sums);
+    hn::StoreU(add ? scores + hn::LoadU(four, out + key) : scores, four, out + key);
+  }
+}
+
+// The weighted sum of kVectors vectors of each value, from column `first` on.
+template <int kVectors>
+HWY_INLINE void mix_values(const float* weights, const Place* values, int count,
+                           std::ptrdiff_t first, int left, float* out) {
+  const int width = kVectors == 1 ? left : kLanes;
   Vec sums[kVectors];
   ONMT_UNROLL for (Vec& sum : sums) sum = zeros();
   for (int key = 0; key < count; ++key) {
     const Vec weight = splat(weights[key]);
+    const Place place{values[key].current + first, values[key].next + first};
     ONMT_UNROLL for (int j = 0; j < kVectors; ++j) {
-      const int col = cols.first + j * kLanes;
-      sums[j] = hn::MulAdd(weight, values[key].read(col, cols.end - col), sums[j]);
+      sums[j] =
+          hn::MulAdd(weight, place.read(j * kLanes, width, j * kLanes % kLineFloats == 0), sums[j]);
     }
   }
-  ONMT_UNROLL for (int j = 0; j < kVectors; ++j) {
-    store(sums[j], out + j * kLanes, cols.size() - j * kLanes);
-  }
+  ONMT_UNROLL for (int j = 0; j < kVectors; ++j) store(sums[j], out + j * kLanes, width);
 }
 
 class CachedAttentionTask {
@@ -71,7 +79,6 @@ class CachedAttentionTask {
   CachedAttentionTask(const CachedAttentionArgs& args, int longest, Scratch& scratch)
       : args_(args),
         scores_(scratch.matrix(args.heads.query_heads, round_up(longest, 16))),
-        totals_(scratch.take(scores_.rows)),
         key_cols_(scratch.take<int>(scores_.rows)),
         keys_(scratch.take<Place>(scores_.cols)),
         values_(scratch.take<Place>(scores_.cols)),
@@ -129,15 +136,14 @@ class CachedAttentionTask {
   }
 
   void score(const Matrix& q, int count) const {
-    for (int key = 0; key < count; key += kKeysAtOnce) {
-      for (int head = 0; head < q.rows; ++head) {
-        dot_four(q.row<float>(head), keys_ + key, key_cols_[head], q.cols,
-                 scores_.row<float>(head) + key);
-      }
+    for (int head = 0; head < q.rows; ++head) {
+      for_head_pieces<kWidestPiece>(q.cols, [&]<int kVectors>(int col) HWY_ATTR {
+        score_keys<kVectors>(q.row<float>(head) + col, q.cols - col, keys_, count,
+                             key_cols_[head] + col, col > 0, scores_.row<float>(head));
+      });
     }
   }
 
-  // One pass per stage lets the processor overlap the heads' chains of dependent steps.
   void softmax(int count) const {
     const float scale = args_.heads.scale;
     const float* slopes = args_.position_bias.alibi_slopes;
@@ -147,33 +153,55 @@ class CachedAttentionTask {
       if (bucket_terms_) {
         add_row(bucket_terms_.row<float>(head) + longest_ - count, row, round_up(count, kLanes));
       }
-      totals_[head] = row_max(row, count);
+      const int last = (count - 1) / kLanes * kLanes;
+      store(keep_first(load(row + last), count - last, splat(-kInfinity)), row + last);
     }
-    for (int head = 0; head < scores_.rows; ++head) {
-      float* row = scores_.row<float>(head);
-      totals_[head] = 1 / sum_exponentials(row, count, totals_[head], scale, row);
+    int head = 0;
+    for (; head + 4 <= scores_.rows; head += 4) normalize<4>(head, count);
+    for (; head < scores_.rows; ++head) normalize<1>(head, count);
+  }
+
+  // Several heads go side by side, since each step waits for the one before it.
+  template <int kHeads>
+  HWY_INLINE void normalize(int first_head, int count) const {
+    float* const rows = scores_.row<float>(first_head);
+    const std::ptrdiff_t stride = scores_.stride;
+    const Vec factor = splat(args_.heads.scale * kLog2E);
+    Vec max[kHeads];
+    Vec sum[kHeads];
+    ONMT_UNROLL for (int i = 0; i < kHeads; ++i) max[i] = load(rows + i * stride);
+    for (int key = kLanes; key < count; key += kLanes) {
+      ONMT_UNROLL for (int i = 0; i < kHeads; ++i) max[i] =
+          hn::Max(max[i], load(rows + i * stride + key));
     }
-    for (int head = 0; head < scores_.rows; ++head) {
-      float* row = scores_.row<float>(head);
-      const Vec share = splat(totals_[head]);
-      for (int key = 0; key < count; key += kLanes) store(load(row + key) * share, row + key);
+    ONMT_UNROLL for (int i = 0; i < kHeads; ++i) {
+      max[i] = hn::MaxOfLanes(kFloats, max[i]);
+      sum[i] = zeros();
+    }
+    for (int key = 0; key < count; key += kLanes) {
+      Vec terms[kHeads];
+      ONMT_UNROLL for (int i = 0; i < kHeads; ++i) terms[i] =
+          (load(rows + i * stride + key) - max[i]) * factor;
+      powers_of_two(terms);
+      ONMT_UNROLL for (int i = 0; i < kHeads; ++i) {
+        store(terms[i], rows + i * stride + key);
+        sum[i] += terms[i];
+      }
+    }
+    ONMT_UNROLL for (Vec& each : sum) each = splat(1) / hn::SumOfLanes(kFloats, each);
+    for (int key = 0; key < count; key += kLanes) {
+      ONMT_UNROLL for (int i = 0; i < kHeads; ++i) {
+        store(load(rows + i * stride + key) * sum[i], rows + i * stride + key);
+      }
     }
   }
 
   void mix(int head, int count, float* out) const {
-    const float* weights = scores_.row<float>(head);
-    const int first = key_cols_[head];
-    const int end = first + args_.heads.stride;
-    int col = first;
-    for (; col + 4 * kLanes <= end; col += 4 * kLanes) {
-      mix_values<4>(weights, values_, count, {col, col + 4 * kLanes}, out + col - first);
-    }
-    for (; col + 2 * kLanes <= end; col += 2 * kLanes) {
-      mix_values<2>(weights, values_, count, {col, col + 2 * kLanes}, out + col - first);
-    }
-    for (; col < end; col += kLanes) {
-      mix_values<1>(weights, values_, count, {col, end}, out + col - first);
-    }
+    const int cols = args_.heads.stride;
+    for_head_pieces<kWidestPiece>(cols, [&]<int kVectors>(int col) HWY_ATTR {
+      mix_values<kVectors>(scores_.row<float>(head), values_, count, key_cols_[head] + col,
+                           cols - col, out + col);
+    });
   }
 
   void report_weights(int count, float* out) const {
@@ -186,7 +214,6 @@ class CachedAttentionTask {
 
   const CachedAttentionArgs& args_;
   Matrix scores_;  // a row per head
-  float* totals_;  // per head
   int* key_cols_;  // per head
   Place* keys_;
   Place* values_;

@@ -2,9 +2,9 @@
 #include "backend/cpu/simd/gemm/gemm.h"
 
 #include "backend/cpu/simd/gemm/int8.h"
+#include "backend/cpu/simd/gemm/sparse.h"
 #include "backend/cpu/simd/ops.h"
 
-// The top level of GEMMs: how they are divided among threads.
 ONMT_SIMD_BEGIN
 namespace {
 
@@ -59,12 +59,12 @@ void multiply_rows(Context& context, const GemmArgs& args) {
 void multiply_large_gradient(Context& context, const GemmArgs& args) {
   const Panels b = pack(context, args.b, Packing::kRows, false);
   const int per_word = values_per_word(b.kind);
-  const int groups = ceil_div(args.c.rows, ColumnStrips::kGroupCols);
+  const int groups = ceil_div(args.c.rows, kGroupCols);
   const int tasks =
       std::min(groups, round_up(ceil_div(args.c.rows, kRowsPerTask), context.threads()));
   context.run(tasks, [&](int task, Scratch& scratch) HWY_ATTR {
     // Whole cache lines, and where possible whole strips.
-    const Range rows = Range{0, args.c.rows}.part(task, tasks, ColumnStrips::kGroupCols);
+    const Range rows = Range{0, args.c.rows}.part(task, tasks, kGroupCols);
     const Matrix a = args.a.col_range(rows.first, rows.size());
     auto* column_sums = static_cast<float*>(args.a_column_sums.col_range(rows.first, 0).data);
     const ColumnStrips strips(b.kind, rows.size(), scratch);
@@ -93,7 +93,8 @@ void multiply_gradient_part(const GemmArgs& args, WordKind kind, Range rows, Des
     b.depth = part.size() / per_word;
     pack_rows(args.b.row_range(part.first, part.size()), {0, b.depth}, b);
     strips.fill(args.a.row_range(part.first, part.size()), 0, column_sums);
-    strips.multiply(b, to, rows_from(args.b.row_range(0, rows.end), part.end, part.size()));
+    strips.multiply(b, to, rows_from(args.b.row_range(0, rows.end), part.end, part.size()),
+                    rows_from(args.a.row_range(0, rows.end), part.end, part.size()));
   }
 }
 
@@ -129,6 +130,34 @@ void multiply_small_gradient(Context& context, const GemmArgs& args) {
   });
 }
 
+void multiply_whole(Context& context, const GemmArgs& args) {
+  const Precision precision = context.settings().precision;
+  if (precision == Precision::kFp32 && multiply_if_sparse(context, args)) return;
+  if (precision == Precision::kInt8 && args.transpose_b && args.b_is_weight) {
+    multiply_int8(context, args);
+  } else if (!args.transpose_a) {
+    multiply_rows(context, args);
+  } else if (args.a.rows == 0) {
+    if (!args.accumulate) zero_rows(args.c, {0, args.c.rows});
+  } else if (args.c.elements() <= kSmallResult) {
+    multiply_small_gradient(context, args);
+  } else {
+    multiply_large_gradient(context, args);
+  }
+}
+
+// The even number of rows after which `a` only repeats itself. Padding rows are all alike, and when
+// one line is translated they are most of the rows.
+int rows_before_repeats(const Matrix& a) {
+  int rows = a.rows;
+  const float* last = a.row<float>(rows - 1);
+  const auto repeats = [&](int row) {
+    return std::memcmp(a.row<float>(row), last, a.cols * sizeof(float)) == 0;
+  };
+  while (rows > 2 && repeats(rows - 3) && repeats(rows - 2)) rows -= 2;
+  return rows;
+}
+
 }  // namespace
 
 Panels pack(Context& context, const Matrix& b, Packing packing, bool is_weight) {
@@ -151,16 +180,12 @@ Panels pack(Context& context, const Matrix& b, Packing packing, bool is_weight) 
 
 void run(Context& context, const GemmArgs& args) {
   if (args.c.elements() == 0) return;
-  if (context.settings().precision == Precision::kInt8 && args.transpose_b && args.b_is_weight) {
-    multiply_int8(context, args);
-  } else if (!args.transpose_a) {
-    multiply_rows(context, args);
-  } else if (args.a.rows == 0) {
-    if (!args.accumulate) zero_rows(args.c, {0, args.c.rows});
-  } else if (args.c.elements() <= kSmallResult) {
-    multiply_small_gradient(context, args);
-  } else {
-    multiply_large_gradient(context, args);
+  if (!args.transpose_b || args.accumulate) return multiply_whole(context, args);
+  GemmArgs distinct = args;
+  const int rows = distinct.a.rows = distinct.c.rows = rows_before_repeats(args.a);
+  multiply_whole(context, distinct);
+  for (int row = rows; row < args.c.rows; ++row) {
+    std::memcpy(args.c.row<float>(row), args.c.row<float>(rows - 1), args.c.cols * sizeof(float));
   }
 }
 

@@ -7,7 +7,7 @@
 // Products of 8-bit operands. Each row of the activations and of the weight has a scale of its own.
 // Activations are stored unsigned, with 128 added, and the weight's row sums take that out again.
 //
-// Without VNNI, GEMMs are first summed in 16 bits, four at a time. A weight's scale is chosen so
+// Without VNNI, products are first summed in 16 bits, four at a time. A weight's scale is chosen so
 // that these sums cannot overflow, whatever the activations: every processor gets the exact result.
 ONMT_SIMD_BEGIN
 namespace {
@@ -21,7 +21,7 @@ constexpr float kLargestWeightSum = 126;
 constexpr hn::ScalableTag<std::int16_t> kShorts;
 using ShortVec = hn::Vec<hn::ScalableTag<std::int16_t>>;
 
-// The sums of neighbouring GEMMs of unsigned bytes `a` and signed bytes `b`, and the sums of
+// The sums of neighbouring products of unsigned bytes `a` and signed bytes `b`, and the sums of
 // neighbouring 16-bit lanes. Highway 1.0 has neither.
 #if HWY_TARGET == HWY_AVX3
 HWY_INLINE ShortVec byte_products(IntVec a, IntVec b) {
@@ -165,7 +165,7 @@ Matrix quantize_activations(Context& context, const Matrix& a) {
   return words;
 }
 
-// Row counts are multiples of 8, so all tiles are whole.
+// Row counts are even, so the last tile may have two.
 constexpr int kInt8TileRows = 4;
 
 struct Int8Tile {
@@ -179,75 +179,153 @@ struct Int8Tile {
   bool accumulate;
   const float* bias;
   bool relu;
-  const char* upcoming;  // as in Tile
-  std::ptrdiff_t upcoming_step;
 };
 
 HWY_INLINE IntVec load_words(const float* from) {
   return hn::BitCast(kInts, load(from));
 }
 
-template <bool kVnni>
-HWY_NOINLINE void int8_kernel(const Int8Tile& tile) {
-  const float* starts = tile.panel + tile.depth * kTileCols;
-  IntVec sums[kInt8TileRows][kTileVectors];
-  ONMT_UNROLL for (auto& row : sums) {
-    ONMT_UNROLL for (int j = 0; j < kTileVectors; ++j) row[j] = load_words(starts + j * kLanes);
-  }
-  const char* upcoming = tile.upcoming;
-  const float* a = tile.a;
-  for (const float* b = tile.panel; b != starts; b += 2 * kTileCols, a += 2) {
-    __builtin_prefetch(upcoming, 0, 2);
-    upcoming += tile.upcoming_step;
-    WordPair right[kTileVectors];
-    ONMT_UNROLL for (int j = 0; j < kTileVectors; ++j) {
-      right[j] = {load_words(b + j * kLanes), load_words(b + kTileCols + j * kLanes)};
+// The sums of one tile, and how far they have come.
+template <bool kVnni, int kRows>
+class Int8Sums {
+ public:
+  HWY_INLINE explicit Int8Sums(const Int8Tile& tile) : b_(tile.panel) {
+    const float* starts = tile.panel + tile.depth * kTileCols;
+    ONMT_UNROLL for (int i = 0; i < kRows; ++i) {
+      a_[i] = tile.a + i * tile.a_stride;
+      __builtin_prefetch(tile.c + i * tile.c_stride, 1);
+      ONMT_UNROLL for (int j = 0; j < kTileVectors; ++j) sums_[i][j] =
+          load_words(starts + j * kLanes);
     }
-    ONMT_UNROLL for (int i = 0; i < kInt8TileRows; ++i) {
-      const WordPair left{hn::BitCast(kInts, splat(a[i * tile.a_stride])),
-                          hn::BitCast(kInts, splat(a[i * tile.a_stride + 1]))};
+  }
+
+  // Adds the next kPairs pairs of words of the depth, and calls meanwhile() for each.
+  template <int kPairs, typename Meanwhile>
+  HWY_INLINE void add(const Meanwhile& meanwhile) {
+    ONMT_UNROLL for (int k = 0; k < 2 * kPairs; k += 2) {
+      meanwhile();
+      WordPair right[kTileVectors];
       ONMT_UNROLL for (int j = 0; j < kTileVectors; ++j) {
-        sums[i][j] = add_products<kVnni>(left, right[j], sums[i][j]);
+        const float* words = b_ + k * kTileCols + j * kLanes;
+        right[j] = {load_words(words), load_words(words + kTileCols)};
+      }
+      ONMT_UNROLL for (int i = 0; i < kRows; ++i) {
+        const WordPair left{hn::BitCast(kInts, splat(a_[i][k])),
+                            hn::BitCast(kInts, splat(a_[i][k + 1]))};
+        ONMT_UNROLL for (int j = 0; j < kTileVectors; ++j) {
+          sums_[i][j] = add_products<kVnni>(left, right[j], sums_[i][j]);
+          if (kLanes == 8) compute_here(sums_[i][j]);
+        }
+      }
+    }
+    b_ += std::ptrdiff_t{2} * kPairs * kTileCols;
+    ONMT_UNROLL for (int i = 0; i < kRows; ++i) {
+      a_[i] += 2 * kPairs;
+      opaque(a_[i]);
+    }
+  }
+
+  // After the whole depth, where the rows of both operands have their scales.
+  HWY_INLINE void finish(const Int8Tile& tile) const {
+    const int cols = tile.cols;
+    const bool accumulate = tile.accumulate;
+    const bool relu = tile.relu;
+    const std::ptrdiff_t c_stride = tile.c_stride;
+    float* const out = tile.c;
+    ONMT_UNROLL for (int j = 0; j < kTileVectors; ++j) {
+      const int col = j * kLanes;
+      if (col >= cols) break;
+      const Vec scales = load(b_ + kTileCols + col);
+      const Vec bias = load_optional(tile.bias, col, cols);
+      ONMT_UNROLL for (int i = 0; i < kRows; ++i) {
+        float* c = out + i * c_stride + col;
+        Vec value = hn::MulAdd(hn::ConvertTo(kFloats, sums_[i][j]), scales * splat(*a_[i]), bias);
+        if (accumulate) value += load(c, cols - col);
+        if (relu) value = hn::Max(zeros(), value);
+        store(value, c, cols - col);
       }
     }
   }
-  ONMT_UNROLL for (int j = 0; j < kTileVectors; ++j) {
-    const int col = j * kLanes;
-    if (col >= tile.cols) break;
-    const Vec scales = load(starts + kTileCols + col);
-    const Vec bias = load_optional(tile.bias, col, tile.cols);
-    ONMT_UNROLL for (int i = 0; i < kInt8TileRows; ++i) {
-      float* c = tile.c + i * tile.c_stride + col;
-      Vec value = hn::MulAdd(hn::ConvertTo(kFloats, sums[i][j]),
-                             scales * splat(a[i * tile.a_stride]), bias);
-      if (tile.accumulate) value += load(c, tile.cols - col);
-      if (tile.relu) value = hn::Max(zeros(), value);
-      store(value, c, tile.cols - col);
-    }
-  }
+
+ private:
+  IntVec sums_[kRows][kTileVectors];
+  const float* a_[kRows];
+  const float* b_;
+};
+
+// The steps of `fetches` are for a pair of words.
+template <bool kVnni, int kRows>
+HWY_NOINLINE void int8_kernel(const Int8Tile& tile, Fetch (&fetches)[2]) {
+  constexpr int kPairsPerTurn = kLanes == 8 ? 4 : 1;
+  Int8Sums<kVnni, kRows> sums(tile);
+  Fetch first = fetches[0];
+  Fetch second = fetches[1];
+  const auto fetch = [&] {
+    first.advance();
+    second.advance();
+  };
+  const auto pairs = tile.depth / 2;
+  for (auto turn = pairs / kPairsPerTurn; turn > 0; --turn) sums.template add<kPairsPerTurn>(fetch);
+  for (auto turn = pairs % kPairsPerTurn; turn > 0; --turn) sums.template add<1>(fetch);
+  fetches[0].next = first.next;
+  fetches[1].next = second.next;
+  sums.finish(tile);
 }
 
-void multiply_int8_block(const Matrix& a, const Int8Panels& b, Range cols, const Destination& to,
-                         bool vnni) {
-  const int strips = a.rows / kInt8TileRows;
-  Int8Tile tile{
-      .a_stride = a.stride,
-      .depth = b.depth,
-      .c_stride = to.c.stride,
-      .accumulate = to.accumulate,
-      .relu = to.relu,
-      .upcoming = reinterpret_cast<const char*>(b.panel(round_up(cols.end, kTileCols))),
-      .upcoming_step = std::min(64, ceil_div<int>(2 * sizeof(float) * kTileCols, strips))};
-  for (int row = 0; row < a.rows; row += kInt8TileRows) {
-    tile.a = a.row<float>(row);
-    for (int col = cols.first; col < cols.end; col += kTileCols) {
-      tile.panel = b.panel(col);
-      tile.c = to.c.row<float>(row) + col;
-      tile.cols = std::min(kTileCols, cols.end - col);
-      tile.bias = to.bias == nullptr ? nullptr : to.bias + col;
-      (vnni ? int8_kernel<true> : int8_kernel<false>)(tile);
-      tile.upcoming += tile.upcoming_step * tile.depth / 2;
+// Two tiles of two rows, which read two places of the weight at once; see multiply_two_rows.
+template <bool kVnni>
+HWY_NOINLINE void int8_two_rows(const Int8Tile& first, const Int8Tile& second) {
+  Int8Sums<kVnni, 2> first_sums(first);
+  Int8Sums<kVnni, 2> second_sums(second);
+  for (auto turn = first.depth / 2; turn > 0; --turn) {
+    first_sums.template add<1>([] {});
+    second_sums.template add<1>([] {});
+  }
+  first_sums.finish(first);
+  second_sums.finish(second);
+}
+
+// A panel stays in the L1 cache while all rows pass it.
+template <bool kVnni>
+void multiply_int8_rows(const Matrix& a, const Int8Panels& b, Range cols, const Destination& to) {
+  const auto tile_at = [&](int row, int col) {
+    return Int8Tile{.a = a.row<float>(row),
+                    .a_stride = a.stride,
+                    .panel = b.panel(col),
+                    .depth = b.depth,
+                    .c = to.c.row<float>(row) + col,
+                    .c_stride = to.c.stride,
+                    .cols = std::min(kTileCols, cols.end - col),
+                    .accumulate = to.accumulate,
+                    .bias = to.bias == nullptr ? nullptr : to.bias + col,
+                    .relu = to.relu};
+  };
+  if (kLanes < 16 && a.rows == 2) {
+    const int spacing = cols.size() / (2 * kTileCols) * kTileCols;
+    for (int col = cols.first; col < cols.first + spacing; col += kTileCols) {
+      int8_two_rows<kVnni>(tile_at(0, col), tile_at(0, col + spacing));
     }
+    cols.first += 2 * spacing;
+  }
+  const int panels = ceil_div(cols.size(), kTileCols);
+  const auto col_of = [&](int turn) {
+    return cols.first + from_both_halves(turn, panels) * kTileCols;
+  };
+  const int step = std::min<int>(
+      kLineBytes, ceil_div<int>(sizeof(float) * kTileCols, ceil_div(a.rows, kInt8TileRows)));
+  Fetch fetches[2];
+  for (int turn = 0; turn < panels; ++turn) {
+    for (int i = 0; i < 2 && turn % 2 == 0; ++i) {
+      fetches[i] = {reinterpret_cast<const char*>(b.panel(col_of(turn + 2 + i))), step};
+    }
+    Int8Tile tile = tile_at(0, col_of(turn));
+    int rows = a.rows;
+    for (; rows >= kInt8TileRows; rows -= kInt8TileRows) {
+      int8_kernel<kVnni, kInt8TileRows>(tile, fetches);
+      tile.a += kInt8TileRows * tile.a_stride;
+      tile.c += kInt8TileRows * tile.c_stride;
+    }
+    if (rows > 0) int8_kernel<kVnni, 2>(tile, fetches);
   }
 }
 
@@ -285,18 +363,15 @@ void Int8Panels::read_row(int row, float* out, std::int8_t* bytes) const {
 }
 
 void multiply_int8(Context& context, const GemmArgs& args) {
-  constexpr int kInt8BlockWords = 4096;  // stays in the L1 cache
   const Int8Panels b = pack_int8(context, args.b);
   const Matrix a = quantize_activations(context, args.a);
-  const int step = std::max(kInt8BlockWords / b.depth / kTileCols, 1) * kTileCols;
   const ResultShape shape{args.c.rows, args.c.cols, args.a.cols / 2, kInt8TileRows};
   for_result_blocks(context, shape, [&](Range rows, Range cols, Scratch& /*scratch*/) HWY_ATTR {
     const Destination to{args.c.row_range(rows.first, rows.size()), args.accumulate,
                          optional_row(args.bias), args.relu};
-    for (int col = cols.first; col < cols.end; col += step) {
-      multiply_int8_block(a.row_range(rows.first, rows.size()), b,
-                          {col, std::min(col + step, cols.end)}, to, context.settings().vnni);
-    }
+    const auto multiply_part =
+        context.settings().vnni ? multiply_int8_rows<true> : multiply_int8_rows<false>;
+    multiply_part(a.row_range(rows.first, rows.size()), b, cols, to);
   });
 }
 

@@ -6,7 +6,7 @@
 ONMT_SIMD_BEGIN
 namespace {
 
-static_assert(ColumnStrips::kGroupCols % kTileRows == 0);
+static_assert(kGroupCols % kTileRows == 0);
 
 // The words of one row, or of that row and the next.
 template <WordKind kKind>
@@ -35,35 +35,86 @@ void pack_block_rows(const Matrix& b, Range words, const Panels& block) {
   }
 }
 
+// A narrow panel stays in the L1 cache while many rows pass it, and meanwhile the next is fetched.
+// AVX-512's panel is too large for that. There one tile's rows stay, and pass a block of panels in
+// the L2 cache, while the next block is fetched.
+constexpr bool kPanelStays = kLanes < 16;
+constexpr int kRowsPerPanel = kPanelStays ? 96 : kTileRows;
+
 int cols_per_block(const Panels& b) {
+  if (kPanelStays) return b.cols;
   return std::max(kBlockWords / b.block_depth(0) / kTileCols, 1) * kTileCols;
 }
 
-// Multiplies by some panels of one depth block, which stay in the cache together. strip_at(row) is
-// the left operand of the strip that starts at `row`. Each tile fetches its share of `upcoming`.
-template <typename StripAt>
-void multiply_block(const StripAt& strip_at, const Panels& b, Range cols, const Destination& to,
-                    Upcoming upcoming) {
+// Spreads the fetching over so many turns of the tiles' inner loop, each one word of the depth.
+Fetch spread(Upcoming upcoming, std::size_t turns, const float* idle) {
+  const std::size_t step = std::min(kLineBytes, ceil_div(upcoming.words * sizeof(float), turns));
+  return {reinterpret_cast<const char*>(step > 0 ? upcoming.data : idle),
+          static_cast<std::ptrdiff_t>(step)};
+}
+
+struct Left {
+  LeftLayout layout;
+  const float* data;
+  std::ptrdiff_t stride;
+
+  const float* from_row(int row) const {
+    return data + (layout == LeftLayout::kRows ? row * stride
+                                               : row / kGroupCols * kGroupWords + row % kGroupCols);
+  }
+};
+
+// Multiplies by some panels of one depth block. Each tile fetches its share of `upcoming` and of
+// `more`. In place of one that is absent, it fetches later panels.
+void multiply_block(const Left& a, const Panels& b, Range cols, const Destination& to,
+                    Upcoming upcoming, Upcoming more) {
   const int rows = to.c.rows;
-  const std::size_t steps = static_cast<std::size_t>(ceil_div(rows, kTileRows)) *
-                            ceil_div(cols.size(), kTileCols) * b.depth;
-  if (steps == 0) return;
-  const std::size_t step = std::min(kLineBytes, ceil_div(upcoming.words * sizeof(float), steps));
-  Tile tile{.c_stride = to.c.stride,
-            .depth = b.depth,
-            .accumulate = to.accumulate,
-            .relu = to.relu,
-            .upcoming = reinterpret_cast<const char*>(step > 0 ? upcoming.data : b.data),
-            .upcoming_step = static_cast<std::ptrdiff_t>(step)};
-  for (int row = 0; row < rows; row += kTileRows) {
-    tile.a = strip_at(row);
-    for (int col = 0; col < cols.size(); col += kTileCols) {
-      tile.b = b.data + std::ptrdiff_t{cols.first + col} * b.depth;
-      tile.c = to.c.row<float>(row) + col;
-      tile.cols = std::min(kTileCols, cols.size() - col);
-      tile.bias = to.bias != nullptr ? to.bias + col : nullptr;
-      multiply_tile(b.kind, std::min(kTileRows, rows - row), tile);
-      tile.upcoming += tile.upcoming_step * tile.depth;
+  if (rows == 0 || cols.size() == 0) return;
+  TileColumn tiles{.layout = a.layout,
+                   .a = a.data,
+                   .a_stride = a.stride,
+                   .c_stride = to.c.stride,
+                   .depth = b.depth,
+                   .accumulate = to.accumulate,
+                   .relu = to.relu};
+  const auto aim = [&](int row, int col) {
+    tiles.b = b.data + std::ptrdiff_t{col} * b.depth;
+    tiles.c = to.c.row<float>(row) + (col - cols.first);
+    tiles.cols = std::min(kTileCols, cols.end - col);
+    tiles.bias = to.bias != nullptr ? to.bias + (col - cols.first) : nullptr;
+  };
+  int first = cols.first;
+  if (kPanelStays && rows == 2 && b.kind == WordKind::kFp32) {
+    const int spacing = cols.size() / (kPanelsOfTwoRows * kTileCols) * kTileCols;
+    for (int col = first; col < first + spacing; col += kTileCols) {
+      aim(0, col);
+      multiply_two_rows(tiles, spacing);
+    }
+    first += kPanelsOfTwoRows * spacing;
+  }
+  const int panels = ceil_div(cols.end - first, kTileCols);
+  const std::size_t turns = static_cast<std::size_t>(ceil_div(rows, kTileRows)) * panels * b.depth;
+  if (turns == 0) return;
+  tiles.fetch[0] = spread(upcoming, turns, b.data);
+  tiles.fetch[1] = spread(more, turns, b.data);
+  const bool two_streams = kPanelStays && upcoming.words + more.words == 0;
+  for (int row = 0; row < rows; row += kRowsPerPanel) {
+    tiles.rows = std::min(kRowsPerPanel, rows - row);
+    tiles.a = a.from_row(row);
+    const auto fetch_panel = [&](int panel, int streams) {
+      return Fetch{
+          reinterpret_cast<const char*>(b.panel(0, first + panel * kTileCols)),
+          ceil_div<int>(kTileCols * sizeof(float), streams * ceil_div(tiles.rows, kTileRows))};
+    };
+    if (two_streams) {
+      tiles.fetch[0] = fetch_panel(from_both_halves(2, panels), 2);
+      tiles.fetch[1] = fetch_panel(from_both_halves(3, panels), 2);
+    } else if (kPanelStays && more.words == 0) {
+      tiles.fetch[1] = fetch_panel(1, 1);
+    }
+    for (int turn = 0; turn < panels; ++turn) {
+      aim(row, first + (two_streams ? from_both_halves(turn, panels) : turn) * kTileCols);
+      multiply_tiles(b.kind, tiles);
     }
   }
 }
@@ -76,8 +127,9 @@ Destination columns_of(const Destination& to, int first, int count) {
 }  // namespace
 
 Upcoming panels_from(const Panels& block, int col, int end) {
-  return {block.panel(0, col),
-          static_cast<std::size_t>(block.depth) * std::min(end - col, cols_per_block(block))};
+  if (kPanelStays) return {};
+  const int cols = std::min(end - col, cols_per_block(block));
+  return {block.panel(0, col), static_cast<std::size_t>(block.depth) * cols};
 }
 
 void pack_rows(const Matrix& b, Range words, const Panels& panels) {
@@ -143,11 +195,9 @@ void multiply(const Matrix& a_words, const Panels& b, Range cols, const Destinat
       } else if (end < cols.end) {
         next = panels_from(b.block(0), end, cols.end);
       }
-      const auto strip_at = [&](int row) {
-        return LeftOperand{a_words.row<float>(row) + word, a_words.stride, 1};
-      };
       part.relu = to.relu && word + b.depth_block >= b.depth;
-      multiply_block(strip_at, b.block(word), {col, end}, part, next);
+      multiply_block({LeftLayout::kRows, a_words.row<float>(0) + word, a_words.stride},
+                     b.block(word), {col, end}, part, next, {});
       part = {part.c, true};
     }
   }
@@ -192,15 +242,14 @@ void ColumnStrips::fill(const Matrix& a, int first_word, float* column_sums) con
   }
 }
 
-void ColumnStrips::multiply(const Panels& b, const Destination& to, Upcoming upcoming) const {
-  const auto strip_at = [this](int row) {
-    return LeftOperand{words_ + row / kGroupCols * kGroupWords + row % kGroupCols, 1, kGroupCols};
-  };
+void ColumnStrips::multiply(const Panels& b, const Destination& to, Upcoming upcoming,
+                            Upcoming more) const {
   const int step = cols_per_block(b);
   for (int col = 0; col < b.cols; col += step) {
     const int end = std::min(col + step, b.cols);
-    multiply_block(strip_at, b, {col, end}, columns_of(to, col, end - col),
-                   end < b.cols ? panels_from(b, end, b.cols) : upcoming);
+    multiply_block({LeftLayout::kColumns, words_, 0}, b, {col, end}, columns_of(to, col, end - col),
+                   end < b.cols ? panels_from(b, end, b.cols) : upcoming,
+                   end < b.cols ? Upcoming{} : more);
   }
 }
 

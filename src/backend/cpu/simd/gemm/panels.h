@@ -7,8 +7,6 @@
 // keep them in the cache. Everything here runs on one thread.
 ONMT_SIMD_BEGIN
 
-// The depth, in words, over which a tile is summed before it goes back to memory.
-inline constexpr int kDepthBlock = 256;
 // The part of the right operand that strips of rows run over, again and again, from the L2 cache.
 inline constexpr int kBlockWords = 32768;
 
@@ -57,6 +55,7 @@ struct Upcoming {
 };
 
 // The panels of one depth block from column `col` to `end`, as far as they are cached together.
+// Narrow panels are fetched one by one as they are needed, so for those it is empty.
 Upcoming panels_from(const Panels& block, int col, int end);
 
 // Computes a b for some whole panels of `b`. The first column of `to` is cols.first.
@@ -67,20 +66,16 @@ void multiply(const Matrix& a_words, const Panels& b, Range cols, const Destinat
 // whole strips and whole vectors, so that a strip's words lie close together.
 class ColumnStrips {
  public:
-  static constexpr int kGroupCols = 3 * std::max(kLanes, kPadMultiple);
-
   ColumnStrips(WordKind kind, int max_cols, Scratch& scratch);
 
   // Copies `a` to the depth from `first_word` on. Also adds the sums of its columns to
   // `column_sums`, unless that is null.
   void fill(const Matrix& a, int first_word, float* column_sums) const;
   // `b` is one block of the depth.
-  void multiply(const Panels& b, const Destination& to, Upcoming upcoming) const;
+  void multiply(const Panels& b, const Destination& to, Upcoming upcoming,
+                Upcoming more = {}) const;
 
  private:
-  // One line more than a group needs keeps the groups apart in the cache's sets.
-  static constexpr std::ptrdiff_t kGroupWords = kGroupCols * kDepthBlock + kLineFloats;
-
   template <WordKind kKind>
   void fill_words(const Matrix& a, float* to, float* column_sums) const;
 

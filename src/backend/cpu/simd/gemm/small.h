@@ -6,6 +6,13 @@
 // Products and transposes of fp32 matrices that fit the cache as they are, such as one head's.
 ONMT_SIMD_BEGIN
 
+// Value (i, k) is at data[i * row_step + k * depth_step], so a transposed matrix needs no copy.
+struct LeftOperand {
+  const float* data;
+  std::ptrdiff_t row_step;
+  std::ptrdiff_t depth_step;
+};
+
 // c = a b or c += a b. `b` gives the depth. Only the number of columns must be a multiple of 8.
 void multiply_small(const LeftOperand& a, const Matrix& b, const Matrix& c, bool accumulate);
 
