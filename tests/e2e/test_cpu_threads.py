@@ -1,4 +1,4 @@
-"""The number of CPU threads changes only rounding, and a run repeats bit for bit with the same."""
+"""Threads and instructions change only rounding, and a run repeats bit for bit with the same."""
 
 import numpy as np
 import pytest
@@ -36,3 +36,16 @@ def test_a_run_on_several_threads_continues_exactly(onmt, dtype):
     broken.train("-train_steps 4")
     broken.train()
     broken.assert_same_tensors(trained(onmt, "whole", options))
+
+
+def test_the_instructions_can_be_limited_and_are_logged(onmt, monkeypatch):
+    best = trained(onmt, "best", "-threads 2")
+    monkeypatch.setenv("ONMT_INSTRUCTIONS", "baseline")
+    limited = SmallRun(onmt, "limited", f"{RECIPE} -threads 2")
+    assert "CPU (2 threads, 128-bit vectors)" in limited.train()
+    for ours, theirs in zip(limited.metrics(), best.metrics(), strict=True):
+        assert ours["xent"] == pytest.approx(theirs["xent"], rel=1e-3)
+
+    monkeypatch.setenv("ONMT_INSTRUCTIONS", "avx3")
+    log = SmallRun(onmt, "refused", RECIPE).train(status=2)
+    assert "ONMT_INSTRUCTIONS is 'avx3'" in log

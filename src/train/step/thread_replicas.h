@@ -19,12 +19,15 @@ struct ThreadReplica {
   LossTotals* totals;  // on the device
 };
 
-// Its operations take microseconds,
-// so threads that shared each one would spend much of their time at barriers. Who gets which
-// sentences depends on the update alone, so the sums are the same in every run.
+// A small model's operations take microseconds, so threads that shared each one would spend much of
+// their time at barriers. Here each thread runs whole micro-batches instead.
+//
+// Which micro-batches add up in which set of gradients, and in what order, depends on the update
+// alone, so the sums are the same in every run. Any thread may run a set's next micro-batch, and
+// with more sets than threads, a thread on a slowed core simply gets fewer.
 class ThreadReplicas {
  public:
-  // The first replica is `whole` on one thread. The others have memory of their own.
+  // The first thread has `whole`'s arena, and the first set is its gradients.
   ThreadReplicas(const ThreadReplica& whole, const ParamStore& store, const Parameters& parameters);
 
   // As TrainStep::reserve. Until then no update is shared out.
@@ -36,17 +39,16 @@ class ThreadReplicas {
            const std::function<void(const ThreadReplica&, const MicroBatch&)>& accumulate);
 
  private:
-  struct OwnMemory {
-    OwnMemory(Backend& backend, const ParamStore& store, std::size_t arena_bytes);
+  struct GradientSet {
+    GradientSet(Backend& backend, const ParamStore& store);
 
-    Arena arena;
     Buffer gradients;
-    ParamViews gradient_views;
+    ParamViews views;
     LossTotals totals;
   };
 
   int replicas_for(const BatchSize& size) const;
-  void gather(int replicas);
+  void gather(int sets);
 
   ThreadReplica whole_;
   const ParamStore& store_;
@@ -54,7 +56,8 @@ class ThreadReplicas {
   CpuLanes threads_;
   BatchSize limit_;
   std::size_t arena_bytes_ = 0;
-  std::deque<OwnMemory> others_;
+  std::deque<Arena> other_arenas_;
+  std::deque<GradientSet> other_sets_;
 };
 
 }  // namespace onmt
