@@ -22,7 +22,7 @@ class Job:
 @dataclass(frozen=True)
 class Trainer:
     name: str
-    module: str  # whose presence shows that a peer is installed
+    module: str  # whose presence shows that a peer is installed; empty for onmt
     command: Callable[[Job], list[str]]
     # Its first group is a report's target tokens per second.
     speed: re.Pattern[str] = re.compile(r"\d+/ *(\d+) tok/s")
@@ -105,10 +105,18 @@ def marian_command(job: Job) -> list[str]:
     return [job.program, "-c", train, " ".join(options.split())]
 
 
+def transformers_command(job: Job) -> list[str]:
+    script = Path(__file__).with_name("transformers_peer.py")
+    return [job.program, "-I", str(script), write_config(job, job.config)]
+
+
 ONMT = Trainer("onmt", "", onmt_command)
 ONMT_BF16 = Trainer("onmt, bf16", "", lambda job: onmt_command(job, "-model_dtype", "bf16"))
-PEERS = [
+TRAINERS = [
+    ONMT,
+    ONMT_BF16,
     Trainer("OpenNMT-py", "onmt", opennmt_command),
     Trainer("Eole", "eole", eole_command),
     Trainer("Marian", "pymarian", marian_command, re.compile(r"([\d.]+) words/s")),
 ]
+FINE_TUNERS = [ONMT, ONMT_BF16, Trainer("transformers", "transformers", transformers_command)]
