@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "onmt/base/error.h"
+#include "onmt/text/line_reader.h"
 #include "onmt/text/scripts.h"
 #include "onmt/text/utf8.h"
 #include "text/string_map.h"
@@ -25,8 +26,11 @@ std::optional<TokenCount> parse_counted(std::string_view line) {
   TokenCount entry;
   const auto [stop, status] = std::from_chars(&line[gap + 1], line.end(), entry.count);
   if (status != std::errc() || stop != line.end() || entry.count < 0) return std::nullopt;
-  const std::string_view token = line.substr(0, gap);
-  entry.token = token.substr(0, token.find_last_not_of(' ') + 1);
+  // Spaces may stand around a tab, but a token holds none.
+  std::string_view token = line.substr(0, line.find_last_not_of(' ', gap) + 1);
+  if (token.ends_with('\t')) token.remove_suffix(1);
+  token = token.substr(0, token.find_last_not_of(' ') + 1);
+  entry.token = token.substr(std::min(token.find_first_not_of(' '), token.size()));
   return entry;
 }
 
@@ -50,11 +54,12 @@ void refuse_foreign_format(const Tokens& tokens, const std::string& name) {
   if (2 * std::ranges::count_if(tokens, is_foreign_entry) <= std::ssize(tokens)) return;
   constexpr std::size_t kShownBytes = 40;
   const std::string_view entry = *std::ranges::find_if(tokens, is_foreign_entry);
-  throw UserError(fmt::format(
-      "{} has entries such as '{}'; expected one token per line, alone or with a tab "
-      "and a count after it",
-      name,
-      replace_all(repair_utf8(entry.substr(0, grapheme_start(entry, kShownBytes))), "\r", "<CR>")));
+  if (entry.find('\r') != entry.npos)
+    throw UserError(fmt::format("{} {}", name, kCrLineEndsAdvice));
+  throw UserError(
+      fmt::format("{} has entries such as '{}'; expected one token per line, alone or with a tab "
+                  "and a count after it",
+                  name, repair_utf8(entry.substr(0, grapheme_start(entry, kShownBytes)))));
 }
 
 // Editors leave blanks at the ends of lines. A line of nothing else is a token, as in OpenNMT-py.
@@ -147,8 +152,10 @@ Tokens parse_vocabulary(std::string_view text, const std::string& name, std::int
   while (!lines.empty() && lines.back().empty()) lines.pop_back();
   if (lines.empty()) throw UserError(name + " holds no tokens");
   const bool scored = has_sentencepiece_scores(lines);
+  const auto has_count = [](std::string_view line) { return parse_counted(line).has_value(); };
   const bool counted =
-      !scored && parse_counted(*std::ranges::find_if_not(lines, &std::string_view::empty));
+      !scored && (has_count(*std::ranges::find_if_not(lines, &std::string_view::empty)) ||
+                  2 * std::ranges::count_if(lines, has_count) > std::ssize(lines));
   Tokens tokens;
   for (std::size_t index = 0; index < lines.size(); ++index) {
     const std::string_view line = lines[index];
@@ -161,7 +168,7 @@ Tokens parse_vocabulary(std::string_view text, const std::string& name, std::int
     if (!entry) {
       if (is_blank(line)) continue;
       throw UserError(fmt::format(
-          "{}: line {} has no count, though the first has one; expected a token, a tab and a count",
+          "{}: line {} has no count, though others have one; expected a token, a tab and a count",
           name, index + 1));
     }
     if (entry->count >= min_count && !entry->token.empty()) {

@@ -164,6 +164,12 @@ TEST_F(CorpusFiles, MarksOfJoinedFilesAreNoText) {
   }
 }
 
+TEST_F(CorpusFiles, EmptyColumnsAtTheEndAreIgnored) {
+  const Corpora corpora =
+      open_corpora({.train_tsv = {folder_.write("x", "a\tb\t\nc\td\t \t\n")}}, "");
+  EXPECT_EQ(lines(corpora, Side::kTarget), (Words{"b", "d"}));
+}
+
 TEST_F(CorpusFiles, MoreFilesThanDescriptorsAreRead) {
   const Words sources(300, folder_.write("s", "a\n"));
   const Words targets(300, write_gzip("t", "b\n"));

@@ -57,7 +57,12 @@ TEST(VocabularyFile, RefusesWhatItWouldMisread) {
   expect_bad_vocabulary("     30 the\n     20 dog\n", "such as '30 the'");
   expect_bad_vocabulary("</s>: 0\n<unk>: 1\nthe: 2\n", "such as '</s>:'");
   expect_bad_vocabulary(R"({"the":0,"dog":1})", "one token per line");
-  expect_bad_vocabulary("the\rdog\r", "such as 'the<CR>dog'");
+  expect_bad_vocabulary("the\rdog\r", "carriage returns");
+  expect_bad_vocabulary("token\tcount\na\t3\nb\t2\n", "line 1 has no count");
+}
+
+TEST(VocabularyFile, SpacesAroundATokenAreNoPartOfIt) {
+  EXPECT_THAT(parse_vocabulary(" a \t 3\nb\t 2 \n\t\t1\n", "v"), ElementsAre("a", "b", "\t"));
 }
 
 TEST(Vocabulary, HasOpenNmtsIdOrder) {

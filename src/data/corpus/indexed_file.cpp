@@ -80,16 +80,16 @@ std::string_view pop_until(std::string_view& text, char separator) {
 bool LineLayout::split(std::string_view line, Sided<std::string_view>& sides) const {
   sides = {line, line};
   if (!is_tsv || is_blank(without_byte_order_marks(line))) return true;
-  const std::ptrdiff_t present = 1 + std::ranges::count(line, '\t');
   const Sided<int> wanted = columns.empty() ? Sided<int>{1, 2} : Sided<int>{columns[0], columns[1]};
   const int last = std::max(wanted.source, wanted.target);
-  if (columns.empty() ? present != 2 : present < last) return false;
+  if (1 + std::ranges::count(line, '\t') < last) return false;
   for (int column = 1; column <= last; ++column) {
     const std::string_view text = pop_until(line, '\t');
     if (column == wanted.source) sides.source = text;
     if (column == wanted.target) sides.target = text;
   }
-  return true;
+  // Spreadsheets save empty columns after the last one that is used.
+  return !columns.empty() || is_blank(line);
 }
 
 IndexedFile::IndexedFile(std::string path, LineLayout layout, CacheFolder& cache,

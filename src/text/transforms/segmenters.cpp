@@ -212,13 +212,6 @@ void warn_of_idle_options(const TextOptions& options, std::span<const CorpusTran
         std::ranges::none_of(names, is_segmenter_name)) {
       warn(side, "subword_model", "sentencepiece, bpe or onmt_tokenize");
     }
-    const SubwordOptions& subwords = options.subwords[side];
-    const bool applies_codes =
-        std::ranges::count(names, "bpe") > 0 || subwords.type == SubwordType::kBpe;
-    if (subwords.alpha > 0 && !applies_codes && !Sampling{subwords.nbest}.enabled()) {
-      log::warning("-" + side_option(side, "subword_alpha") + " has no effect unless -" +
-                   side_option(side, "subword_nbest") + " is -1 or above 1");
-    }
     if (!options.transforms.prefix[side].empty() && std::ranges::count(names, "prefix") == 0) {
       warn(side, "prefix", "prefix");
     }
