@@ -59,6 +59,13 @@ def test_it_gives_trains_refusal(fault, run):
     assert not report["ok"] and report["errors"][0][:25] in run.refusal(fault)
 
 
+def test_it_finds_a_run_that_another_job_is_writing(run):
+    with run.started() as job:
+        job.wait_for("Step ")
+        result = run.program("check", *run.arguments[1:], status=2)
+    assert "another job is writing this run" in result.stderr
+
+
 def test_the_disk_estimate_and_an_existing_run(run):
     estimate = check(run, "-hidden_size 64")["checkpoint_bytes"]
     run.train("-hidden_size 64")

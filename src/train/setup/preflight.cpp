@@ -56,6 +56,14 @@ void check_run_paths(const RunOptions& run) {
   }
 }
 
+void refuse_run_in_use(const RunFiles& files) {
+  if (!RunLock::is_held(files)) return;
+  throw UserError(fmt::format(
+      "-save_model {0}: another job is writing this run (it holds the lock {0}.lock). Wait for it, "
+      "stop it, or choose another -save_model",
+      files.prefix()));
+}
+
 DiskPlan plan_disk(const TrainSetup& setup) {
   const TrainOptions& options = setup.options;
   DiskPlan plan{static_cast<std::int64_t>(checkpoint_bytes(step_spec(setup)))};

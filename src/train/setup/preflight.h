@@ -10,6 +10,9 @@ namespace onmt {
 // Throws UserError if a file that the run will write, however late, cannot be made.
 void check_run_paths(const RunOptions& run);
 
+// Throws UserError if another job holds the run. It takes no lock itself.
+void refuse_run_in_use(const RunFiles& files);
+
 // In bytes.
 struct DiskPlan {
   std::int64_t checkpoint = 0;

@@ -152,12 +152,13 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
   const RunOptions& run = options.run;
   const bool may_resume = role != SetupRole::kTrial && run.resume == Resume::kAuto;
   const bool checks_outputs = role == SetupRole::kWriter || role == SetupRole::kObserver;
+  const bool exists = setup.files.has_checkpoints();
   // A run that is continued may be finished, and then writes nothing.
-  const bool continues = may_resume && setup.files.has_checkpoints();
+  const bool continues = may_resume && exists;
+  if (checks_outputs) refuse_run_in_use(setup.files);
   if (checks_outputs && !continues) check_run_paths(run);
   std::unique_ptr<RunLock> lock;
   // A run that cannot be written may still be found finished.
-  const bool exists = setup.files.has_checkpoints();
   const bool read_only = exists && access(folder_of(run.save_model).c_str(), W_OK) != 0;
   if (role == SetupRole::kWriter && exists && !read_only) {
     lock = std::make_unique<RunLock>(setup.files);
