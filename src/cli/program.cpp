@@ -72,7 +72,7 @@ ExitStatus run_command(const std::string& name, const Invocation& invocation,
   if (name == "train") std::signal(SIGPIPE, SIG_IGN);
   const ExitStatus status = command.run(invocation);
   // A command that takes values from a model or a preset has done this as soon as they were in.
-  command.table().warn_of_idle_options();
+  if (status == ExitStatus::kFinished) command.table().warn_of_idle_options();
   return status;
 }
 

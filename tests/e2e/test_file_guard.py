@@ -102,6 +102,14 @@ def test_other_outputs_that_are_refused(refusal, command, message):
     assert message in refusal(*command.replace("{c:{", "{c:\t{").split(" "))
 
 
+def test_samples_do_not_replace_the_samples_that_they_are_made_from(onmt, refusal):
+    options = ["-save_data", "here", "-share_vocab", "-src_vocab", "vocab", "-overwrite"]
+    onmt("build-vocab", *CORPUS.split(), *options, "-dump_samples")
+    options += ["-train_src", "sample/train.sample.src", "-train_tgt", "sample/train.sample.tgt"]
+    onmt("build-vocab", *options)
+    assert "is also an input" in refusal("build-vocab", *options, "-dump_samples")
+
+
 def test_a_portuguese_corpus_is_no_model(refusal, tmp_path):
     (tmp_path / "train.pt").write_text("Um cão corre.\n")
     assert "already holds text" in refusal("convert", "-model", "run/m", "-output", "train.pt")

@@ -17,7 +17,15 @@ class BuildVocabCommand : public Command {
             "                 -share_vocab -src_vocab run/vocab.txt\n"};
   }
 
-  void declare(OptionTable& table) override { options_.declare(table); }
+  void declare(OptionTable& table) override {
+    options_.declare(table);
+    // Here -n_sample alone writes no samples.
+    table.at("save_data").files([this] {
+      if (!options_.dump_samples) return NamedFiles();
+      return NamedFiles{
+          {options_.sample.beside_save_data("sample", "the samples"), FileKind::kFolder, true}};
+    });
+  }
 
   ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
     std::vector<CorpusTransforms> transforms;

@@ -70,10 +70,12 @@ std::vector<OptionFile> files_of(const OptionTable& table) {
   return files;
 }
 
-// Whether a model written to the folder `output` could replace `file`.
+// Whether a model or the samples that are written to the folder `output` could replace `file`.
 bool is_part_of_output(const OptionFile& output, const std::string& file) {
-  return output.kind == FileKind::kModel && is_model_part(file_name_of(real_path(file))) &&
-         is_same_file(output.path, folder_of(real_path(file)));
+  const std::string name = file_name_of(real_path(file));
+  const bool is_sample = name.ends_with(".sample.src") || name.ends_with(".sample.tgt");
+  const bool named_so = output.kind == FileKind::kModel ? is_model_part(name) : is_sample;
+  return named_so && is_same_file(output.path, folder_of(real_path(file)));
 }
 
 void refuse_clash(const OptionFile& output, const OptionFile& other) {
@@ -89,7 +91,9 @@ void refuse_clash(const OptionFile& output, const OptionFile& other) {
   }
   if (other.kind == FileKind::kRun) return;
   if (output.kind == FileKind::kFolder && other.kind == FileKind::kFolder) return;
-  if (output.kind == FileKind::kFolder && is_folder(output.path)) return;
+  if (output.kind == FileKind::kFolder && is_folder(output.path) &&
+      !is_part_of_output(output, other.path))
+    return;
   if (!are_one_file(output.path, other.path) && !is_part_of_output(output, other.path)) return;
   if (other.written) {
     // The log may go where the results go, if the shell sends both there.

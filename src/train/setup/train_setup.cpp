@@ -197,7 +197,7 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
   const bool finished = run.train_steps > 0 && setup.start_step >= run.train_steps;
   if (checks_outputs && continues && !finished) check_run_paths(run);
   if (checks_outputs) check_disk(setup);
-  if (role != SetupRole::kFollower) warn_of_idle_settings(setup, table);
+  warn_of_idle_settings(setup, table);
   return {draft, std::move(setup.start), std::move(lock)};
 }
 
