@@ -44,6 +44,8 @@ void declare_idle_transforms(OptionTable& table, const TextRecipe& recipe,
     needs(name("onmttok_kwargs"), "onmt_tokenize");
     idle(name("vocab_threshold"), recipe.files[side].vocab.empty() && subwords.vocab.empty(),
          "without -" + name("subword_vocab"));
+    idle(name("subword_vocab"), subwords.vocab_threshold == 0,
+         "without -" + name("vocab_threshold"));
     if (!trains) continue;
     const bool merges = listed.contains("bpe") ||
                         (listed.contains("onmt_tokenize") && subwords.type == SubwordType::kBpe);
