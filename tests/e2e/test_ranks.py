@@ -175,6 +175,20 @@ def test_mpirun_trains_like_one_process(start, loopback, like_one_process):
     check()
 
 
+def test_a_rank_that_mpirun_has_bound_says_so(start, loopback):
+    if os.cpu_count() < 2:
+        pytest.skip("needs two cores")
+    core = min(os.sched_getaffinity(0))
+    command = train_command("m", **loopback, train_steps=1, threads=None)
+    job = {"OMPI_COMM_WORLD_SIZE": 2, "OMPI_COMM_WORLD_LOCAL_SIZE": 2}
+    ranks = [
+        start(command, job | {"OMPI_COMM_WORLD_RANK": rank}, ["taskset", "-c", str(core)])
+        for rank in (0, 1)
+    ]
+    for rank in ranks:
+        assert re.search(r"WARNING.* bound this process to 1 of .*--bind-to none", finish(rank, 0))
+
+
 @pytest.mark.parametrize("victim", [0, 1])
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_lost_rank_is_named_and_the_run_continues(two_nodes, start, onmt, tmp_path, victim, blow):

@@ -59,7 +59,7 @@ def test_train_time_becomes_a_plan_that_resumes_exactly(onmt, tmp_path):
     assert steps == 1 or "raise -train_time" in run.train()
 
     assert f"finished at step {steps + 2}" in run.train(f"-train_steps {steps + 2}")
-    log = run.train("-train_time 40s -max_time 0.001s", status=PAUSED)
+    log = run.train("-train_time 15s -max_time 0.001s", status=PAUSED)
     assert int(re.search(r"the plan is -train_steps (\d+)", log)[1]) > steps + 2
 
 

@@ -157,7 +157,7 @@ def test_a_finished_run_in_a_read_only_folder_is_finished(onmt):
 
         finished, longer = train(), train("-train_steps", "3")
     assert finished.returncode == 0 and b"already finished" in finished.stderr
-    assert longer.returncode == 2 and b"cannot be written" in longer.stderr
+    assert longer.returncode == 2 and b"can be written to" in longer.stderr
 
 
 def test_a_samples_control_characters_stay_out_of_the_log(onmt, tmp_path):

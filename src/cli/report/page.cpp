@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -22,13 +23,13 @@ constexpr const char* kPageHead = R"(<!DOCTYPE html>
 <title>Training report</title>
 <style>
 :root { color-scheme: light dark; }
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em; }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 1200px; margin: 2em auto; padding: 0 1em; }
 h2, h3 { margin: 1.3em 0 .4em; overflow-wrap: anywhere; }
 table { border-collapse: collapse; width: 100%; }
 th, td { text-align: left; vertical-align: top; padding: .3em .8em .3em 0; }
 td { border-top: 1px solid #8884; overflow-wrap: anywhere; }
 .samples { table-layout: fixed; white-space: pre-wrap; }
-.charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(420px, 100%), 1fr)); gap: 0 2em; }
+.charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)); gap: 0 2em; }
 .key { display: inline-block; width: .8em; height: .8em; margin-right: .4em; border-radius: 2px; }
 .bar { display: flex; height: 1.3em; margin-bottom: .2em; background: #8883; }
 .share { margin-right: 1.5em; white-space: nowrap; }
@@ -36,7 +37,7 @@ td { border-top: 1px solid #8884; overflow-wrap: anywhere; }
 #recipe { width: auto; min-width: 50%; }
 #recipe td { padding: .1em 2em .1em .3em; }
 summary { cursor: pointer; }
-svg text { font-size: 12px; fill: currentColor; }
+svg text { font-size: 15px; fill: currentColor; }
 polyline { fill: none; stroke-width: 1.6; stroke-linejoin: round; }
 .grid { stroke: #8884; }
 .restart { stroke-dasharray: 4 4; opacity: .7; }
@@ -214,7 +215,8 @@ std::string recipe_table(const std::vector<RunMetrics>& runs) {
     std::set<std::string> values;
     std::string cells = "<td>-" + html_text(name);
     for (const RunMetrics& run : runs) {
-      const auto found = run.recipe.find(name);
+      const auto found =
+          std::ranges::find(run.recipe, name, &std::pair<std::string, std::string>::first);
       const char* absent = run.recipe.empty() ? "not recorded" : "default";
       const std::string value = found == run.recipe.end() ? absent : html_text(found->second);
       if (!run.recipe.empty()) values.insert(value);

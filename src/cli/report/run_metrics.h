@@ -2,9 +2,10 @@
 #pragma once
 
 #include <array>
-#include <map>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 namespace onmt {
@@ -31,7 +32,7 @@ enum class MetricsField {
   kValidation,
   kSaving,
 };
-inline constexpr std::array kMetricsFieldNames = {
+inline constexpr std::array<std::string_view, 13> kMetricsFieldNames = {
     "xent", "bleu",    "chrf",      "learning_rate", "tgt_tokens_per_s", "seconds", "job",
     "flop", "compute", "data_wait", "exchange",      "validation",       "saving"};
 
@@ -60,7 +61,7 @@ struct RunMetrics {
   std::vector<double> restarts;         // the last step reported before each later job
   // The rest is as of the last record. Files of earlier versions have no recipe and no limit.
   MetricsRecord last;
-  std::map<std::string, std::string> recipe;
+  std::vector<std::pair<std::string, std::string>> recipe;  // options and their values
   std::optional<double> train_steps;
   std::string ended_by;  // an option's name, or "divergence"; empty if the run is unfinished
 };

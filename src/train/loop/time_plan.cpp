@@ -13,9 +13,6 @@
 namespace onmt {
 namespace {
 
-constexpr double kMeasuringShare = 0.02;
-constexpr double kLeastMeasuringSeconds = 0.3;
-constexpr double kMostMeasuringSeconds = 30;
 // What a preset's values are fitted to.
 constexpr double kMostWarmUpShare = 0.1;
 constexpr double kLeastValidations = 8;
@@ -29,6 +26,11 @@ double asked_seconds(const OptionTable& table) {
 
 std::int64_t given_steps(const OptionTable& table) {
   return table.given("train_steps") ? std::stoll(table.at("train_steps").value().at(0)) : 0;
+}
+
+// 2% of the run, up to 30 s. A brief run spends up to a tenth, since a second says too little.
+double measuring_seconds(double train_seconds) {
+  return std::clamp(train_seconds / 50, std::min(train_seconds / 10, 3.0), 30.0);
 }
 
 // After it a costlier loss, such as R-Drop, takes over. 0 if none does.
@@ -79,8 +81,7 @@ void keep_time_plan(OptionTable& table, const TimePlan& plan, const OptionValues
 
 MeasuredPace measure_pace(const TrainSetup& setup, Replica& replica, TrainStep& train_step,
                           UpdateStream& stream, const BatchSize& limit) {
-  const double seconds = std::clamp(kMeasuringShare * asked_seconds(setup.table),
-                                    kLeastMeasuringSeconds, kMostMeasuringSeconds);
+  const double seconds = measuring_seconds(asked_seconds(setup.table));
   const LearningOptions& learning = setup.options.learning;
   train_step.parameters().write_counters({});
   // The first updates fill caches and record graphs, so they count only if the data ends in them.

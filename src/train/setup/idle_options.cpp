@@ -193,6 +193,12 @@ void warn_of_idle_settings(const TrainSetup& setup, OptionTable& table) {
   idle_given(table, {"valid_batch_size", "early_stopping_criteria"}, !validates, no_validation);
   idle_given(table, {"valid_steps"}, !validates && run.valid_steps > 0, no_validation);
   idle_given(table, {"valid_samples"}, !validates && run.valid_samples > 0, no_validation);
+  idle_given(table, {"early_stopping_sets"}, setup.corpora.validation.size() == 1,
+             "with a single validation set");
+  const bool measures_bleu = std::ranges::count(run.valid_metrics, "BLEU") > 0 ||
+                             std::ranges::count(run.early_stopping_criteria, "BLEU") > 0;
+  idle_given(table, {"valid_bleu_tokenizer"}, !validates || !measures_bleu,
+             "unless validation measures BLEU");
 
   const auto has_tsv = [](const Corpus& corpus) {
     return std::ranges::any_of(corpus.spec().files, &CorpusFiles::is_tsv);

@@ -194,7 +194,11 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
   setup.validation = load_validation_sets(setup.corpora, setup.codec, setup.options.data.batch);
   check_bleu_tokenizer(setup);
   setup.start_step = setup.start.training.step;
-  const bool finished = run.train_steps > 0 && setup.start_step >= run.train_steps;
+  const BatchOptions& batch = options.data.batch;
+  const int last_epoch = batch.single_pass ? 1 : batch.max_epochs;
+  const bool finished = (run.train_steps > 0 && setup.start_step >= run.train_steps) ||
+                        (last_epoch > 0 && setup.start.state.epochs >= last_epoch) ||
+                        EarlyStopping(run).exhausted(setup.start.state.patience);
   if (checks_outputs && continues && !finished) check_run_paths(run);
   if (checks_outputs) check_disk(setup);
   warn_of_idle_settings(setup, table);
