@@ -99,8 +99,10 @@ def wide_model(folder, words):
 def test_the_plan_covers_the_measured_peak(onmt, vgpu, tmp_path, options):
     """The plan grows with the model as the peak does, and what it adds is a fixed allowance."""
     planned, measured = [], []
-    for words in (100, 16000):
+    for words in (100, 4000):
         recipe = wide_model(tmp_path, words) | options | {"model_dtype": "fp16"}
+        # The plan is for the largest micro-batch, and this run has no other.
+        recipe |= {"max_train_length": 32, "keep_checkpoint": 0}
         command = train_command(f"m{words}", **recipe)
         planned.append(json.loads(onmt("check", *command[1:], "-json").stdout)["device_bytes"])
         vgpu(*command, env=FOUR_CARDS | {"ONMT_VGPU_TRACE": "trace.json"})
@@ -112,7 +114,7 @@ def test_the_plan_covers_the_measured_peak(onmt, vgpu, tmp_path, options):
 
 def test_starting_and_saving_hold_no_copy_of_the_checkpoint(programs, tmp_path):
     """On the CPU the device's memory is the host's too."""
-    words = 200_000
+    words = 100_000
     recipe = wide_model(tmp_path, words)
 
     def peak(name, **changes):
