@@ -113,10 +113,11 @@ class HeadLanes {
     return shrink / softmax.mass;
   }
 
- private:
+  // Where the lane's two octets are in a head.
   ONMT_DEVICE int low_col() const { return (lane_index() & ((1 << team_bits_) - 1)) * kOctet; }
   ONMT_DEVICE int high_col() const { return low_col() + (kOctet << team_bits_); }
 
+ private:
   int stride_;
   int team_bits_ = 0;
 };

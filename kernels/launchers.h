@@ -96,6 +96,7 @@ void combine(const CombineArgs& args, cudaStream_t stream);
 std::size_t scratch_bytes(const AdafactorArgs& args);
 void adafactor(const AdafactorArgs& args, void* scratch, cudaStream_t stream);
 
+void shortlist_logits(const ShortlistLogitsArgs& args, cudaStream_t stream);
 void top_k(const TopKArgs& args, cudaStream_t stream);
 void sample(const SampleArgs& args, cudaStream_t stream);
 void advance_beams(const AdvanceBeamsArgs& args, cudaStream_t stream);

@@ -102,9 +102,14 @@ class LogitRow {
     return best.logit == best_octet_.logit ? best : best_below(unbounded, first_col(), col_step());
   }
 
-  ONMT_DEVICE void report(const Candidate& chosen, std::int32_t* id, float* log_prob) const {
-    *id = chosen.id;
-    *log_prob = chosen.id < 0 ? -kInfinity : chosen.logit * scores_.logit_scale - log_total_;
+  // NaN if the denominator is, even for no candidate.
+  ONMT_DEVICE float log_prob(const Candidate& chosen) const {
+    return chosen.logit * scores_.logit_scale - log_total_;
+  }
+  ONMT_DEVICE void report(const Candidate& chosen, std::int32_t* id, float* log_prob_out) const {
+    const bool listed = chosen.id >= 0 && scores_.words != nullptr;
+    *id = listed ? scores_.words[scores_.first_words[block_x()] + chosen.id] : chosen.id;
+    *log_prob_out = log_prob(chosen);
   }
 
  private:
@@ -143,7 +148,13 @@ top_k_kernel(TopKArgs args) {
   auto& slots = shared_memory<ReduceSlots>();
   const LogitRow<kType> row(args.scores, slots);
   const std::ptrdiff_t first = static_cast<std::ptrdiff_t>(block_x()) * args.k;
-  if (const int forced = row.forced_id(); forced >= 0) {
+  const int forced = row.forced_id();
+  for (int place = thread_index(); place < args.proposals; place += block_threads()) {
+    const std::ptrdiff_t at = static_cast<std::ptrdiff_t>(block_x()) * args.proposals + place;
+    const int id = args.proposed_ids[at];
+    args.proposed_log_probs[at] = row.log_prob(row.candidate(forced < 0 || id == forced ? id : -1));
+  }
+  if (forced >= 0) {
     for (int place = thread_index(); place < args.k; place += block_threads()) {
       row.report(row.candidate(place == 0 ? forced : -1), args.ids + first + place,
                  args.log_probs + first + place);
@@ -195,24 +206,101 @@ struct Nucleus {
   }
 };
 
-// The highest cutoff that still reaches top_p or top_k, found a bit at a time. The bits that a
-// 16-bit dtype lacks need no search.
+// Mass is in fixed point, so that its sums do not depend on the order of the atomic additions.
+struct Amount {
+  std::uint32_t mass;
+  std::uint32_t count;
+
+  ONMT_DEVICE bool reaches(const Amount& wanted) const {
+    return mass >= wanted.mass || count >= wanted.count;
+  }
+};
+
+// The candidates' amounts by kBits bits of their keys.
+struct Histogram {
+  static constexpr int kBits = 11;
+  static constexpr int kBins = 1 << kBits;
+  static constexpr int kBinsPerGroup = kBins / kWarpSize;
+
+  // The last of `amounts` from which on they reach `wanted`, or else the first. Takes those after
+  // it off `wanted`.
+  ONMT_DEVICE static int walk_down(const Amount* amounts, int count, Amount& wanted) {
+    int at = count - 1;
+#pragma unroll 1
+    for (; at > 0 && !amounts[at].reaches(wanted); --at) {
+      wanted = {wanted.mass - amounts[at].mass, wanted.count - amounts[at].count};
+    }
+    return at;
+  }
+
+  // The same over all bins, by one warp. Only its first lane has the result.
+  ONMT_DEVICE int find_bin(Amount& wanted) {
+    Amount sum = {0, 0};
+#pragma unroll 4
+    for (int i = 0; i < kBinsPerGroup; ++i) {
+      // Each lane starts at another bin of its group, and so in another bank.
+      const Amount& bin = bins[lane_index() * kBinsPerGroup + (i + lane_index()) % kBinsPerGroup];
+      sum = {sum.mass + bin.mass, sum.count + bin.count};
+    }
+    groups[lane_index()] = sum;
+    sync_warp();
+    if (lane_index() != 0) return 0;
+    const int first = walk_down(groups, kWarpSize, wanted) * kBinsPerGroup;
+    return first + walk_down(bins + first, kBinsPerGroup, wanted);
+  }
+
+  Amount bins[kBins];
+  Amount groups[kWarpSize];
+  std::uint32_t cutoff;
+};
+
+// The highest cutoff that still reaches top_p or top_k, by a radix select: each pass over the row
+// settles the next Histogram::kBits bits of it. A 16-bit dtype has no bits for the third to settle.
 template <DType kType>
 ONMT_DEVICE std::uint32_t find_cutoff(const SampleArgs& args, const LogitRow<kType>& row,
-                                      Nucleus nucleus, ReduceSlots& slots) {
+                                      const Nucleus& nucleus, ReduceSlots& slots,
+                                      Histogram& histogram) {
+  constexpr float kWholeMass = 1U << 31;
+  constexpr std::uint32_t kNever = 0xFFFFFFFFU;
+  constexpr int kPasses = kType == DType::kF32 ? 3 : 2;
   const bool by_mass = args.top_p > 0 && args.top_p < 1;
   if (!by_mass && args.top_k == 0) return 0;
-  const auto measure = [&] {
-    return block_reduce(nucleus.measure(row, first_col(), row.classes(), col_step()), Sum(), slots);
-  };
-  const float wanted_mass = by_mass ? args.top_p * measure().x : kInfinity;
-  const float wanted_count = args.top_k > 0 ? static_cast<float>(args.top_k) : kInfinity;
-  const int last_bit = kType == DType::kF32 ? 0 : 13;
+  Amount wanted = {kNever, args.top_k > 0 ? static_cast<std::uint32_t>(args.top_k) : kNever};
+  float unit = 0;
+  if (by_mass) {
+    const float2 all = nucleus.measure(row, first_col(), row.classes(), col_step());
+    unit = kWholeMass / block_reduce(all.x, Sum(), slots);
+    wanted.mass = max(static_cast<std::uint32_t>(args.top_p * kWholeMass), 1U);
+  }
   std::uint32_t cutoff = 0;
-  for (int bit = 31; bit >= last_bit; --bit) {
-    nucleus.cutoff = cutoff | 1U << bit;
-    const float2 kept = measure();
-    if (kept.x >= wanted_mass || kept.y >= wanted_count) cutoff = nucleus.cutoff;
+  std::uint32_t settled = 0;  // a mask
+#pragma unroll 1
+  for (int pass = 1; pass <= kPasses; ++pass) {
+    const int shift = max(32 - pass * Histogram::kBits, 0);
+    for (int bin = thread_index(); bin < Histogram::kBins; bin += block_threads()) {
+      histogram.bins[bin] = {0, 0};
+    }
+    sync_block();
+#pragma unroll 1
+    for (int col = first_col(); col < row.classes(); col += col_step()) {
+      const Octet logits = row.octet(col);
+      ONMT_EACH_OF_8(i) {
+        const std::uint32_t key = rank_key(logits[i]);
+        if (!nucleus.holds(logits[i]) || (key & settled) != cutoff) continue;
+        Amount& bin = histogram.bins[(key >> shift) % Histogram::kBins];
+        const float mass = by_mass ? fminf(nucleus.mass(logits[i]) * unit + 0.5F, kWholeMass) : 0;
+        if (mass >= 1) add_to_shared(&bin.mass, static_cast<std::uint32_t>(mass));
+        if (args.top_k > 0) add_to_shared(&bin.count, 1);
+      }
+    }
+    sync_block();
+    if (warp_index() == 0) {
+      const auto bin = static_cast<std::uint32_t>(histogram.find_bin(wanted));
+      if (thread_index() == 0) histogram.cutoff = cutoff | bin << shift;
+    }
+    sync_block();
+    cutoff = histogram.cutoff;
+    settled = kNever << shift;
   }
   return cutoff;
 }
@@ -239,6 +327,7 @@ ONMT_DEVICE int walk_to(float goal, const Nucleus& nucleus, const LogitRow<kType
 struct SampleShared {
   ReduceSlots slots;
   float masses[kSearchThreads];
+  Histogram histogram;
 };
 
 // For the draw, each thread weighs a run of neighbouring ids, and thread 0 walks the runs.
@@ -251,7 +340,7 @@ sample_kernel(SampleArgs args) {
   if (chosen < 0) {
     Nucleus nucleus = {block_reduce(row.own_best().logit, Max(), shared.slots),
                        args.scores.logit_scale * kLog2E / args.temperature, 0};
-    nucleus.cutoff = find_cutoff(args, row, nucleus, shared.slots);
+    nucleus.cutoff = find_cutoff(args, row, nucleus, shared.slots, shared.histogram);
     const int run_cols = ceil_div(row.classes(), col_step()) * kOctet;
     const auto run_end = [&](int run) { return min((run + 1) * run_cols, row.classes()); };
     const float mass =

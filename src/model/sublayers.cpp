@@ -148,7 +148,8 @@ class CrossAttention : public Sublayer {
                              .heads = heads_,
                              .key_counts = step.source_counts,
                              .first_keys = step.source_first,
-                             .out = context.matrix()};
+                             .out = context.matrix(),
+                             .rows_per_source = step.rows_per_source};
     // The operation reports one set of weights, so it runs once for each probe of this layer.
     for (const AttentionProbe& probe : step.probes) {
       if (!probe.weights || probe.layer != layer_) continue;

@@ -186,4 +186,12 @@ void Transformer::logits(const Pass& pass, const Var& hidden, const Matrix& out,
   linear_into(pass, parts_->generator, hidden.matrix(), out, accumulate);
 }
 
+void Transformer::shortlist_logits(const Pass& pass, const Var& hidden,
+                                   ShortlistLogitsArgs args) const {
+  args.hidden = hidden.matrix();
+  args.weight = pass[parts_->generator.weight];
+  args.bias = pass[parts_->generator.bias];
+  pass.backend.shortlist_logits(args);
+}
+
 }  // namespace onmt

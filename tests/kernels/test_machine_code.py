@@ -27,6 +27,8 @@ ROW_KERNELS = (
     "apply_update",
     "gradient_squares",
     "cached_attention",
+    "shared_source_attention",
+    "shortlist_logits",
     "top_k",
     "sample",
 )
@@ -119,7 +121,9 @@ def test_hot_kernels_use_wide_accesses_and_tensor_cores(
         for mangled, name in wanted.items():
             text, place = code[architecture, mangled], f"{name} on sm_{architecture}"
             assert re.search(r"\bLDG\.E\.128", text), place
-            assert not re.search(r"\b(ATOM[GS]?|REDG?)\b", text), place
+            # Sampling counts in integers, whose sums do not depend on their order.
+            atomics = set(re.findall(r"\b(?:ATOM[GS]?|REDG?)\b(?:\.\w+)?", text))
+            assert atomics <= ({"ATOMS.ADD", "ATOMS.POPC"} if name == "sample" else set()), place
             if name in ATTENTION_KERNELS:
                 assert ("HMMA.1688.F32" if architecture == 75 else "HMMA.16816.F32") in text, place
                 assert "STG.E.128" in text, place

@@ -104,6 +104,16 @@ double observed_traffic(const Operation& operation) {
   return observations().bytes;
 }
 
+double passes_over(const Matrix& matrix, const std::function<void()>& launch) {
+  launch();
+  const auto first = reinterpret_cast<std::uintptr_t>(matrix.data);
+  const std::size_t bytes = matrix.elements() * size_of(matrix.dtype);
+  const auto loads = std::ranges::count_if(observations().accesses, [&](std::uintptr_t address) {
+    return address % 2 == 0 && address - first < bytes;
+  });
+  return static_cast<double>(loads) * sizeof(kernels::Words4) / static_cast<double>(bytes);
+}
+
 }  // namespace onmt::budget
 
 // This program has no host half: a launch runs at once.
@@ -115,7 +125,8 @@ void onmt::emulator::enqueue_kernel(KernelLaunch launch, cudaStream_t /*stream*/
              budget::observations().accesses.push_back(reinterpret_cast<std::uintptr_t>(address) +
                                                        (is_store ? 1 : 0));
            }});
-  std::sort(accesses.data(), accesses.data() + accesses.size());
-  const auto distinct = std::unique(accesses.begin(), accesses.end()) - accesses.begin();
+  std::vector<std::uintptr_t> sorted = accesses;
+  std::sort(sorted.data(), sorted.data() + sorted.size());
+  const auto distinct = std::unique(sorted.begin(), sorted.end()) - sorted.begin();
   budget::observations().bytes += static_cast<double>(distinct) * sizeof(kernels::Words4);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "onmt/backend/meter.h"
 
 // The bytes that our kernels move for one operation of a training step. Within a launch, each byte
@@ -14,5 +16,8 @@ double unfused_epilogue_traffic(const Operation& operation);
 
 // By running the kernels on the virtual GPU, which sees their 16-byte accesses.
 double observed_traffic(const Operation& operation);
+
+// How many times over the one kernel that `launch` starts reads a dense matrix, repeats included.
+double passes_over(const Matrix& matrix, const std::function<void()>& launch);
 
 }  // namespace onmt::budget

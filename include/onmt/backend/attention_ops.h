@@ -76,6 +76,9 @@ struct CachedAttentionArgs {
   // `weight_heads` heads on each key, then zeros.
   Matrix weights;
   int weight_heads = 0;
+  // With first_keys: rows from each multiple of this to the next have the same keys, which a back
+  // end may then read once for all of them.
+  int rows_per_source = 1;
 };
 
 }  // namespace onmt

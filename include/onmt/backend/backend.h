@@ -13,6 +13,7 @@
 #include "onmt/backend/matrix.h"
 #include "onmt/backend/search_ops.h"
 #include "onmt/backend/training_ops.h"
+#include "onmt/base/error.h"
 
 namespace onmt {
 
@@ -105,6 +106,9 @@ class Backend {
   virtual void output_loss(const OutputLossArgs& args) = 0;
   virtual void twin_loss(const TwinLossArgs& args) = 0;
   virtual void update(const UpdateArgs& args) = 0;
+  virtual void shortlist_logits(const ShortlistLogitsArgs& /*args*/) {
+    throw UserError("this back end cannot use a shortlist; give -shortlist false");
+  }
   virtual void top_k(const TopKArgs& args) = 0;
   virtual void sample(const SampleArgs& args) = 0;
 

@@ -45,6 +45,7 @@ struct DecodeStep {
   const std::int32_t* source_counts = nullptr;  // its length
 
   AttentionProbe probes[2];  // if both are present, their layers may be the same
+  int rows_per_source = 1;   // see CachedAttentionArgs
 };
 
 // The model's structure, without weights or state: one object serves all threads and devices.
@@ -86,6 +87,8 @@ class Transformer {
   // Writes or adds to `out`, [rows, padded target vocabulary] in the back end's dtype.
   void logits(const Pass& pass, const Var& hidden, const Matrix& out,
               bool accumulate = false) const;
+  // The same for a list of words per row. `args` has all but the hidden states and the parameters.
+  void shortlist_logits(const Pass& pass, const Var& hidden, ShortlistLogitsArgs args) const;
 
  private:
   struct Parts;

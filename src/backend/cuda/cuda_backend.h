@@ -77,6 +77,7 @@ class CudaBackend final : public GpuBackend, public BeamOperations, public GemmT
   void plan_update(const PlanUpdateArgs& args) override;
   void combine(const CombineArgs& args) override;
   void adafactor(const AdafactorArgs& args) override;
+  void shortlist_logits(const ShortlistLogitsArgs& args) override;
   void top_k(const TopKArgs& args) override;
   void sample(const SampleArgs& args) override;
   void advance_beams(const AdvanceBeamsArgs& args) override;

@@ -62,6 +62,9 @@ void CudaBackend::combine(const CombineArgs& args) {
 void CudaBackend::adafactor(const AdafactorArgs& args) {
   launch(kernels::adafactor, args);
 }
+void CudaBackend::shortlist_logits(const ShortlistLogitsArgs& args) {
+  launch(kernels::shortlist_logits, args);
+}
 void CudaBackend::top_k(const TopKArgs& args) {
   launch(kernels::top_k, args);
 }

@@ -128,6 +128,7 @@ struct CachedSpec {
   Bias bias = Bias::kNone;
   int weight_heads = 0;
   bool strided = false;
+  int rows_per_source = 1;
 };
 
 // Rows share older keys at random; each row's newest key has a slot of its own.
@@ -160,7 +161,8 @@ void run_cached_attention(Bench& bench, const CachedSpec& spec) {
       .position_bias = make_bias(bench, spec.bias, spec.heads),
       .key_counts = bench.array("key_counts", counts),
       .out = bench.output("out", queries.live(static_cast<int>(spec.key_counts.size()))),
-      .weight_heads = spec.weight_heads};
+      .weight_heads = spec.weight_heads,
+      .rows_per_source = spec.rows_per_source};
   if (spec.slots) {
     args.slots_per_row = longest + 3;
     args.key_slots =
@@ -236,6 +238,11 @@ CaseList cached_attention_cases() {
       {.name = "source", .heads = {3, 3, 10}, .key_counts = {5, 5, 5, 1, 0, 12}},
       {.name = "source_weights", .heads = {4, 4, 8}, .key_counts = {9, 9, 3, 17}, .weight_heads = 4, .strided = true},
       {.name = "source_grouped", .heads = {4, 2, 32}, .key_counts = {6, 6, 6, 6, 6, 2, 2, 2, 2, 2}, .weight_heads = 1},
+      {.name = "beams", .heads = {4, 2, 10}, .key_counts = {5, 5, 5, 0, 0, 0, 12, 12, 12}, .weight_heads = 2, .strided = true, .rows_per_source = 3},
+      {.name = "beams_shaw", .heads = {2, 2, 10}, .key_counts = {7, 7, 1, 1}, .bias = kShaw, .rows_per_source = 2},
+      {.name = "beams_wider_than_a_block", .heads = {1, 1, 8}, .key_counts = std::vector<std::int32_t>(18, 3), .rows_per_source = 18},
+      {.name = "beams_several_tiles", .heads = {2, 2, 64}, .key_counts = {100, 100, 39, 39}, .size = Size::kMedium, .rows_per_source = 2},
+      {.name = "beams_stride_512", .heads = {1, 1, kMaxHeadStride}, .key_counts = {9, 9}, .size = Size::kMedium, .rows_per_source = 2},
       {.name = "first_step", .heads = {2, 2, 16}, .key_counts = {1, 1, 1}, .slots = true, .append = true},
       {.name = "slots", .heads = {2, 2, 24}, .key_counts = {4, 0, 19, 8}, .slots = true},
       {.name = "append_multi_query", .heads = {4, 1, 10}, .key_counts = {7, 7, 0, 1, 33}, .slots = true, .append = true, .strided = true},

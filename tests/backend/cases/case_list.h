@@ -41,6 +41,7 @@ CaseList twin_loss_cases();
 CaseList update_cases();
 CaseList combine_cases();
 CaseList adafactor_cases();
+CaseList shortlist_logits_cases();
 CaseList top_k_cases();
 CaseList sample_cases();
 

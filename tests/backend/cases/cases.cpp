@@ -31,6 +31,7 @@ constexpr Family kFamilies[] = {
     {"Update", update_cases},
     {"Combine", combine_cases},
     {"Adafactor", adafactor_cases},
+    {"ShortlistLogits", shortlist_logits_cases},
     {"TopK", top_k_cases},
     {"Sample", sample_cases},
 };

@@ -45,6 +45,7 @@ class ReferenceBackend final : public Backend {
   void plan_update(const PlanUpdateArgs& args) override;
   void combine(const CombineArgs& args) override;
   void adafactor(const AdafactorArgs& args) override;
+  void shortlist_logits(const ShortlistLogitsArgs& args) override;
   void top_k(const TopKArgs& args) override;
   void sample(const SampleArgs& args) override;
 

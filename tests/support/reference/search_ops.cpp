@@ -1,3 +1,4 @@
+// The reference for the output layer of a shortlist, top-k and sampling.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -23,10 +24,11 @@ std::vector<Candidate> ranked_candidates(const TokenScores& scores, int row) {
   Dense logits = load(scores.logits.row_range(row, 1));
   for (double& logit : logits.values) logit *= scores.logit_scale;
   const double normaliser = log_sum_exp(logits, 0, scores.classes);
+  if (std::isnan(normaliser)) return {{-1, normaliser}};
   const int forced = scores.forced_ids != nullptr ? scores.forced_ids[row] : -1;
   std::vector<Candidate> candidates;
   for (int id = 0; id < scores.classes; ++id) {
-    if (forced >= 0 ? id == forced : !is_banned(scores, row, id)) {
+    if (forced >= 0 ? id == forced : !is_banned(scores, row, id) && !std::isinf(logits(0, id))) {
       candidates.push_back({id, logits(0, id) - normaliser});
     }
   }
@@ -61,14 +63,42 @@ Candidate draw(const SampleArgs& args, std::vector<Candidate> candidates, double
   return candidates[place_of(uniform)];
 }
 
+int word_of(const TokenScores& scores, int row, int id) {
+  return id < 0 || scores.words == nullptr ? id : scores.words[scores.first_words[row] + id];
+}
+
 }  // namespace
+
+void ReferenceBackend::shortlist_logits(const ShortlistLogitsArgs& args) {
+  const Dense hidden = load(args.hidden);
+  const Dense weight = load(args.weight);
+  const Dense bias = args.bias ? load(args.bias) : Dense(1, args.weight.rows);
+  Dense out = args.accumulate ? load(args.out) : Dense(args.out.rows, args.out.cols);
+  for (int row = 0; row < args.out.rows; ++row) {
+    for (int col = 0; col < args.out.cols; ++col) {
+      if (col >= args.word_counts[row]) {
+        out(row, col) = -std::numeric_limits<double>::infinity();
+        continue;
+      }
+      const int word = args.words[args.first_words[row] + col];
+      out(row, col) += bias(0, word);
+      for (int i = 0; i < args.hidden.cols; ++i) out(row, col) += hidden(row, i) * weight(word, i);
+    }
+  }
+  store(out, args.out);
+}
 
 void ReferenceBackend::top_k(const TopKArgs& args) {
   for (int row = 0; row < args.scores.logits.rows; ++row) {
     std::vector<Candidate> best = ranked_candidates(args.scores, row);
+    for (int at = row * args.proposals; at < (row + 1) * args.proposals; ++at) {
+      const auto found = std::ranges::find(best, args.proposed_ids[at], &Candidate::id);
+      args.proposed_log_probs[at] =
+          static_cast<float>((found == best.end() ? Candidate() : *found).log_prob);
+    }
     best.resize(args.k);
     for (int place = 0; place < args.k; ++place) {
-      args.ids[row * args.k + place] = best[place].id;
+      args.ids[row * args.k + place] = word_of(args.scores, row, best[place].id);
       args.log_probs[row * args.k + place] = static_cast<float>(best[place].log_prob);
     }
   }
@@ -77,7 +107,7 @@ void ReferenceBackend::top_k(const TopKArgs& args) {
 void ReferenceBackend::sample(const SampleArgs& args) {
   for (int row = 0; row < args.scores.logits.rows; ++row) {
     const Candidate drawn = draw(args, ranked_candidates(args.scores, row), args.uniforms[row]);
-    args.ids[row] = drawn.id;
+    args.ids[row] = word_of(args.scores, row, drawn.id);
     args.log_probs[row] = static_cast<float>(drawn.log_prob);
   }
 }

@@ -37,6 +37,7 @@ class SimdBackend final : public Runtime {
   void plan_update(const PlanUpdateArgs& args) override { start(args); }
   void combine(const CombineArgs& args) override { start(args); }
   void adafactor(const AdafactorArgs& args) override { start(args); }
+  void shortlist_logits(const ShortlistLogitsArgs& args) override { start(args); }
   void top_k(const TopKArgs& args) override { start(args); }
   void sample(const SampleArgs& args) override { start(args); }
 

@@ -23,6 +23,7 @@ void run(Context& context, const SumSquaresArgs& args);
 void run(Context& context, const PlanUpdateArgs& args);
 void run(Context& context, const CombineArgs& args);
 void run(Context& context, const AdafactorArgs& args);
+void run(Context& context, const ShortlistLogitsArgs& args);
 void run(Context& context, const TopKArgs& args);
 void run(Context& context, const SampleArgs& args);
 

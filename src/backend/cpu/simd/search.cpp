@@ -5,6 +5,9 @@
 ONMT_SIMD_BEGIN
 namespace {
 
+// Up to this many best candidates are kept sorted by insertion.
+constexpr int kMostInserted = 16;
+
 // One row's distribution. Making it overwrites banned logits with minus infinity.
 class Candidates {
  public:
@@ -12,7 +15,8 @@ class Candidates {
       : logits_(scores.logits.row<float>(row)),
         classes_(scores.classes),
         scale_(scores.logit_scale),
-        forced_(scores.forced_ids == nullptr ? -1 : scores.forced_ids[row]) {
+        forced_(scores.forced_ids == nullptr ? -1 : scores.forced_ids[row]),
+        words_(scores.words == nullptr ? nullptr : scores.words + scores.first_words[row]) {
     Vec maxima[kChains];
     lane_maxima(logits_, classes_, maxima);
     ONMT_UNROLL for (int i = 0; i < kChains; ++i) store(maxima[i], lane_maxima_ + i * kLanes);
@@ -27,17 +31,22 @@ class Candidates {
   }
 
   float log_prob(int id) const {
-    return id < 0 ? -kInfinity : (logits_[id] - max_) * scale_ - log_sum_;
+    if (std::isnan(log_sum_)) return log_sum_;
+    if (id < 0 || (forced_ >= 0 && id != forced_)) return -kInfinity;
+    return (logits_[id] - max_) * scale_ - log_sum_;
   }
 
+  int word(int id) const { return id < 0 || words_ == nullptr ? id : words_[id]; }
+
   // Writes the ids of the best k, then -1 for places that are left. `best` is room for k values.
-  void select(int k, std::int32_t* ids, float* best) const {
+  void select(int k, std::int32_t* ids, float* best, Scratch& scratch) const {
     std::fill_n(ids, k, -1);
     std::fill_n(best, k, -kInfinity);
     if (forced_ >= 0) {
       ids[0] = forced_;
       return;
     }
+    if (k > kMostInserted) return select_many(k, ids, scratch);
     const float* const logits = logits_;
     float bar = below_best(k);
     const auto offer = [&](int first, int end) {
@@ -100,6 +109,30 @@ class Candidates {
     return std::isfinite(lowest) ? lowest - 1e-6F * (1 + std::abs(lowest)) : -kInfinity;
   }
 
+  // Candidates gather in a buffer, which is cut back to the best k whenever it is full.
+  void select_many(int k, std::int32_t* ids, Scratch& scratch) const {
+    struct Entry {
+      float logit;
+      std::int32_t id;
+    };
+    const auto better = [](const Entry& a, const Entry& b) {
+      return a.logit > b.logit || (a.logit == b.logit && a.id < b.id);
+    };
+    auto* kept = scratch.take<Entry>(2 * static_cast<std::size_t>(k));
+    int count = 0;
+    float floor = -kInfinity;
+    for (int id = 0; id < classes_; ++id) {
+      if (!(logits_[id] > floor)) continue;
+      kept[count++] = {logits_[id], id};
+      if (count < 2 * k) continue;
+      std::nth_element(kept, kept + k - 1, kept + count, better);
+      count = k;
+      floor = kept[k - 1].logit;
+    }
+    std::sort(kept, kept + count, better);
+    for (int place = 0; place < std::min(count, k); ++place) ids[place] = kept[place].id;
+  }
+
   // The lowest logit that top_k and top_p let through.
   float lowest_kept(const SampleArgs& args, const float* mass, float total,
                     Scratch& scratch) const {
@@ -130,25 +163,36 @@ class Candidates {
   int classes_;
   float scale_;
   int forced_;
+  const std::int32_t* words_;
   int bans_ = 0;
   float max_;
   float log_sum_;
   float lane_maxima_[kChains * kLanes];  // before the bans
 };
 
+void choose_best(const TopKArgs& args, std::ptrdiff_t row, Scratch& scratch) {
+  const Candidates candidates(args.scores, static_cast<int>(row));
+  std::int32_t* ids = args.ids + row * args.k;
+  float* log_probs = args.log_probs + row * args.k;
+  candidates.select(args.k, ids, log_probs, scratch);
+  for (int place = 0; place < args.k; ++place) {
+    log_probs[place] = candidates.log_prob(ids[place]);
+    ids[place] = candidates.word(ids[place]);
+  }
+  for (std::ptrdiff_t at = row * args.proposals; at < (row + 1) * args.proposals; ++at) {
+    args.proposed_log_probs[at] = candidates.log_prob(args.proposed_ids[at]);
+  }
+}
+
 }  // namespace
 
 void run(Context& context, const TopKArgs& args) {
   const TokenScores& scores = args.scores;
   context.for_ranges(scores.logits.rows, scores.classes,
-                     [&](Range rows, Scratch& /*scratch*/) HWY_ATTR {
+                     [&](Range rows, Scratch& scratch) HWY_ATTR {
                        for (int row = rows.first; row < rows.end; ++row) {
-                         const Candidates candidates(scores, row);
-                         std::int32_t* ids = args.ids + std::ptrdiff_t{row} * args.k;
-                         float* log_probs = args.log_probs + std::ptrdiff_t{row} * args.k;
-                         candidates.select(args.k, ids, log_probs);
-                         for (int place = 0; place < args.k; ++place)
-                           log_probs[place] = candidates.log_prob(ids[place]);
+                         scratch.reset();
+                         choose_best(args, row, scratch);
                        }
                      });
 }
@@ -156,8 +200,9 @@ void run(Context& context, const TopKArgs& args) {
 void run(Context& context, const SampleArgs& args) {
   context.run(args.scores.logits.rows, [&](int row, Scratch& scratch) HWY_ATTR {
     const Candidates candidates(args.scores, row);
-    args.ids[row] = candidates.draw(args, args.uniforms[row], scratch);
-    args.log_probs[row] = candidates.log_prob(args.ids[row]);
+    const int id = candidates.draw(args, args.uniforms[row], scratch);
+    args.ids[row] = candidates.word(id);
+    args.log_probs[row] = candidates.log_prob(id);
   });
 }
 

@@ -108,6 +108,7 @@ float factor_for(float largest, float limit) {
 // and 5 do, and so do the others.
 float largest_weight_sum(const float* row, int cols) {
   Vec largest = zeros();
+  Vec nan_if_not_finite = zeros();  // which Max and rounding would hide
   for (int col = 0; col < cols; col += std::max(kLanes, 2 * kBytesPerWord)) {
     const Vec first = load(row + col, cols - col);
 #if HWY_MAX_BYTES == 16
@@ -117,10 +118,11 @@ float largest_weight_sum(const float* row, int cols) {
 #endif
     const Vec sizes = hn::Abs(first) + hn::Abs(second);
     const Vec sums = first + second;
+    nan_if_not_finite = hn::MulAdd(sums, zeros(), nan_if_not_finite);
     largest = hn::Max(largest, sizes + hn::Reverse2(kFloats, sizes) +
                                    hn::Abs(sums + hn::Reverse2(kFloats, sums)));
   }
-  return max_of(largest) / 2;
+  return max_of(largest) / 2 + sum_of(nan_if_not_finite);
 }
 
 void pack_int8_panel(const Matrix& weight, const Matrix& words, float* panel) {
