@@ -2,10 +2,9 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "onmt/checkpoint/checkpoint.h"
-#include "onmt/infer/jobs.h"
+#include "onmt/base/error.h"
+#include "onmt/infer/loading.h"
 
 namespace onmt {
 
@@ -17,15 +16,8 @@ struct InferenceSetup {
   TextOptions text;
 
   void declare(OptionTable& table, const std::string& tgt_help);
-  // At least one. Throws UserError.
-  std::vector<Checkpoint> load() const;
+  // Throws UserError.
+  InferenceModel load(OptionTable& table) const;
 };
-
-// Throws UserError for a model that can only embed.
-void require_decoders(const std::vector<Checkpoint>& checkpoints);
-
-// The models with the first one's codec, which the text options in `table` override. Throws
-// UserError if their vocabularies differ.
-InferenceModel combine(std::vector<Checkpoint> checkpoints, const OptionTable& table);
 
 }  // namespace onmt

@@ -167,6 +167,14 @@ bool is_nfc(std::string_view text) {
                                            status) != 0;
 }
 
+bool has_letter_or_digit(std::string_view text) {
+  while (!text.empty()) {
+    const auto character = static_cast<UChar32>(pop_character(text));
+    if ((U_GET_GC_MASK(character) & (U_GC_L_MASK | U_GC_N_MASK | U_GC_CO_MASK)) != 0) return true;
+  }
+  return false;
+}
+
 bool is_unspaced_script(char32_t character) {
   const UScriptCode script = script_code(character);
   return uscript_breaksBetweenLetters(script) != 0 || script == USCRIPT_TIBETAN ||

@@ -4,6 +4,7 @@ ONMT_BIN names the folder of programs; the default is build/bin.
 """
 
 import fcntl
+import json
 import os
 import re
 import subprocess
@@ -170,3 +171,40 @@ def marian_folder(once: Callable[..., Path]) -> Callable[[bool], Path]:
     from marian_folder import build_marian_folder
 
     return lambda apart: once(f"marian-{apart}", lambda f: build_marian_folder(f, SAMPLE, apart))
+
+
+@pytest.fixture(scope="session")
+def model_with_nan(once: Callable[..., Path], sample_model: Path) -> Path:
+    """The sample model, which yields NaN for a source with the word "cat"."""
+    from safetensors import safe_open
+    from safetensors.numpy import load_file, save_file
+
+    def damage(folder: Path) -> None:
+        path = f"{sample_model}_last.safetensors"
+        tensors = {name: t for name, t in load_file(path).items() if "training/" not in name}
+        metadata = safe_open(path, "np").metadata()
+        metadata = {key: text for key, text in metadata.items() if not key.startswith("checksum")}
+        metadata["model"] = json.dumps(
+            json.loads(metadata["model"]) | {"share_embeddings": ["false"]}
+        )
+        table = "embeddings.make_embedding.emb_luts.0.weight"
+        tensors[f"decoder.{table}"] = tensors[f"encoder.{table}"].copy()
+        tokens = tensors["text/src_tokens"].tobytes().decode().split("\n")
+        tensors[f"encoder.{table}"][tokens.index("6:▁cat"), 0] = float("nan")
+        save_file(tensors, folder / "m.safetensors", metadata)
+
+    return once("model_with_nan", damage) / "m.safetensors"
+
+
+@pytest.fixture(scope="session")
+def shortlisted_model(once: Callable[..., Path], sample_model: Path) -> Path:
+    """The sample model with a shortlist of a few words for each token."""
+
+    def learn(folder: Path) -> None:
+        text = ["-src", SAMPLE / "train.en", "-tgt", SAMPLE / "train.de"]
+        sizes = ["-common_words", 20, "-translations", 6, "-threads", 1]
+        Program("onmt", folder)(
+            "shortlist", "-model", sample_model, *text, *sizes, "-output", "m.safetensors"
+        )
+
+    return once("shortlisted_model", learn) / "m.safetensors"

@@ -24,11 +24,11 @@ def compare(onmt, vgpu, sample_model, sample, tmp_path):
     (tmp_path / "prefixes").write_text("Der\n\nDie Katze und der\nx\n\nEin\n")
     number = re.compile(r"-?\d+\.\d+(?:e-\d+)?")
 
-    def run(command: str, options: str, devices: str, tolerance: float = 1e-4) -> list[dict]:
+    def run(command, options, devices, tolerance=1e-4, precision="fp32") -> list[dict]:
         arguments = [command, "-model", sample_model, "-src", "src", *options.split()]
         cpu = onmt(*arguments, "-threads", 1).stdout
         env = {"ONMT_VGPU_DEVICES": 4, "ONMT_VGPU_TRACE": "trace.json"}
-        gpu = vgpu(*arguments, *devices.split(), env=env).stdout
+        gpu = vgpu(*arguments, "-precision", precision, *devices.split(), env=env).stdout
         assert cpu.count("\n") >= 6
         assert number.sub("", gpu) == number.sub("", cpu)
         ours, expected = (list(map(float, number.findall(text))) for text in (gpu, cpu))
@@ -60,14 +60,28 @@ def test_three_cards_share_the_input_in_order(compare):
     assert trace[2]["contexts"] == 0
 
 
-def test_fp16_runs_on_aligned_half_gemms(compare):
-    card = compare("translate", "-beam_size 2 -with_score", "-gpuid 1 -precision fp16", 0.01)[0]
+def test_by_default_translation_runs_on_aligned_half_gemms(compare):
+    card = compare("translate", "-beam_size 2 -with_score", "-gpuid 1", 0.01, precision="")[0]
     assert card["gemms_half"] == card["gemms"] > 0
     assert card["gemms_unaligned"] == 0
 
 
-def test_scores_match_the_cpu(compare):
-    compare("score", "-tgt tgt", "-gpuid 2,3")
+@pytest.mark.parametrize("search", ["beams", "prefixes", "samples"])
+def test_a_shortlist_matches_the_cpu(compare, shortlisted_model, search):
+    options = f"-model {shortlisted_model} -with_score {SEARCHES[search]}"
+    compare("translate", options, "-gpuid 1 -batch_size 2")
+
+
+def test_a_model_that_yields_nan_fails(vgpu, model_with_nan):
+    result = vgpu("translate", "-model", model_with_nan, "-gpuid", 1, "-beam_size", 2,
+                  stdin="The dog sleeps.\nThe cat sleeps.\n", status=1)  # fmt: skip
+    assert "line 2: the model's scores are not finite" in result.stderr
+    assert result.stdout.count("\n") == 1
+
+
+def test_scores_match_the_cpu_in_fp32_by_default(compare):
+    trace = compare("score", "-tgt tgt", "-gpuid 2,3", precision="")
+    assert trace[1]["gemms"] > trace[1]["gemms_half"] == 0
 
 
 def test_translation_keeps_within_its_share_of_the_card(compare):

@@ -18,7 +18,8 @@ UNSEEN = {
         batch_type micro_batch_tokens shard_optimizer""",
     "a limit that is not reached": """early_stopping early_stopping_criteria max_rollbacks max_time
         save_interval max_epochs keep_checkpoint max_length_ratio skip_empty_level ratio
-        drop_valid_overlap min_length ban_unk_token replace_unk split_sentences single_pass""",
+        drop_valid_overlap min_length ban_unk_token replace_unk split_sentences
+        copy_wordless single_pass""",
     "other text": "src_unicode_form split_language beam_patience",
     "labels for this model": "src_lang tgt_lang",
     "an earlier run": "resume",

@@ -182,6 +182,76 @@ def test_a_killed_job_continues_to_the_same_bytes(translate, start, sources, tmp
     assert output.read_bytes() == whole
 
 
+def test_resume_refuses_another_job_and_says_what_differs(
+    translate, sample_model, sources, tmp_path
+):
+    (tmp_path / "in").write_text(text_of(sources[:20]))
+    options = ["-src", "in", "-beam_size", 2, "-output", "out", "-resume", "auto"]
+    translate(*options)
+    whole = (tmp_path / "out").read_text()
+    partial = whole[: len(whole) // 2]
+    (tmp_path / "out").write_text(partial)
+    (tmp_path / "edited").write_text(text_of([*sources[:2], "A cat.", *sources[3:20]]))
+    (tmp_path / "shorter").write_text(text_of(sources[:3]))
+    for change, reason in [
+        (["-src", "edited"], "edited, line 3 was different"),
+        (["-src", "shorter"], "the input has only 3"),
+        (["-shard", "2/2"], "its -shard was"),
+        (["-n_best", 2], "its -n_best was '1', not '2'"),
+        (["-model", sample_model, sample_model], "its -model had other weights"),
+    ]:
+        assert reason in translate(*options, *change, status=2).stderr
+        assert (tmp_path / "out").read_text() == partial
+    assert "WARNING" not in translate(*options, "-threads", 2, "-verbose").stderr
+    assert (tmp_path / "out").read_text() == whole
+
+
+def test_output_without_a_record_is_checked_by_its_last_lines(translate, sources, tmp_path):
+    translate("-output", "out", "-resume", "auto", lines=sources[40:45])
+    translate("-output", "out", lines=sources[:10])
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    options = ["-output", "out", "-resume", "auto"]
+    for lines in (sources[20:30], sources[20:40]):
+        assert "comes from another job" in translate(*options, lines=lines, status=2).stderr
+    assert "no record" in translate(*options, lines=sources[:20]).stderr
+    assert (tmp_path / "out").read_text() == translate(lines=sources[:20]).stdout
+    assert "no record" not in translate(*options, lines=sources[:30]).stderr
+
+
+def test_a_second_job_cannot_write_the_same_output(translate, start, sources, tmp_path):
+    first = start("translate", "-threads", 1, "-output", "out", bufsize=0)
+    first.stdin.write(text_of(sources[:1]).encode())
+    output = tmp_path / "out"
+    while first.poll() is None and not (output.exists() and output.stat().st_size > 0):
+        time.sleep(0.01)
+    assert "another job is writing" in translate("-output", "out", lines=sources, status=2).stderr
+    first.stdin.close()
+    assert first.wait() == 0
+    assert output.read_text() == translate(lines=sources[:1]).stdout
+
+
+def test_a_shard_whose_input_shrinks_fails(start, tmp_path):
+    (tmp_path / "in").write_text(("dog" + " " * 200 + "\n") * 40_000)
+    options = ["-src", "in", "-shard", "1/1", "-beam_size", 1, "-max_length", 1, "-with_score"]
+    process = start("translate", *options, "-threads", 1, "-log_level", "ERROR",
+                    stderr=subprocess.PIPE)  # fmt: skip
+    process.stdout.readline()  # the full pipe now holds the job back
+    os.truncate(tmp_path / "in", 0)
+    assert b"changed while it was read" in process.communicate()[1]
+    assert process.returncode == 1
+
+
+def test_input_that_is_refused_leaves_the_output_alone(translate, tmp_path):
+    (tmp_path / "utf16").write_bytes("A dog runs.\n".encode("utf-16-le") * 9)
+    (tmp_path / "endless").write_text("dog " * 300_000)
+    (tmp_path / "kept").write_text("precious")
+    for source, message in [("utf16", "UTF-16"), ("endless", "line 1")]:
+        for output in ("kept", "new"):
+            assert message in translate("-src", source, "-output", output, status=2).stderr
+    assert (tmp_path / "kept").read_text() == "precious"
+    assert not (tmp_path / "new").exists()
+
+
 def test_memory_does_not_grow_with_the_input(start, tmp_path):
     def peak_kb(lines: int) -> int:
         process = start("translate", "-threads", 1, "-beam_size", 1, "-max_length", 1,

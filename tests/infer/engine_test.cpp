@@ -1,62 +1,20 @@
+// The engine's searches against teacher forcing and exhaustive search, and its constraints.
 #include "onmt/infer/engine.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
+#include <map>
 
-#include "infer/engine/scheduler.h"
-#include "onmt/backend/cpu.h"
-#include "onmt/nn/initialize.h"
+#include "infer/rig.h"
 #include "support/reference/reference.h"
 
 namespace onmt {
 namespace {
 
-constexpr TokenId kEnd = 3;
-constexpr int kWords = 7;
-constexpr int kPositions = 32;
-
-TextCodec make_codec() {
-  const Tokens tokens = {"<unk>", "<blank>", "<s>", "</s>", "a", "b", "c"};
-  return TextCodec::from_vocabularies(tokens, tokens);
-}
-
-// A model with random weights, none of whose sizes is a multiple of 8.
-struct Rig {
-  explicit Rig(std::unique_ptr<Backend> device = make_cpu_backend(1))
-      : backend(std::move(device)),
-        members{{&model, model.weights(
-                             *backend,
-                             ParamViews::load(*backend, model.store(),
-                                              initial_tensors(model.store(), {.uniform = 0.9}, 4)),
-                             kPositions)}} {}
-
-  std::unique_ptr<Backend> backend;
-  TextCodec codec = make_codec();
-  Transformer model{{.src_vocab_size = kWords,
-                     .tgt_vocab_size = kWords,
-                     .enc_layers = 1,
-                     .hidden_size = 12,
-                     .heads = 2,
-                     .transformer_ff = 9,
-                     .position_encoding = true}};
-  std::vector<Member> members;
-  Arena arena{*backend};
-  Engine engine{*backend, arena, members, codec};
-};
-
-std::vector<Request> random_requests(Random& random, int count) {
-  std::vector<Request> requests(count);
-  for (Request& request : requests) {
-    request.number = random.bits();
-    request.source.resize(1 + random.below(random.below(4) == 0 ? 30 : 6));
-    request.target.resize(random.below(4) == 0 ? 2 : 0);
-    for (TokenIds* ids : {&request.source, &request.target}) {
-      for (TokenId& id : *ids) id = kEnd + 1 + static_cast<TokenId>(random.below(3));
-    }
-  }
-  return requests;
+bool has_phrase(const TokenIds& ids, const TokenIds& phrase) {
+  return !std::ranges::search(ids, phrase).empty();
 }
 
 TEST(Engine, EveryBeamsScoreIsItsTeacherForcedLogProbability) {
@@ -102,37 +60,6 @@ TEST(Engine, AWideEnoughBeamFindsTheLikeliestOfAllSentences) {
   EXPECT_NEAR(best->score, likeliest.score, 1e-4);
 }
 
-// Scarce pools make sentences wait, and reuse the slots and rows of others.
-TEST(Scheduler, AnyCapacityGivesTheResultsOfOneSentenceAtATime) {
-  Rig rig;
-  for (int seed = 0; seed < 40; ++seed) {
-    SCOPED_TRACE(seed);
-    Random random(seed, "case");
-    const auto up_to = [&](int most) { return 1 + static_cast<int>(random.below(most)); };
-    const std::vector<Request> requests = random_requests(random, up_to(30));
-    const SearchOptions options{.beam_size = up_to(9),
-                                .min_length = up_to(5) - 1,
-                                .block_ngram_repeat = up_to(3) - 1,
-                                .random_sampling_topk = seed % 3 == 0 ? 4 : 0,
-                                .seed = 1};
-    const AttentionWanted wanted;
-    const Capacity capacity{.batches = up_to(2),
-                            .sentences = up_to(12),
-                            .tokens = seed % 2 == 0 ? up_to(60) : std::numeric_limits<int>::max(),
-                            .pass_tokens = up_to(40),
-                            .pool_bytes = std::size_t{1} << up_to(20)};
-    Uploader uploader(*rig.backend);
-    Decoder decoder(*rig.backend, rig.arena, uploader, rig.members);
-    const std::vector<Hypotheses> together =
-        run_searches(decoder, requests, {options, wanted, rig.codec, kPositions}, capacity);
-    for (std::size_t i = 0; i < requests.size(); ++i) {
-      const Hypothesis alone = rig.engine.translate({&requests[i], 1}, options).front().front();
-      EXPECT_EQ(together[i].front().ids, alone.ids);
-      EXPECT_NEAR(together[i].front().score, alone.score, 1e-4);
-    }
-  }
-}
-
 TEST(Engine, BlockingWordsLeavesOnlyShortSentences) {
   Rig rig;
   const Request request{{4, 5}};
@@ -143,6 +70,89 @@ TEST(Engine, BlockingWordsLeavesOnlyShortSentences) {
   for (Hypothesis hypothesis : found) {
     std::ranges::sort(hypothesis.ids);
     EXPECT_EQ(hypothesis.ids, (TokenIds{0, 1, 2, 4, 5, 6}));
+  }
+}
+
+TEST(Constraints, RequiredPhrasesAppearInEveryResultWithTheirTrueScores) {
+  Rig rig;
+  for (int seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed, "phrases");
+    Request request = random_requests(random, 1).front();
+    request.source.resize(std::min<std::size_t>(request.source.size(), 8));
+    std::vector<TokenIds> phrases(1 + random.below(3));
+    for (TokenIds& phrase : phrases) {
+      phrase.resize(1 + random.below(3));
+      for (TokenId& id : phrase) id = kEnd + 1 + static_cast<TokenId>(random.below(3));
+    }
+    request.constraints = {require_phrases(phrases)};
+    if (seed % 4 == 1) request.shortlist = {4};
+    const SearchOptions options{.beam_size = 1 + static_cast<int>(random.below(6)),
+                                .length_penalty = LengthPenalty::kNone,
+                                .random_sampling_topk = seed % 4 == 0 ? -1 : 0,
+                                .seed = 1};
+    const Hypothesis best = rig.engine.translate({&request, 1}, options).front().front();
+    for (const TokenIds& phrase : phrases) EXPECT_TRUE(has_phrase(best.ids, phrase));
+    if (best.cut || !request.shortlist.empty()) continue;
+    const Request pair{request.source, best.ids};
+    EXPECT_NEAR(best.score, rig.engine.score({&pair, 1}).front().score, 1e-4);
+  }
+}
+
+TEST(Constraints, BeamAllocationFindsTheLikeliestSentenceWithThePhrase) {
+  Rig rig;
+  const TokenIds source = {4, 5, 6};
+  const TokenIds phrase = {6, 4};
+  std::vector<Request> all = {{source, phrase}};
+  for (TokenId word = 0; word < kWords; ++word) {
+    if (word == kEnd) continue;
+    all.push_back({source, {word, 6, 4}});
+    all.push_back({source, {6, 4, word}});
+  }
+  const std::vector<Hypothesis> scored = rig.engine.score(all);
+  const Hypothesis& likeliest = *std::ranges::max_element(scored, {}, &Hypothesis::score);
+
+  const Request request{.source = source, .constraints = {require_phrases({phrase})}};
+  const SearchOptions options{
+      .beam_size = 12, .n_best = 12, .length_penalty = LengthPenalty::kNone, .max_length = 2};
+  const Hypotheses found = rig.engine.translate({&request, 1}, options).front();
+  const auto best = std::ranges::find(found, false, &Hypothesis::cut);
+  ASSERT_NE(best, found.end());
+  EXPECT_EQ(best->ids, likeliest.ids);
+}
+
+TEST(Shortlist, OfAllWordsChangesNothing) {
+  Rig rig;
+  Random random(2, "requests");
+  std::vector<Request> requests = random_requests(random, 20);
+  const SearchOptions options{.beam_size = 3, .min_length = 2, .block_ngram_repeat = 3};
+  const std::vector<Hypotheses> plain = rig.engine.translate(requests, options);
+  for (Request& request : requests) request.shortlist = {6, 5, 4, 2, 1, 0};
+  const std::vector<Hypotheses> listed = rig.engine.translate(requests, options);
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    EXPECT_EQ(listed[i].front().ids, plain[i].front().ids);
+    EXPECT_NEAR(listed[i].front().score, plain[i].front().score, 1e-4);
+  }
+}
+
+TEST(Shortlist, GivesTheProbabilitiesAmongItsWords) {
+  Rig rig;
+  const SearchOptions options{
+      .beam_size = kWords, .n_best = 2, .length_penalty = LengthPenalty::kNone, .max_length = 1};
+  const TokenIds source = {4, 6};
+  // A step's probabilities over the whole vocabulary; the end token's is that of no target.
+  SearchOptions every_word = options;
+  every_word.n_best = kWords - 1;
+  const Request plain{source};
+  std::map<TokenId, double> odds = {{kEnd, std::exp(rig.engine.score({&plain, 1})[0].score)}};
+  const Hypotheses words = rig.engine.translate({&plain, 1}, every_word).front();
+  for (const Hypothesis& word : words) odds[word.ids.at(0)] = std::exp(word.score);
+
+  const Request listed{.source = source, .shortlist = {4, 6}};
+  const Hypotheses found = rig.engine.translate({&listed, 1}, options).front();
+  EXPECT_EQ(found[0].ids.at(0) + found[1].ids.at(0), 4 + 6);
+  for (const Hypothesis& word : found) {
+    EXPECT_NEAR(std::exp(word.score), odds[word.ids[0]] / (odds[4] + odds[6] + odds[kEnd]), 1e-5);
   }
 }
 

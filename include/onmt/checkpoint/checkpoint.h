@@ -94,6 +94,8 @@ struct Checkpoint {
   // For save_checkpoint, so that a large model need not be in host memory at once: tensors may then
   // have a shape and no data. It gives their pieces, in any order of tensors, and then nothing.
   std::function<std::optional<TensorPiece>()> feed;
+  // As Shortlist::to_bytes gives it; empty if the model has none.
+  std::string shortlist;
 
   // Makes the section if it is absent.
   TensorMap& section(const std::string& name);

@@ -21,6 +21,7 @@ enum class BadLines {
   kRefuse,          // throw UserError naming the file and line
   kRepair,          // cut it or put U+FFFD in it, and say so in `flaw()`
   kMend = kRepair,  // its older name
+  kRepairEncoding,  // as kRepair, but refuse a line that is too long
 };
 
 // Streams the lines of a file, a pipe or stdin as UTF-8. It unpacks what ByteStream does, and

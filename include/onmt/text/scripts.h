@@ -32,6 +32,9 @@ void append_sentence(std::string& line, std::string_view sentence);
 std::string to_nfc(std::string_view text);
 bool is_nfc(std::string_view text);
 
+// Private-use characters count as letters.
+bool has_letter_or_digit(std::string_view text);
+
 // Whether the character's script has no spaces between words: Han, kana, Thai, Lao, Khmer,
 // Burmese, Tibetan and others.
 bool is_unspaced_script(char32_t character);

@@ -21,6 +21,7 @@ constexpr std::array<std::string_view, 3> kOriginNames = {"onmt", "opennmt-py", 
 
 // Weights have bare names, and other tensors one of these prefixes.
 constexpr const char* kTextSection = "text/";
+constexpr const char* kShortlistTensor = "shortlist/table";
 constexpr const char* kDenseSection = "dense/";
 constexpr const char* kTrainingSections = "training/";
 
@@ -195,6 +196,9 @@ void save_checkpoint(const Checkpoint& checkpoint, const std::string& path) {
   for (const auto& [name, bytes] : checkpoint.text) {
     tensors[kTextSection + name] = {"U8", {static_cast<std::int64_t>(bytes.size())}, bytes};
   }
+  if (const std::string& table = checkpoint.shortlist; !table.empty()) {
+    tensors[kShortlistTensor] = {"U8", {static_cast<std::int64_t>(table.size())}, table};
+  }
   if (const auto& head = checkpoint.sentence_head) add_section(tensors, kDenseSection, head->dense);
   // The header is written last, but its length must be known first.
   Metadata metadata = describe(checkpoint);
@@ -243,6 +247,9 @@ Checkpoint load_checkpoint(const std::string& path, LoadScope scope) {
     if (checkpoint.training) load_training_sections(file, checkpoint);
     require_matching_tensors(checkpoint);
     checkpoint.text = load_text(file);
+    if (const auto table = file.tensors().find(kShortlistTensor); table != file.tensors().end()) {
+      checkpoint.shortlist = table->second.bytes;
+    }
     verify_data(file, "model", path);
     if (checkpoint.training) verify_data(file, "training", path);
     if (scope == LoadScope::kModel) merge_adapter(checkpoint);

@@ -1,5 +1,6 @@
 // The command `onmt convert`.
 #include "cli/command.h"
+#include "onmt/base/log.h"
 #include "onmt/checkpoint/adapter.h"
 #include "onmt/checkpoint/export.h"
 #include "onmt/text/codec.h"
@@ -38,6 +39,9 @@ class ConvertCommand final : public Command {
         load_adapted_model(model_, adapter_, whole ? LoadScope::kEverything : LoadScope::kModel);
     if (const OptionValues given = given_text_options(table); !given.empty()) {
       checkpoint.text = TextCodec::from_blobs(checkpoint.text).overridden(given).to_blobs();
+    }
+    if (!checkpoint.shortlist.empty() && export_.format != ModelFormat::kOnmt) {
+      log::warning("The model's shortlist is left out: only -format onmt holds one");
     }
     export_model(std::move(checkpoint), export_);
     return ExitStatus::kFinished;

@@ -5,12 +5,6 @@
 namespace onmt {
 namespace {
 
-VectorHead vector_head(const Checkpoint& checkpoint) {
-  const SentenceHead head = checkpoint.sentence_head.value_or(SentenceHead{});
-  return {head.pooling == SentenceHead::Pooling::kCls, head.dense, head.dense_tanh, head.normalize,
-          head.max_tokens};
-}
-
 class EmbedCommand : public Command {
  public:
   CommandHelp help() const override {
@@ -32,9 +26,10 @@ class EmbedCommand : public Command {
 
   ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
     if (setup_.models.size() > 1) throw UserError("embed takes one -model, not an ensemble");
-    std::vector<Checkpoint> checkpoints = setup_.load();
-    const VectorHead head = vector_head(checkpoints.front());
-    run_embed(combine(std::move(checkpoints), table), setup_.job, head, similarity_);
+    InferenceModel model = setup_.load(table);
+    table.warn_of_idle_options();
+    const VectorHead head = model.head;
+    run_embed(std::move(model), setup_.job, head, similarity_);
     return ExitStatus::kFinished;
   }
 

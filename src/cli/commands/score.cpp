@@ -20,9 +20,9 @@ class ScoreCommand : public Command {
   }
 
   ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
-    std::vector<Checkpoint> checkpoints = setup_.load();
-    require_decoders(checkpoints);
-    run_score(combine(std::move(checkpoints), table), setup_.job, normalize_);
+    InferenceModel model = setup_.load(table);
+    table.warn_of_idle_options();
+    run_score(std::move(model), setup_.job, normalize_);
     return ExitStatus::kFinished;
   }
 

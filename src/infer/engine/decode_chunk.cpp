@@ -1,4 +1,4 @@
-// The decoding steps that a device takes between two looks by the host.
+// A chunk: the decoding steps that a device takes with one upload, one graph and one download.
 #include "infer/engine/decode_chunk.h"
 
 #include <algorithm>
@@ -19,69 +19,107 @@ std::int32_t word_of(float value) {
   return std::bit_cast<std::int32_t>(value);
 }
 
+std::span<const std::int32_t> list_of(const DecodeChunk::Lists& lists, std::size_t row) {
+  const std::int32_t first = row == 0 ? 0 : lists.ends[row - 1];
+  return std::span(lists.values).subspan(first, lists.ends[row] - first);
+}
+
 }  // namespace
 
+void DecodeChunk::Lists::add(const TokenIds& list) {
+  for (const TokenId id : list) values.push_back(id);
+  ends.push_back(static_cast<std::int32_t>(values.size()));
+}
+
+void DecodeChunk::Lists::clear() {
+  values.clear();
+  ends.clear();
+}
+
 void DecodeChunk::clear() {
-  paths.clear();
-  source_first.clear();
-  source_counts.clear();
+  rows.clear();
+  proposals.clear();
   for (Step& step : steps) {
+    step.fresh_slots.clear();
+    step.forced_ids.clear();
     step.uniforms.clear();
-    for (auto* array : {&step.fresh_slots, &step.forced_ids, &step.ban_ends, &step.banned_ids}) {
-      array->clear();
+    step.bans.clear();
+  }
+}
+
+ChunkLayout::ChunkLayout(const DecodeChunk& chunk, int models, bool few_shapes)
+    : kind(chunk.kind),
+      rows(round_up(static_cast<int>(chunk.rows.size()), kPadMultiple)),
+      searched_rows(static_cast<int>(chunk.rows.size())),
+      members(models) {
+  const auto raise = [](int& size, std::size_t least) {
+    size = std::max(size, static_cast<int>(least));
+  };
+  for (std::size_t row = 0; row < chunk.rows.size(); ++row) {
+    raise(proposals, list_of(chunk.proposals, row).size());
+    if (chunk.rows[row].beam > 0) continue;
+    const Search& search = *chunk.rows[row].search;
+    raise(slots_per_row, search.steps() + kind.steps);
+    raise(choices, search.choices());
+    raise(shortlist_cols, round_up<std::size_t>(search.shortlist().size(), kPadMultiple));
+    raise(attention_cols, search.request().source.size());
+    for (const Probe probe : {kLastLayerProbe, kAlignmentProbe}) {
+      probes[probe] = probes[probe] || search.needs(probe);
     }
   }
+  const bool probed = probes[kLastLayerProbe] || probes[kAlignmentProbe];
+  attention_cols = probed ? bucket(attention_cols, 1, kShortestBucket) : 0;
+  if (!few_shapes) return;
+  searched_rows = rows = bucket(rows, 4, kPadMultiple);
+  slots_per_row = bucket(slots_per_row, 1, kShortestBucket);
+  proposals = bucket(proposals, 1, kPadMultiple);
+  shortlist_cols = bucket(shortlist_cols, 1, 16 * kShortestBucket);
 }
 
-ChunkLayout::ChunkLayout(const DecodeChunk& chunk, const SearchRules& rules, int models,
-                         bool few_shapes)
-    : steps(static_cast<int>(chunk.steps.size())),
-      rows(round_up(static_cast<int>(chunk.paths.size()), kPadMultiple)),
-      choices(rules.options.samples() ? 1 : rules.options.beam_size),
-      members(models),
-      probes{rules.needs(kLastLayerProbe), rules.needs(kAlignmentProbe)} {
-  for (const BeamState* path : chunk.paths) {
-    if (path == nullptr) continue;
-    slots_per_row = std::max(slots_per_row, static_cast<int>(path->slots.size()) + steps - 1);
-  }
-  if (few_shapes) {
-    rows = bucket(rows, 4, kPadMultiple);
-    slots_per_row = bucket(slots_per_row, 1, kShortestBucket);
-  }
-  if (probes[kLastLayerProbe] || probes[kAlignmentProbe]) {
-    attention_cols = bucket(std::ranges::max(chunk.source_counts), 1, kShortestBucket);
+void ChunkLayout::write_rows(const DecodeChunk& chunk, std::vector<std::int32_t>& out) const {
+  std::int32_t first_word = 0;
+  for (std::size_t row = 0; row < chunk.rows.size(); ++row) {
+    const auto& [search, index, source_first] = chunk.rows[row];
+    if (index == 0) {
+      first_word = static_cast<std::int32_t>(out.size() - lists());
+      out.insert(out.end(), search->shortlist().begin(), search->shortlist().end());
+    }
+    out[input(kFirstWords) + row] = first_word;
+    out[input(kWordCounts) + row] = static_cast<std::int32_t>(search->shortlist().size());
+    out[input(kSourceFirst) + row] = source_first;
+    out[input(kSourceCounts) + row] = static_cast<std::int32_t>(search->request().source.size());
+    if (index >= std::ssize(search->live())) continue;
+    const BeamState& beam = search->live()[index];
+    const int keys = search->steps() + 1;
+    out[input(kIds) + row] = search->tree().id(beam.node);
+    out[input(kKeyCounts) + row] = keys;
+    out[input(kPositions) + row] = keys - 1;
+    out[input(kTotals) + row] = word_of(static_cast<float>(beam.log_prob));
+    search->tree().write_slots(beam.node,
+                               std::span(out).subspan(slot_table() + row * slots_per_row, keys));
+    std::ranges::copy(list_of(chunk.proposals, row), out.data() + proposed_ids() + row * proposals);
   }
 }
 
-void ChunkLayout::write_inputs(const DecodeChunk& chunk, TokenId start_id,
-                               std::vector<std::int32_t>& out) const {
-  out.assign(banned_ids(), 0);
+void ChunkLayout::write_inputs(const DecodeChunk& chunk, std::vector<std::int32_t>& out) const {
+  out.assign(lists(), 0);
   std::fill_n(&out[input(kIds)], rows, kNoToken);
-  std::ranges::copy(chunk.source_first, &out[input(kSourceFirst)]);
-  std::ranges::copy(chunk.source_counts, &out[input(kSourceCounts)]);
-  for (std::size_t row = 0; row < chunk.paths.size(); ++row) {
-    const BeamState* path = chunk.paths[row];
-    if (path == nullptr) continue;
-    out[input(kIds) + row] = path->ids.empty() ? start_id : path->ids.back();
-    out[input(kKeyCounts) + row] = static_cast<std::int32_t>(path->slots.size());
-    out[input(kPositions) + row] = static_cast<std::int32_t>(path->slots.size()) - 1;
-    out[input(kTotals) + row] = word_of(static_cast<float>(path->log_prob));
-    std::ranges::copy(path->slots, &out[slot_table() + row * slots_per_row]);
-  }
-  for (int index = 0; index < steps; ++index) {
+  std::fill_n(out.data() + proposed_ids(), words(proposals), kNoToken);
+  write_rows(chunk, out);
+  for (int index = 0; index < kind.steps; ++index) {
     const DecodeChunk::Step& step = chunk.steps[index];
     std::int32_t* fresh_slots = &out[input(index, kFreshSlots)];
     std::fill(std::ranges::copy(step.fresh_slots, fresh_slots).out, fresh_slots + rows, -1);
     // The rows that pad the chunk are forced to id 0, which spares them the search.
     std::ranges::copy(step.forced_ids, &out[input(index, kForcedIds)]);
     std::ranges::transform(step.uniforms, &out[input(index, kUniforms)], word_of);
-    const auto earlier_bans = static_cast<std::int32_t>(out.size() - banned_ids());
+    const auto first_ban = static_cast<std::int32_t>(out.size() - lists());
     std::int32_t* offsets = &out[input(index, kBanOffsets)];
-    offsets[0] = earlier_bans;
+    offsets[0] = first_ban;
     for (std::size_t row = 0; row < static_cast<std::size_t>(rows); ++row) {
-      offsets[row + 1] = earlier_bans + step.ban_ends[std::min(row, step.ban_ends.size() - 1)];
+      offsets[row + 1] = first_ban + step.bans.ends[std::min(row, step.bans.ends.size() - 1)];
     }
-    out.insert(out.end(), step.banned_ids.begin(), step.banned_ids.end());
+    out.insert(out.end(), step.bans.values.begin(), step.bans.values.end());
   }
 }
 

@@ -1,4 +1,4 @@
-// The decoding steps that a device takes between two looks by the host.
+// A chunk: the decoding steps that a device takes with one upload, one graph and one download.
 #pragma once
 
 #include <array>
@@ -7,26 +7,54 @@
 
 #include "infer/search/search.h"
 
-// A chunk is the decoding steps that a device takes between two looks by the host: one upload, one
-// replayed graph and one download.
 namespace onmt {
 
-// The host's description of a chunk. Arrays have one entry per row unless they say otherwise. In a
-// chunk of several steps every sentence has `beam_size` rows.
+// What the sentences of a batch must have in common, because it is an argument of a launch.
+struct ChunkKind {
+  int steps = 1;
+  // The rows of each sentence, and the choices of each row. 0 lets sentences differ, and gives each
+  // a row per live beam.
+  int beams = 0;
+  int choices = 0;
+  TokenId end_id = kNoToken;
+  float temperature = 0;  // 0 takes the best tokens instead of drawing one
+  int top_k = 0;
+  float top_p = 0;
+  int alignment_layer = 0;
+  int alignment_heads = 0;
+  bool shortlisted = false;
+
+  bool operator==(const ChunkKind&) const = default;
+};
+
+// The host's description of a chunk. Arrays have one entry per row unless they say otherwise.
 struct DecodeChunk {
+  struct Row {
+    const Search* search;
+    int beam;  // the row is padding if the search has no such beam yet
+    std::int32_t source_first;
+  };
+  // Lists of any length, one for each row.
+  struct Lists {
+    std::vector<std::int32_t> values, ends;
+
+    void add(const TokenIds& list);
+    void clear();
+  };
   struct Step {
     std::vector<std::int32_t> fresh_slots;  // for the key that it feeds; -1 if the row is padding
     std::vector<std::int32_t> forced_ids;
-    std::vector<float> uniforms;         // when sampling
-    std::vector<std::int32_t> ban_ends;  // the end of each row's bans in `banned_ids`
-    std::vector<std::int32_t> banned_ids;
+    std::vector<float> uniforms;  // when sampling
+    Lists bans;
   };
 
-  std::vector<const BeamState*> paths;  // null for padding; each already has its first step's slot
-  std::vector<std::int32_t> source_first, source_counts;
-  std::vector<Step> steps;
-
+  explicit DecodeChunk(const ChunkKind& chunk_kind) : kind(chunk_kind), steps(kind.steps) {}
   void clear();
+
+  ChunkKind kind;
+  std::vector<Row> rows;  // each live beam has been fed for the first step
+  std::vector<Step> steps;
+  Lists proposals;  // for the first step
 };
 
 // The places of a chunk's words in its upload and its results. With the pools, it is all that the
@@ -40,6 +68,8 @@ struct ChunkLayout {
     kTotals,
     kSourceFirst,
     kSourceCounts,
+    kFirstWords,
+    kWordCounts,
     kStartArrays
   };
   enum StepArray : std::uint8_t {
@@ -52,36 +82,44 @@ struct ChunkLayout {
 
   ChunkLayout() = default;
   // With `few_shapes`, sizes are rounded up so that few graphs serve all chunks.
-  ChunkLayout(const DecodeChunk& chunk, const SearchRules& rules, int models, bool few_shapes);
+  ChunkLayout(const DecodeChunk& chunk, int models, bool few_shapes);
 
   std::size_t input(StartArray array) const { return words(array); }
   std::size_t input(int step, int array) const {
     return words(kStartArrays + step * kStepArrays + array);
   }
-  std::size_t slot_table() const { return input(steps, 0); }
-  std::size_t banned_ids() const { return slot_table() + words(slots_per_row); }
-  void write_inputs(const DecodeChunk& chunk, TokenId start_id,
-                    std::vector<std::int32_t>& out) const;
+  std::size_t slot_table() const { return input(kind.steps, 0); }
+  std::size_t proposed_ids() const { return slot_table() + words(slots_per_row); }
+  // The shortlists and the bans, which vary in length. Their offsets count from here.
+  std::size_t lists() const { return proposed_ids() + words(proposals); }
+  void write_inputs(const DecodeChunk& chunk, std::vector<std::int32_t>& out) const;
 
   std::size_t chosen_ids(int step) const { return words(step * (2 * choices + 2)); }
   std::size_t log_probs(int step) const { return chosen_ids(step) + words(choices); }
   std::size_t parents(int step) const { return log_probs(step) + words(choices); }
   std::size_t next_ids(int step) const { return parents(step) + words(1); }
-  // Only chunks of one step report attention.
+  // Only chunks of one step have proposals or report attention.
+  std::size_t proposed_log_probs() const { return chosen_ids(kind.steps); }
   std::size_t attention(int member, int probe) const {
-    return chosen_ids(steps) + (member * kProbes + probe) * words(attention_cols);
+    return proposed_log_probs() + words(proposals + (member * kProbes + probe) * attention_cols);
   }
   std::size_t result_words() const { return attention(members, 0); }
 
   std::size_t words(int per_row) const { return static_cast<std::size_t>(per_row) * rows; }
 
-  int steps = 0;
+  ChunkKind kind;
   int rows = 0;
+  int searched_rows = 0;  // the others are padding, and get no tokens
   int slots_per_row = 0;
   int choices = 0;
+  int proposals = 0;
   int members = 0;
+  int shortlist_cols = 0;  // 0 for the whole vocabulary
   int attention_cols = 0;  // 0 without probes
   std::array<bool, kProbes> probes{};
+
+ private:
+  void write_rows(const DecodeChunk& chunk, std::vector<std::int32_t>& out) const;
 };
 
 }  // namespace onmt

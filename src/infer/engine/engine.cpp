@@ -2,17 +2,15 @@
 #include "onmt/infer/engine.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
+#include <utility>
 
 #include "infer/engine/scheduler.h"
+#include "onmt/base/error.h"
 
 namespace onmt {
 namespace {
-
-std::size_t free_memory(const Backend& backend) {
-  const MemoryUse use = backend.memory_use();
-  return use.limit - std::min(use.limit, use.allocated);
-}
 
 int position_limit(std::span<const Member> members) {
   int limit = kMaxPositions;
@@ -59,16 +57,72 @@ Engine::Engine(Backend& backend, Arena& arena, std::vector<Member> members, cons
       limit_(limit),
       uploader_(backend),
       decoder_(std::make_unique<Decoder>(backend, arena, uploader_, members_)),
-      free_bytes_(free_memory(backend)) {}
+      free_bytes_(backend.memory_use().available()) {}
 
 Engine::~Engine() = default;
+
+Ticket Engine::submit(Request request, const SearchOptions& options,
+                      const AttentionWanted& wanted) {
+  if (!scheduler_) {
+    scheduler_ = std::make_unique<Scheduler>(
+        *decoder_, choose_capacity(backend_.info(), free_bytes_, members_, limit_));
+  }
+  const Ticket ticket = ++last_ticket_;
+  try {
+    if (request.target.empty()) request.target = codec_.target_start();
+    scheduler_->submit(
+        ticket, Search(std::move(request), options, wanted, codec_, position_limit(members_)));
+  } catch (const UserError& error) {
+    refused_.push_back({.ticket = ticket, .failure = error.what()});
+  }
+  return ticket;
+}
+
+std::vector<SearchOutcome> Engine::step() {
+  if (!refused_.empty() || idle()) return std::exchange(refused_, {});
+  try {
+    return scheduler_->step();
+  } catch (...) {
+    scheduler_.reset();
+    throw;
+  }
+}
+
+void Engine::cancel(Ticket ticket) {
+  std::erase_if(refused_, [&](const SearchOutcome& outcome) { return outcome.ticket == ticket; });
+  if (scheduler_) scheduler_->cancel(ticket);
+}
+
+bool Engine::idle() const {
+  return refused_.empty() && (!scheduler_ || scheduler_->idle());
+}
+
+std::vector<SearchOutcome> Engine::translate_each(std::span<const Request> requests,
+                                                  const SearchOptions& options,
+                                                  const AttentionWanted& wanted) {
+  require(idle(), "an engine with requests in hand was given a batch");
+  const std::vector<int> order = longest_first(requests);
+  const Ticket first_ticket = last_ticket_ + 1;
+  for (const int index : order) submit(requests[index], options, wanted);
+  std::vector<SearchOutcome> outcomes(requests.size());
+  while (!idle()) {
+    for (SearchOutcome& outcome : step()) {
+      const int index = order[outcome.ticket - first_ticket];
+      outcomes[index] = std::move(outcome);
+    }
+  }
+  return outcomes;
+}
 
 std::vector<Hypotheses> Engine::translate(std::span<const Request> requests,
                                           const SearchOptions& options,
                                           const AttentionWanted& wanted) {
-  return run_searches(*decoder_, requests,
-                      SearchRules(options, wanted, codec_, position_limit(members_)),
-                      choose_capacity(backend_, free_bytes_, members_, limit_, options.beam_size));
+  std::vector<Hypotheses> results;
+  for (SearchOutcome& outcome : translate_each(requests, options, wanted)) {
+    if (!outcome.failure.empty()) throw RunError(outcome.failure);
+    results.push_back(std::move(outcome.hypotheses));
+  }
+  return results;
 }
 
 std::vector<Hypothesis> Engine::score(std::span<const Request> requests,
@@ -77,7 +131,7 @@ std::vector<Hypothesis> Engine::score(std::span<const Request> requests,
     return score_by_steps(requests, wanted);
   }
   const SpecialIds& special = codec_.special_ids();
-  const Capacity capacity = choose_capacity(backend_, free_bytes_, members_, limit_, 1);
+  const Capacity capacity = choose_capacity(backend_.info(), free_bytes_, members_, limit_);
   std::vector<Hypothesis> scored(requests.size());
   for (const std::vector<int>& indices : plan_passes(requests, capacity)) {
     SeqPacker sources;
@@ -114,14 +168,21 @@ std::vector<Hypothesis> Engine::score_by_steps(std::span<const Request> requests
   const SearchOptions options{
       .beam_size = 1, .length_penalty = LengthPenalty::kNone, .max_length = 0};
   std::vector<Hypothesis> scored;
-  for (Hypotheses& one : translate(forced, options, wanted)) scored.push_back(std::move(one[0]));
+  for (SearchOutcome& outcome : translate_each(forced, options, wanted)) {
+    if (outcome.failure == kNotFinite) {
+      scored.push_back({requests[scored.size()].target, std::numeric_limits<double>::quiet_NaN()});
+      continue;
+    }
+    if (!outcome.failure.empty()) throw RunError(outcome.failure);
+    scored.push_back(std::move(outcome.hypotheses.front()));
+  }
   return scored;
 }
 
 std::vector<float> Engine::pool(std::span<const Request> requests, bool first_row_only) {
   const Member& member = members_.front();
   const std::size_t width = member.model->config().hidden_size;
-  const Capacity capacity = choose_capacity(backend_, free_bytes_, members_, limit_, 1);
+  const Capacity capacity = choose_capacity(backend_.info(), free_bytes_, members_, limit_);
   std::vector<float> vectors(requests.size() * width);
   for (const std::vector<int>& indices : plan_passes(requests, capacity)) {
     SeqPacker sources;

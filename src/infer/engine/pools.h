@@ -1,35 +1,52 @@
-// Hands out rows of the decoder's key and value memory.
+// Hands out rows of the decoder's key and value memory, and enlarges it as needed.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
-#include "infer/search/search.h"
-
-// Who uses which rows of the decoder's device memory. Both pools hand out low rows first, so on the
-// CPU the pages that only a worst case would need are never touched.
+// Both pools hand out low rows first, so on the CPU spare pages are never touched.
 namespace onmt {
 
-// Single rows of the key and value cache. Beams share the slots of their common past.
-class SlotPool {
+// The size of a pool on the device. It doubles up to a budget.
+class PoolSize {
  public:
-  explicit SlotPool(int slots) : unreserved_(slots), last_seen_(slots) {}
+  // Moves the pool to `size` rows, keeping the first `kept`, or throws OutOfMemory.
+  using Resize = std::function<void(int size, int kept)>;
 
-  // A sentence reserves its worst case when it joins, so `take` cannot fail.
-  int unreserved() const { return unreserved_; }
-  void reserve(int slots) { unreserved_ -= slots; }
-  void unreserve(int slots) { unreserved_ += slots; }
+  PoolSize(std::size_t budget, Resize resize);
 
-  std::int32_t take();
-  // Frees, and removes from `owned`, the slots that none of `paths` uses.
-  void collect(std::vector<std::int32_t>& owned, std::span<const BeamState> paths);
+  int size() const { return size_; }
+  int budget() const { return budget_; }
+  // Grows towards `wanted` rows, and returns whether it grew. With `needed` it gets there whatever
+  // the budget, or throws OutOfMemory.
+  bool grow(int wanted, int kept, bool needed);
 
  private:
-  int unreserved_;
+  int size_ = 0;
+  int budget_;
+  Resize resize_;
+};
+
+// Single rows of the target's cache. Beams share the slots of their common past.
+class SlotPool {
+ public:
+  explicit SlotPool(PoolSize size) : size_(std::move(size)) {}
+
+  int size() const { return size_.size(); }
+  int budget() const { return size_.budget(); }
+  int in_use() const { return never_used_ - static_cast<int>(freed_.size()); }
+  bool grow(int wanted, bool needed);
+
+  // There must be a free one.
+  std::int32_t take();
+  // Append slots to this to free them.
+  std::vector<std::int32_t>& freed() { return freed_; }
+
+ private:
+  PoolSize size_;
   std::int32_t never_used_ = 0;
   std::vector<std::int32_t> freed_;
-  std::vector<std::uint64_t> last_seen_;
-  std::uint64_t collections_ = 0;
 };
 
 // Runs of rows for source sentences.
@@ -40,14 +57,20 @@ class RowPool {
     int count = 0;
   };
 
-  explicit RowPool(int rows) : used_(rows) {}
+  explicit RowPool(PoolSize size) : size_(std::move(size)) {}
+
+  int size() const { return size_.size(); }
+  int in_use() const { return in_use_; }
+  bool grow(int wanted, bool needed);
 
   // The first free run of at least `count` rows, or else the longest.
   Run find(int count) const;
   void mark(Run run, bool used);
 
  private:
+  PoolSize size_;
   std::vector<char> used_;
+  int in_use_ = 0;
 };
 
 }  // namespace onmt

@@ -5,11 +5,11 @@
 #include <cmath>
 #include <numeric>
 
+#include "infer/jobs/job_log.h"
 #include "infer/jobs/line_output.h"
 #include "infer/jobs/npy_file.h"
-#include "infer/jobs/pairs.h"
+#include "infer/translator/quality.h"
 #include "onmt/base/error.h"
-#include "onmt/base/log.h"
 #include "onmt/text/utf8.h"
 
 namespace onmt {
@@ -26,11 +26,6 @@ double norm(std::span<const float> vector) {
   return std::max(std::sqrt(dot(vector, vector)), kSmallestNorm);
 }
 
-struct Embedded {
-  std::vector<float> vectors;  // [lines, Embedder::width()]
-  std::vector<std::string> warnings;
-};
-
 class Embedder {
  public:
   Embedder(InferenceModel& model, const JobOptions& job, const VectorHead& head)
@@ -40,50 +35,65 @@ class Embedder {
         hidden_size_(model.members.front().config.hidden_size),
         limit_(
             input_limit(model, job, head.max_tokens > 0 ? head.max_tokens : kDefaultScoringLimit)),
-        pool_(model, job, limit_) {
+        pool_(model, job, {.positions = limit_}) {
     if (head.dense.contains("weight")) weight_ = head.dense.at("weight").floats();
+    if (head.dense.contains("residual")) residual_ = head.dense.at("residual").floats();
     bias_ = head.dense.contains("bias") ? head.dense.at("bias").floats()
                                         : std::vector<float>(weight_.size() / hidden_size_);
   }
 
   LineBlocks& blocks() { return blocks_; }
   const EnginePool& pool() const { return pool_; }
-  std::size_t width() const { return weight_.empty() ? hidden_size_ : bias_.size(); }
+  std::size_t width() const {
+    return head_.kept_dims > 0 ? std::min<std::size_t>(head_.kept_dims, full_width())
+                               : full_width();
+  }
 
-  // Both sides go through the one encoder. A line without tokens gets a zero vector.
-  Embedded embed(const Part& part, Side side) {
+  // [lines, width()]. Both sides go through the one encoder, and a line without tokens gets a zero
+  // vector. If a vector is not finite, only those before it are returned.
+  std::vector<float> embed(const Part& part, Side side, PartNotes& notes) {
     const std::vector<std::string>& lines = side == Side::kSource ? part.sources : part.targets;
-    Embedded result{std::vector<float>(lines.size() * width())};
     std::vector<Request> requests;
     for (std::size_t i = 0; i < lines.size(); ++i) {
       TokenIds ids = codec_.encode(Side::kSource, trim(lines[i]));
+      notes.doubt(side, part.first_line + i, codec_.doubts(Side::kSource, lines[i], ids));
       if (std::ssize(ids) > limit_) {
-        result.warnings.push_back(
-            cut_warning(blocks_.where(side, part.first_line + i), ids.size(), limit_));
+        notes.warn(side, part.first_line + i, cut_warning(ids.size(), limit_));
         codec_.truncate_source(ids, limit_);
       }
       if (!ids.empty()) requests.push_back({.source = std::move(ids), .number = i});
     }
     std::vector<float> pooled;
-    pool_.use(part, [&](Engine& engine) { pooled = engine.pool(requests, head_.first_row_only); });
+    pool_.use(engine_for(part),
+              [&](EngineSlot& slot) { pooled = slot.engine.pool(requests, head_.first_row_only); });
+    std::vector<float> vectors(lines.size() * width());
     for (std::size_t i = 0; i < requests.size(); ++i) {
-      apply_head(std::span(pooled).subspan(i * hidden_size_, hidden_size_),
-                 std::span(result.vectors).subspan(requests[i].number * width(), width()));
+      const auto vector = std::span(vectors).subspan(requests[i].number * width(), width());
+      apply_head(std::span(pooled).subspan(i * hidden_size_, hidden_size_), vector);
+      if (std::ranges::all_of(vector, [](float value) { return std::isfinite(value); })) continue;
+      notes.fail(part.first_line + requests[i].number, kNotFinite);
+      vectors.resize(requests[i].number * width());
+      break;
     }
-    return result;
+    return vectors;
   }
 
  private:
+  std::size_t full_width() const { return weight_.empty() ? hidden_size_ : bias_.size(); }
+
   void apply_head(std::span<const float> pooled, std::span<float> out) const {
-    if (weight_.empty()) std::ranges::copy(pooled, out.begin());
+    std::vector<float> full(pooled.begin(), pooled.end());
+    full.resize(full_width());
     for (std::size_t i = 0; i < bias_.size(); ++i) {
-      const double sum =
-          bias_[i] + dot(std::span(weight_).subspan(i * hidden_size_, hidden_size_), pooled);
-      out[i] = static_cast<float>(head_.dense_tanh ? std::tanh(sum) : sum);
+      const auto product = [&](std::span<const float> matrix) {
+        return dot(matrix.subspan(i * hidden_size_, hidden_size_), pooled);
+      };
+      const double sum = bias_[i] + product(weight_);
+      full[i] = static_cast<float>((head_.dense_tanh ? std::tanh(sum) : sum) +
+                                   (residual_.empty() ? 0 : product(residual_)));
     }
-    if (!head_.normalize) return;
-    const auto length = static_cast<float>(norm(out));
-    for (float& value : out) value /= length;
+    const float length = head_.normalize ? static_cast<float>(norm(full)) : 1;
+    for (std::size_t i = 0; i < out.size(); ++i) out[i] = full[i] / length;
   }
 
   const TextCodec& codec_;
@@ -92,42 +102,38 @@ class Embedder {
   std::size_t hidden_size_;
   int limit_;
   EnginePool pool_;
-  std::vector<float> weight_, bias_;
+  std::vector<float> weight_, bias_, residual_;
 };
 
-void write_npy(Embedder& embedder, const JobOptions& job) {
+void write_npy(Embedder& embedder, const JobOptions& job, JobLog& job_log) {
   NpyFile file(job.output, static_cast<int>(embedder.width()));
-  const StreamPlan plan{embedder.pool().block_shape(), embedder.pool().workers()};
-  stream_parts(embedder.blocks(), plan, [&](const Part& part) {
-    return [&file, embedded = embedder.embed(part, Side::kSource)] {
-      for (const std::string& warning : embedded.warnings) log::warning(warning);
-      file.append(embedded.vectors);
-    };
+  stream_parts(embedder.blocks(), plan_stream(embedder.pool()), [&](const Part& part) {
+    PartNotes notes;
+    const std::vector<float> vectors = embedder.embed(part, Side::kSource, notes);
+    return [&, vectors, notes] { job_log.report(notes, [&] { file.append(vectors); }); };
   });
   file.commit();
 }
 
-void write_lines(Embedder& embedder, const JobOptions& job, bool similarity) {
-  LineOutput output(job, 1);
+void write_lines(Embedder& embedder, LineOutput& output, bool similarity, JobLog& job_log) {
   const std::size_t width = embedder.width();
-  stream_parts(embedder.blocks(), output.plan(embedder.pool()), [&](const Part& part) {
-    Embedded sources = embedder.embed(part, Side::kSource);
-    const Embedded targets = similarity ? embedder.embed(part, Side::kTarget) : Embedded{};
-    std::ranges::copy(targets.warnings, std::back_inserter(sources.warnings));
+  output.fill(embedder.blocks(), embedder.pool(), [&](const Part& part) {
+    PartNotes notes;
+    const std::vector<float> sources = embedder.embed(part, Side::kSource, notes);
+    std::vector<float> targets;
+    if (similarity) targets = embedder.embed(part, Side::kTarget, notes);
+    const std::size_t end = similarity ? std::min(sources.size(), targets.size()) : sources.size();
     std::string text;
-    for (std::size_t first = 0; first < sources.vectors.size(); first += width) {
-      const auto source = std::span(sources.vectors).subspan(first, width);
+    for (std::size_t first = 0; first < end; first += width) {
+      const auto source = std::span(sources).subspan(first, width);
       if (similarity) {
-        const auto target = std::span(targets.vectors).subspan(first, width);
+        const auto target = std::span(targets).subspan(first, width);
         text += fmt::format("{:.6f}\n", dot(source, target) / (norm(source) * norm(target)));
       } else {
         text += fmt::format("{}\n", fmt::join(source, " "));
       }
     }
-    return [&output, text, warnings = sources.warnings, skipped = part.already_written] {
-      for (const std::string& warning : warnings) log::warning(warning);
-      output.write(text, skipped);
-    };
+    return [&, text, notes] { job_log.report(notes, [&] { output.write(part, text); }); };
   });
 }
 
@@ -147,12 +153,17 @@ void run_embed(InferenceModel model, const JobOptions& job, const VectorHead& he
     throw UserError("-resume auto cannot continue a .npy file; divide a long job with -shard");
   }
   refuse_to_overwrite_input(job);
+  const JobIdentity identity =
+      identify_job("embed", model, job, {{"similarity", {similarity ? "true" : "false"}}});
   Embedder embedder(model, job, head);
+  JobLog job_log(embedder.blocks());
   if (npy) {
-    write_npy(embedder, job);
+    write_npy(embedder, job, job_log);
   } else {
-    write_lines(embedder, job, similarity);
+    LineOutput output(job, 1, identity);
+    write_lines(embedder, output, similarity, job_log);
   }
+  job_log.finish();
 }
 
 }  // namespace onmt

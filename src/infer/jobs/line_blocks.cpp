@@ -37,8 +37,8 @@ Shard parse_shard(const std::string& text) {
   return shard;
 }
 
-std::uint64_t count_lines(const std::string& path) {
-  LineReader reader(path, BadLines::kRepair);
+std::uint64_t count_lines(const std::string& path, BadLines bad_lines = BadLines::kRepair) {
+  LineReader reader(path, bad_lines);
   std::uint64_t lines = 0;
   for (std::string_view line; reader.next(line);) ++lines;
   return lines;
@@ -69,7 +69,8 @@ std::vector<Part> cut_block(Part block, const BlockShape& shape, double progress
 
 }  // namespace
 
-LineBlocks::LineBlocks(const JobOptions& job) : source_(job.src, BadLines::kRepair) {
+LineBlocks::LineBlocks(const JobOptions& job, BadLines bad_sources)
+    : source_(job.src, bad_sources) {
   names_.source = source_.name();
   const bool countable = job.src != "-" && source_.is_regular_file();
   if (!job.tgt.empty()) {
@@ -77,7 +78,7 @@ LineBlocks::LineBlocks(const JobOptions& job) : source_(job.src, BadLines::kRepa
     names_.target = target_.emplace(job.tgt, BadLines::kRepair).name();
   }
   if (countable && target_ && job.tgt != "-" && target_->is_regular_file()) {
-    end_ = count_lines(job.src);
+    end_ = count_lines(job.src, bad_sources);
     if (const std::uint64_t targets = count_lines(job.tgt); targets != end_) {
       throw UserError(fmt::format("-src {} has {} lines, but -tgt {} has {}; they must be parallel",
                                   job.src, end_, job.tgt, targets));
@@ -86,7 +87,7 @@ LineBlocks::LineBlocks(const JobOptions& job) : source_(job.src, BadLines::kRepa
   if (job.shard.empty()) return;
   const Shard shard = parse_shard(job.shard);
   if (!countable) throw UserError("-shard counts the lines first, so -src must name a file");
-  const std::uint64_t lines = end_ != kEndless ? end_ : count_lines(job.src);
+  const std::uint64_t lines = end_ != kEndless ? end_ : count_lines(job.src, bad_sources);
   begin_ = lines * (shard.number - 1) / shard.count;
   end_ = lines * shard.number / shard.count;
   log::info(
@@ -113,6 +114,10 @@ bool LineBlocks::read_line(Part& block) {
                                 more ? names_.source : names_.target));
   }
   if (!more) {
+    if (end_ != kEndless) {
+      throw RunError(fmt::format("{} changed while it was read: it had line {}, but ends after {}",
+                                 names_.source, end_, lines_read_));
+    }
     end_ = lines_read_;
     return false;
   }

@@ -37,7 +37,7 @@ struct Part {
 class LineBlocks {
  public:
   // Throws UserError for unreadable files, a bad -shard, and files of unequal length.
-  explicit LineBlocks(const JobOptions& job);
+  explicit LineBlocks(const JobOptions& job, BadLines bad_sources = BadLines::kRepair);
 
   // Empty at the end, or once `stop` is set.
   std::vector<Part> next(const BlockShape& shape, const std::atomic<bool>& stop);

@@ -36,8 +36,11 @@ void refuse_to_overwrite_input(const JobOptions& job) {
   }
 }
 
-LineOutput::LineOutput(const JobOptions& job, int lines_per_input)
-    : name_(job.output), lines_per_input_(lines_per_input), file_(stdout, std::fflush) {
+LineOutput::LineOutput(const JobOptions& job, int lines_per_input, const JobIdentity& identity)
+    : name_(job.output),
+      lines_per_input_(lines_per_input),
+      repeatable_(identity.repeatable),
+      file_(stdout, std::fflush) {
   const bool resume = job.resume == ResumeOutput::kAuto;
   if (name_ == "-") {
     name_ = "stdout";
@@ -45,7 +48,9 @@ LineOutput::LineOutput(const JobOptions& job, int lines_per_input)
     return;
   }
   refuse_to_overwrite_input(job);
-  file_ = {std::fopen(name_.c_str(), resume ? "a+e" : "ae"), std::fclose};
+  struct stat status {};
+  const bool existed = lstat(name_.c_str(), &status) == 0;
+  file_ = {std::fopen(name_.c_str(), "ae"), std::fclose};
   if (!file_) {
     throw UserError(fmt::format("cannot write -output {}: {}", name_, std::strerror(errno)));
   }
@@ -53,40 +58,99 @@ LineOutput::LineOutput(const JobOptions& job, int lines_per_input)
     if (resume) throw UserError(fmt::format("-resume auto: -output {} is not a file", name_));
     return;
   }
-  if (lock_file(fileno(file_.get())) == LockResult::kHeldByAnother) {
+  if (lock_file(fileno(file_.get())) == LockResult::kHeldByAnother ||
+      !has_name(fileno(file_.get()), name_)) {
     throw UserError(fmt::format("another job is writing -output {}", name_));
   }
-  const off_t size = resume ? measure_complete_results() : 0;
-  if (ftruncate(fileno(file_.get()), size) != 0 || std::fseek(file_.get(), 0, SEEK_END) != 0) {
-    throw UserError(fmt::format("cannot write -output {}: {}", name_, std::strerror(errno)));
-  }
-  if (kept_ > 0)
-    log::info(fmt::format("Continuing {} after the results of {} lines", name_, kept_));
+  replaces_file_ = true;
+  created_file_ = !existed;
+  if (!resume) return;
+  measure_complete_results();
+  record_.emplace(name_, identity, kept_);
 }
 
-std::int64_t LineOutput::measure_complete_results() {
+LineOutput::~LineOutput() {
+  if (replaces_file_ && created_file_) unlink(name_.c_str());
+}
+
+void LineOutput::measure_complete_results() {
+  const std::string_view text = earlier_.emplace(name_).bytes();
   std::uint64_t lines = 0;
-  std::int64_t bytes = 0;
-  std::int64_t complete_bytes = 0;
-  for (int byte = 0; (byte = getc_unlocked(file_.get())) != EOF;) {
-    ++bytes;
-    if (byte == '\n' && ++lines % lines_per_input_ == 0) complete_bytes = bytes;
-  }
-  if (std::ferror(file_.get()) != 0) {
-    throw UserError(fmt::format("cannot read -output {}: {}", name_, std::strerror(errno)));
+  for (std::size_t end = text.find('\n'); end != std::string_view::npos;
+       end = text.find('\n', end + 1)) {
+    if (++lines % lines_per_input_ == 0) kept_bytes_ = end + 1;
   }
   kept_ = lines / lines_per_input_;
-  return complete_bytes;
 }
 
-StreamPlan LineOutput::plan(const EnginePool& pool) const {
-  return {pool.block_shape(), pool.workers(), kept_, !is_regular(file_.get())};
-}
-
-void LineOutput::write(std::string_view text, std::size_t already_written) {
-  for (std::uint64_t line = 0; line < already_written * lines_per_input_; ++line) {
-    text.remove_prefix(text.find('\n') + 1);
+void LineOutput::fill(LineBlocks& blocks, const EnginePool& pool, const PartWork& work) {
+  StreamPlan plan = plan_stream(pool);
+  plan.results_on_terminal = !is_regular(file_.get());
+  if (kept_ > 0) {
+    plan.already_written = kept_;
+    plan.check_written = [&](const Part& part) { record_->check(part, blocks); };
+    plan.repeats_last_written = !record_->is_complete() && repeatable_;
   }
+  stream_parts(blocks, plan, work);
+  if (replaces_file_) begin();
+}
+
+// Without a record, the last kept results are the only evidence. Another device may round a few of
+// them differently.
+void LineOutput::compare_with_kept(std::string_view repeated) const {
+  const auto pop_last_line = [](std::string_view& text) {
+    text.remove_suffix(1);
+    const std::string_view line = text.substr(text.rfind('\n') + 1);
+    text.remove_suffix(line.size());
+    return line;
+  };
+  std::uint64_t same = 0;
+  std::uint64_t different = 0;
+  for (std::string_view kept = kept_text(); !repeated.empty();) {
+    const std::string_view line = pop_last_line(repeated);
+    const bool is_same = line == pop_last_line(kept);
+    if (!line.empty() || !is_same) ++(is_same ? same : different);
+  }
+  if (10 * different <= same) return;
+  throw UserError(fmt::format(
+      "-resume auto: -output {} comes from another job: {} of its last {} lines are not what this "
+      "one gives. Name another -output, or start again with -resume never",
+      name_, different, same + different));
+}
+
+void LineOutput::begin() {
+  earlier_.reset();
+  if (ftruncate(fileno(file_.get()), static_cast<off_t>(kept_bytes_)) != 0) {
+    throw UserError(fmt::format("cannot write -output {}: {}", name_, std::strerror(errno)));
+  }
+  replaces_file_ = false;
+  if (!record_) return ResumeRecord::discard(name_);
+  if (kept_ > 0) {
+    log::info(fmt::format("Continuing {} after the results of {} lines", name_, kept_));
+  }
+  if (!record_->is_complete()) {
+    log::warning(fmt::format(
+        "{} has no record of the job that began it, so {}. Give -resume auto from the start", name_,
+        repeatable_ ? "only its last results were checked" : "its results could not be checked"));
+  }
+  record_->begin();
+}
+
+void LineOutput::write(const Part& part, std::string_view text) {
+  std::size_t repeated = 0;
+  for (std::uint64_t line = 0; line < part.already_written * lines_per_input_; ++line) {
+    if (repeated == text.size()) return;  // a line failed that once did not
+    repeated = text.find('\n', repeated) + 1;
+  }
+  if (text.empty()) return;
+  if (replaces_file_) {
+    if (record_ && !record_->is_complete() && repeatable_) {
+      compare_with_kept(text.substr(0, repeated));
+    }
+    begin();
+  }
+  if (record_) record_->add(part);
+  text.remove_prefix(repeated);
   if (std::fwrite(text.data(), 1, text.size(), file_.get()) != text.size() ||
       std::fflush(file_.get()) != 0) {
     throw RunError(fmt::format("cannot write {}: {}", name_, std::strerror(errno)));

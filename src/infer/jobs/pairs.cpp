@@ -1,24 +1,23 @@
 // Encodes sentence pairs for scoring.
 #include "infer/jobs/pairs.h"
 
-#include <fmt/core.h>
+#include <algorithm>
+
+#include "infer/translator/quality.h"
 
 namespace onmt {
 
-std::string cut_warning(const std::string& where, std::size_t tokens, int limit) {
-  return fmt::format("{}: only the first {} of its {} tokens are used; see -max_input_length",
-                     where, limit, tokens);
-}
-
-std::vector<Request> encode_pairs(const TextCodec& codec, const LineBlocks& blocks,
-                                  const Part& part, int limit, std::vector<std::string>& warnings) {
+std::vector<Request> encode_pairs(const TextCodec& codec, const Part& part, int limit,
+                                  PartNotes& notes) {
   std::vector<Request> requests;
   for (std::size_t i = 0; i < part.sources.size(); ++i) {
     Request& request = requests.emplace_back(Request{codec.encode(Side::kSource, part.sources[i]),
                                                      codec.encode(Side::kTarget, part.targets[i])});
     const auto is_too_long = [&](Side side, const TokenIds& ids) {
+      const std::string& text = (side == Side::kSource ? part.sources : part.targets)[i];
+      notes.doubt(side, part.first_line + i, codec.doubts(side, text, ids));
       if (std::ssize(ids) <= limit) return false;
-      warnings.push_back(cut_warning(blocks.where(side, part.first_line + i), ids.size(), limit));
+      notes.warn(side, part.first_line + i, cut_warning(ids.size(), limit));
       return true;
     };
     if (is_too_long(Side::kSource, request.source)) codec.truncate_source(request.source, limit);

@@ -1,35 +1,44 @@
 // The work of `onmt score`.
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "infer/jobs/line_output.h"
 #include "infer/jobs/pairs.h"
 #include "onmt/base/error.h"
-#include "onmt/base/log.h"
+#include "onmt/infer/loading.h"
 
 namespace onmt {
 
 void run_score(InferenceModel model, const JobOptions& job, bool normalize) {
   if (job.tgt.empty()) throw UserError("score needs -tgt: the translations of the lines of -src");
+  require_decoders(model);
+  model.codec.require_languages();
   LineBlocks blocks(job);
   const int limit = input_limit(model, job, kDefaultScoringLimit);
-  EnginePool pool(model, job, limit + 1);
-  LineOutput output(job, 1);
-  stream_parts(blocks, output.plan(pool), [&](const Part& part) {
-    std::vector<std::string> warnings;
-    const std::vector<Request> requests = encode_pairs(model.codec, blocks, part, limit, warnings);
+  const JobIdentity identity =
+      identify_job("score", model, job, {{"normalize", {normalize ? "true" : "false"}}});
+  EnginePool pool(model, job, {.positions = limit + 1});
+  LineOutput output(job, 1, identity);
+  JobLog job_log(blocks);
+  output.fill(blocks, pool, [&](const Part& part) {
+    PartNotes notes;
+    const std::vector<Request> requests = encode_pairs(model.codec, part, limit, notes);
     std::vector<Hypothesis> scored;
-    pool.use(part, [&](Engine& engine) { scored = engine.score(requests); });
+    pool.use(engine_for(part), [&](EngineSlot& slot) { scored = slot.engine.score(requests); });
     std::string text;
-    for (const Hypothesis& target : scored) {
-      const std::size_t tokens = target.ids.size() + 1;
+    for (std::size_t i = 0; i < scored.size(); ++i) {
+      if (!std::isfinite(scored[i].score)) {
+        notes.fail(part.first_line + i, kNotFinite);
+        break;
+      }
+      const std::size_t tokens = scored[i].ids.size() + 1;
       const double divisor = normalize ? static_cast<double>(tokens) : 1;
-      text += fmt::format("{:.6f}\t{}\n", target.score / divisor, tokens);
+      text += fmt::format("{:.6f}\t{}\n", scored[i].score / divisor, tokens);
     }
-    return [&output, text, warnings, skipped = part.already_written] {
-      for (const std::string& warning : warnings) log::warning(warning);
-      output.write(text, skipped);
-    };
+    return [&, text, notes] { job_log.report(notes, [&] { output.write(part, text); }); };
   });
+  job_log.finish();
 }
 
 }  // namespace onmt

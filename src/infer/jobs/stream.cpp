@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <deque>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <thread>
 
@@ -16,6 +17,9 @@
 namespace onmt {
 namespace {
 
+// Enough for several full batches, since a part ends with a batch that is running empty.
+constexpr int kLinesPerCore = 512;
+constexpr int kLinesPerGpu = 8192;
 // How far the workers may run ahead of a slow part.
 constexpr std::uint64_t kPartsAheadPerWorker = 3;
 
@@ -46,16 +50,17 @@ class Stream {
 
  private:
   struct Finished {
+    std::unique_ptr<Part> part;
     std::function<void()> write;
-    std::size_t lines = 0;
-    double progress = 0;
   };
 
   void serve() {
     try {
-      Part part;
-      for (std::uint64_t number = 0; take(part, number);) {
-        deliver(number, {work_(part), part.sources.size() - part.already_written, part.progress});
+      std::uint64_t number = 0;
+      for (auto part = std::make_unique<Part>(); take(*part, number);
+           part = std::make_unique<Part>()) {
+        std::function<void()> write = work_(*part);
+        deliver(number, {std::move(part), std::move(write)});
       }
     } catch (...) {
       const std::lock_guard lock(writing_);
@@ -81,7 +86,9 @@ class Stream {
       waiting_.pop_front();
       part.already_written = std::min<std::uint64_t>(to_skip_, part.sources.size());
       to_skip_ -= part.already_written;
-    } while (part.already_written == part.sources.size());
+      if (part.already_written > 0) plan_.check_written(part);
+    } while (part.already_written == part.sources.size() &&
+             !(plan_.repeats_last_written && to_skip_ == 0));
     number = taken_++;
     return true;
   }
@@ -92,7 +99,8 @@ class Stream {
     while (const auto next = finished_.extract(written_)) {
       progress_.hide();
       next.mapped().write();
-      progress_.advance(next.mapped().lines, next.mapped().progress);
+      const Part& part = *next.mapped().part;
+      progress_.advance(part.sources.size() - part.already_written, part.progress);
       ++written_;
     }
     written_more_.notify_all();
@@ -117,6 +125,12 @@ class Stream {
 };
 
 }  // namespace
+
+// A GPU has two workers, so that one prepares text while the other keeps the card busy.
+StreamPlan plan_stream(const EnginePool& pool) {
+  if (pool.on_gpu()) return {{pool.places(), kLinesPerGpu, 1}, 2 * pool.places()};
+  return {{pool.places(), kLinesPerCore, kFewestLinesPerCore}, pool.places()};
+}
 
 void stream_parts(LineBlocks& blocks, const StreamPlan& plan, const PartWork& work) {
   Stream(blocks, plan, work).run();

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
+#include <tuple>
 
 #include "onmt/base/error.h"
 #include "onmt/text/utf8.h"
@@ -12,80 +14,81 @@ namespace onmt {
 namespace {
 
 constexpr int kLengthAllowance = 5;
+constexpr double kWorstScore = -std::numeric_limits<double>::infinity();
 
-bool contains_any(std::span<const TokenId> ids, const TokenIds& wanted) {
-  return std::ranges::find_first_of(ids, wanted) != ids.end();
+// The steps that are left to the model's own choice.
+int free_steps(const SearchOptions& options, std::size_t source_tokens) {
+  double limit = options.max_length;
+  if (options.max_length_ratio > 0) {
+    const auto tokens = static_cast<double>(source_tokens);
+    limit = std::min(limit, options.max_length_ratio * tokens + kLengthAllowance);
+  }
+  return std::max(static_cast<int>(limit), options.min_length);
 }
 
 }  // namespace
 
-SearchRules::SearchRules(const SearchOptions& search_options,
-                         const AttentionWanted& attention_wanted, const TextCodec& text_codec,
-                         int position_limit)
-    : options(search_options),
-      wanted(attention_wanted),
-      codec(text_codec),
-      positions(position_limit),
-      always_banned(codec.special_ids().never_emit) {
-  const TokenId unknown = codec.special_ids().unknown.target;
-  if (options.ban_unk_token && unknown != kNoToken) always_banned.push_back(unknown);
-  for (const std::string& token : options.ignore_when_blocking) {
-    free_to_repeat.push_back(codec.vocabulary(Side::kTarget).find(token));
+Search::Search(Request request, const SearchOptions& options, const AttentionWanted& wanted,
+               const TextCodec& codec, int positions)
+    : request_(std::move(request)),
+      options_(options),
+      wanted_(wanted),
+      codec_(codec),
+      end_id_(codec.special_ids().target_end),
+      rules_({request_, options_, codec}),
+      step_limit_(std::min(positions,
+                           free_steps(options_, request_.source.size()) + rules_.added_tokens())),
+      random_(options_.seed, "sampling", request_.number) {
+  const int words = codec.vocabulary(Side::kSource).size();
+  const auto is_word = [words](TokenId id) { return id >= 0 && id < words; };
+  const auto refuse_if = [](bool wrong, const char* message) {
+    if (wrong) throw UserError(message);
+  };
+  refuse_if(request_.source.empty(), "the source has no tokens");
+  refuse_if(std::ssize(request_.source) > positions, "the source is too long for the model");
+  refuse_if(!std::ranges::all_of(request_.source, is_word),
+            "a source id is outside the vocabulary");
+  refuse_if(options_.n_best < 1 || options_.beam_size < 1 || step_limit_ < 1,
+            "-n_best, -beam_size and -max_length must be at least 1");
+}
+
+bool Search::needs(Probe probe) const {
+  if (probe == kAlignmentProbe) return wanted_.alignment;
+  return wanted_.last_layer || options_.coverage_penalty != CoveragePenalty::kNone;
+}
+
+bool Search::needs_host_each_step() const {
+  return rules_.reads_beams() || needs(kLastLayerProbe) || needs(kAlignmentProbe);
+}
+
+void Search::start() {
+  steps_ = 0;
+  tree_ = {};
+  attention_ = {};
+  endings_.clear();
+  best_score_ = best_score_per_token_ = kWorstScore;
+  live_.assign(options_.beam_size, {});
+  next_.resize(options_.beam_size);
+  live_count_ = options_.samples() ? options_.beam_size : 1;
+  for (std::size_t i = 0; i < live_count_; ++i) {
+    live_[i].node = tree_.add(BeamTree::kNoNode, codec_.special_ids().decoder_start);
+    live_[i].constraints = rules_.start();
   }
 }
 
-int SearchRules::step_limit(const Request& request) const {
-  double limit = options.max_length;
-  if (options.max_length_ratio > 0) {
-    const auto tokens = static_cast<double>(request.source.size());
-    limit = std::min(limit, options.max_length_ratio * tokens + kLengthAllowance);
-  }
-  const int free_steps = std::max(static_cast<int>(limit), options.min_length);
-  return std::min(positions, free_steps + static_cast<int>(request.target.size()));
+void Search::stop(std::vector<std::int32_t>& freed) {
+  for (const BeamState& beam : live()) tree_.release(beam.node, freed);
+  live_count_ = 0;
 }
 
-bool SearchRules::needs(Probe probe) const {
-  if (probe == kAlignmentProbe) return wanted.alignment;
-  return wanted.last_layer || options.coverage_penalty != CoveragePenalty::kNone;
+const TokenRules& Search::rules(int ahead, int beam) {
+  if (ahead > 0 || beam >= std::ssize(live())) return rules_.for_step(steps_ + ahead, step_limit_);
+  return rules_.for_beam(steps_, step_limit_, !live_[beam].has_text, live_[beam].constraints);
 }
 
-Search::Search(const SearchRules& rules, const Request& request)
-    : rules_(rules),
-      options_(rules.options),
-      request_(request),
-      random_(options_.seed, "sampling", request.number),
-      step_limit_(rules.step_limit(request)),
-      live_(options_.beam_size),
-      next_(options_.beam_size),
-      live_count_(options_.samples() ? options_.beam_size : 1),
-      best_score_per_token_(-std::numeric_limits<double>::infinity()) {}
-
-TokenId Search::forced_id(int ahead) const {
-  const int step = steps_ + ahead;
-  return step < std::ssize(request_.target) ? request_.target[step] : kNoToken;
-}
-
-void Search::append_bans(int ahead, const BeamState* path, TokenIds& bans) const {
-  bans.insert(bans.end(), rules_.always_banned.begin(), rules_.always_banned.end());
-  if ((path != nullptr && !path->has_text) ||
-      steps_ + ahead < options_.min_length + std::ssize(request_.target)) {
-    bans.push_back(rules_.codec.special_ids().target_end);
-  }
-  if (path == nullptr) return;
-  const auto order = static_cast<std::size_t>(options_.block_ngram_repeat);
-  const std::span<const TokenId> ids = path->ids;
-  for (std::size_t start = 0; order > 0 && start + order <= ids.size(); ++start) {
-    const auto ngram = ids.subspan(start, order);
-    if (std::ranges::equal(ngram.first(order - 1), ids.last(order - 1)) &&
-        !contains_any(ngram, rules_.free_to_repeat)) {
-      bans.push_back(ngram.back());
-    }
-  }
-}
-
-float Search::uniform(int ahead, int path) {
+float Search::uniform(int ahead, int beam) {
   constexpr int kFloatBits = std::numeric_limits<float>::digits;
-  const int index = (steps_ + ahead) * options_.beam_size + path;
+  const int index = (steps_ + ahead) * options_.beam_size + beam;
   while (std::ssize(uniforms_) <= index) {
     uniforms_.push_back(
         std::ldexp(static_cast<float>(random_.bits() >> (32 - kFloatBits)), -kFloatBits));
@@ -93,115 +96,193 @@ float Search::uniform(int ahead, int path) {
   return uniforms_[index];
 }
 
-void Search::advance(const StepOutput& choices, int first_row) {
+void Search::advance(const StepOutput& output, int first_row, std::vector<std::int32_t>& freed) {
+  for (std::size_t beam = 0; beam < live_count_; ++beam) {
+    if (!std::isnan(output.log_probs[(first_row + beam) * output.per_row])) continue;
+    endings_.clear();
+    return stop(freed);
+  }
   ++steps_;
-  absorb_attention(choices, first_row);
-  list_candidates(choices, first_row);
-  if (candidates_.empty()) {
-    for (const BeamState& path : live()) finish(path, kNoToken, path.log_prob / length_penalty());
+  length_penalty_ = length_penalty();
+  absorb_attention(output, first_row);
+  list_candidates(output, first_row);
+  if (rules_.has_goals()) allocate_beam(output, first_row);
+
+  const std::size_t ended_before = endings_.size();
+  for (const Candidate& candidate : candidates_) {
+    if (ends(candidate)) finish(candidate);
+  }
+  // If every token is banned, the beams end as they are.
+  for (int beam = 0; candidates_.empty() && beam < std::ssize(live()); ++beam) {
+    finish({beam, 0, kNoToken, 0, live_[beam].log_prob / length_penalty_,
+            rules_.progress(live_[beam].constraints)});
   }
   std::size_t survivors = 0;
-  for (const Candidate& candidate : candidates_) {
-    if (candidate.id == rules_.codec.special_ids().target_end || steps_ == step_limit_) {
-      finish(live_[candidate.parent], candidate.id, candidate.score);
-    } else {
-      extend(candidate, next_[survivors++]);
+  if (!candidates_.empty() && !is_settled(endings_.size() > ended_before)) {
+    for (const Candidate& candidate : candidates_) {
+      if (!ends(candidate)) extend(candidate, next_[survivors++]);
     }
   }
-  if (survivors > 0 && survivors < candidates_.size() && is_settled(candidates_.front())) {
-    survivors = 0;
-  }
+  stop(freed);
   std::swap(live_, next_);
   live_count_ = survivors;
 }
 
-bool Search::was_followed(const StepOutput& choices, int first_row) const {
+bool Search::was_followed(const StepOutput& output, int first_row) const {
   for (std::size_t i = 0; i < live_count_; ++i) {
-    const BeamState& path = live_[i];
-    if (!path.has_text || path.parent != choices.parents[first_row + i] ||
-        path.ids.back() != choices.next_ids[first_row + i]) {
+    const BeamState& beam = live_[i];
+    if (!beam.has_text || beam.parent != output.parents[first_row + i] ||
+        tree_.id(beam.node) != output.next_ids[first_row + i]) {
       return false;
     }
   }
   return live_count_ > 0;
 }
 
-void Search::absorb_attention(const StepOutput& choices, int first_row) {
+// Every node is fed once, in the order of their numbers, so its attention can be appended.
+void Search::absorb_attention(const StepOutput& output, int first_row) {
   const std::size_t tokens = request_.source.size();
-  std::ptrdiff_t row = first_row;
-  for (BeamState& path : live()) {
+  for (std::size_t beam = 0; beam < live_count_; ++beam) {
     const auto weights = [&](Probe probe) {
-      return std::span(choices.attention[probe] + row * choices.attention_stride, tokens);
+      return std::span(output.attention[probe] + (first_row + beam) * output.attention_stride,
+                       tokens);
     };
     const auto keep = [&](Probe probe) {
-      std::ranges::copy(weights(probe), std::back_inserter(path.attention[probe]));
+      std::ranges::copy(weights(probe), std::back_inserter(attention_[probe]));
     };
-    if (rules_.wanted.last_layer) keep(kLastLayerProbe);
-    if (rules_.wanted.alignment) keep(kAlignmentProbe);
-    if (options_.coverage_penalty != CoveragePenalty::kNone) {
-      path.coverage.resize(tokens);
-      std::ranges::transform(path.coverage, weights(kLastLayerProbe), path.coverage.begin(),
-                             std::plus{});
-    }
-    ++row;
+    if (wanted_.last_layer) keep(kLastLayerProbe);
+    if (wanted_.alignment) keep(kAlignmentProbe);
+    if (options_.coverage_penalty == CoveragePenalty::kNone) continue;
+    std::vector<float>& coverage = live_[beam].coverage;
+    coverage.resize(tokens);
+    std::ranges::transform(coverage, weights(kLastLayerProbe), coverage.begin(), std::plus{});
   }
 }
 
-// Samples keep one candidate each; beams keep the best `beam_size` of all, best first.
-void Search::list_candidates(const StepOutput& choices, int first_row) {
+bool Search::Candidate::beats(const Candidate& other) const {
+  if (score != other.score) return score > other.score;
+  return std::tie(parent, place) < std::tie(other.parent, other.place);
+}
+
+Search::Candidate Search::candidate(int parent, int place, TokenId id, float log_prob) const {
   const bool tempered = options_.samples() && options_.random_sampling_temp > 0;
-  const double temperature = tempered ? options_.random_sampling_temp : 1;
-  const double divisor = length_penalty();
+  const BeamState& beam = live_[parent];
+  const double total =
+      beam.log_prob + (tempered ? log_prob / options_.random_sampling_temp : log_prob);
+  const double steering = options_.stepwise_penalty && steps_ > 1 ? coverage_penalty(beam) : 0;
+  return {parent, place, id, total, (total - steering) / length_penalty_};
+}
+
+// Samples keep one candidate each. Beams keep the best `beam_size` of all, best first: each beam's
+// offers are sorted, so a heap of the best offer that each has left finds them.
+void Search::list_candidates(const StepOutput& output, int first_row) {
+  const auto add_offer = [&](int parent, int place, std::vector<Candidate>& to) {
+    const int at = (first_row + parent) * output.per_row + place;
+    if (place == choices() || output.ids[at] < 0) return false;
+    to.push_back(candidate(parent, place, output.ids[at], output.log_probs[at]));
+    return true;
+  };
   candidates_.clear();
-  for (int parent = 0; parent < static_cast<int>(live_count_); ++parent) {
-    const BeamState& path = live_[parent];
-    const double steering = options_.stepwise_penalty && steps_ > 1 ? coverage_penalty(path) : 0;
-    const int first = (first_row + parent) * choices.per_row;
-    for (int place = first; place < first + choices.per_row; ++place) {
-      if (std::isnan(choices.log_probs[place])) {
-        throw RunError("the model's scores are not numbers; try -precision fp32 or bf16");
-      }
-      if (choices.ids[place] < 0) break;
-      const double log_prob = path.log_prob + choices.log_probs[place] / temperature;
-      candidates_.push_back(
-          {parent, choices.ids[place], log_prob, (log_prob - steering) / divisor});
+  for (int parent = 0; parent < std::ssize(live()); ++parent) add_offer(parent, 0, candidates_);
+  if (choices() == 1) return;
+
+  std::vector<Candidate>& heap = best_offers_;
+  std::swap(heap, candidates_);
+  candidates_.clear();
+  const auto worse = [](const Candidate& a, const Candidate& b) { return b.beats(a); };
+  std::ranges::make_heap(heap, worse);
+  while (!heap.empty() && std::ssize(candidates_) < options_.beam_size) {
+    std::ranges::pop_heap(heap, worse);
+    const Candidate& best = candidates_.emplace_back(heap.back());
+    heap.pop_back();
+    if (add_offer(best.parent, best.place + 1, heap)) std::ranges::push_heap(heap, worse);
+  }
+}
+
+// Dynamic beam allocation (Post and Vilar 2018). The candidates are joined by each beam's best
+// offer and its proposals, and the levels of progress take turns to pick, the highest first.
+void Search::allocate_beam(const StepOutput& output, int first_row) {
+  for (int parent = 0; !options_.samples() && parent < std::ssize(live()); ++parent) {
+    const int row = first_row + parent;
+    const int first = row * output.per_row;
+    if (output.ids[first] < 0) continue;
+    candidates_.push_back(candidate(parent, 0, output.ids[first], output.log_probs[first]));
+    const TokenIds& proposed = live_[parent].constraints.proposed;
+    for (int i = 0; i < std::ssize(proposed); ++i) {
+      const float log_prob = output.proposed_log_probs[row * output.proposals_per_row + i];
+      if (std::isinf(log_prob)) continue;
+      candidates_.push_back(candidate(parent, choices() + i, proposed[i], log_prob));
     }
+  }
+  const auto identity = [](const Candidate& c) { return std::pair(c.parent, c.id); };
+  std::ranges::stable_sort(candidates_, {}, identity);
+  candidates_.erase(std::ranges::unique(candidates_, {}, identity).begin(), candidates_.end());
+
+  BeamConstraints extended;
+  for (Candidate& candidate : candidates_) {
+    extended = live_[candidate.parent].constraints;
+    if (candidate.id != end_id_) rules_.advance(candidate.id, extended);
+    candidate.progress = rules_.progress(extended);
   }
   if (options_.samples()) return;
-  const auto kept = std::min<std::ptrdiff_t>(options_.beam_size, std::ssize(candidates_));
-  std::ranges::partial_sort(candidates_, candidates_.begin() + kept, {}, [](const Candidate& c) {
-    return std::tuple(-c.score, c.parent, c.id);
-  });
-  candidates_.resize(kept);
+
+  std::ranges::sort(candidates_, &Candidate::beats);
+  std::map<int, int> picks_of_level;
+  std::vector<std::tuple<int, int, int>> turns;  // round, minus the level, index
+  for (const Candidate& candidate : candidates_) {
+    turns.emplace_back(picks_of_level[candidate.progress]++, -candidate.progress, turns.size());
+  }
+  std::ranges::sort(turns);
+  turns.resize(std::min<std::size_t>(turns.size(), options_.beam_size));
+  std::ranges::sort(turns, {}, [](const auto& turn) { return std::get<2>(turn); });
+  for (std::size_t i = 0; i < turns.size(); ++i) candidates_[i] = candidates_[get<2>(turns[i])];
+  candidates_.resize(turns.size());
 }
 
-void Search::extend(const Candidate& candidate, BeamState& path) const {
-  path = live_[candidate.parent];
-  path.ids.push_back(candidate.id);
-  path.parent = candidate.parent;
-  path.log_prob = candidate.log_prob;
-  if (!path.has_text) path.has_text = !is_blank(rules_.codec.decode(path.ids));
+bool Search::ends(const Candidate& candidate) const {
+  return candidate.id == end_id_ || steps_ == step_limit_;
 }
 
-void Search::finish(const BeamState& path, TokenId last_id, double score) {
-  if (!options_.stepwise_penalty) score -= coverage_penalty(path);
-  Hypothesis& hypothesis = finished_.emplace_back(
-      Hypothesis{path.ids, score, last_id != rules_.codec.special_ids().target_end,
-                 path.attention[kLastLayerProbe], path.attention[kAlignmentProbe]});
-  if (hypothesis.cut && last_id != kNoToken) hypothesis.ids.push_back(last_id);
+void Search::extend(const Candidate& candidate, BeamState& beam) {
+  const BeamState& parent = live_[candidate.parent];
+  beam.node = tree_.add(parent.node, candidate.id);
+  beam.parent = candidate.parent;
+  beam.log_prob = candidate.log_prob;
+  beam.has_text = parent.has_text;
+  if (!parent.coverage.empty()) beam.coverage = parent.coverage;
+  if (rules_.reads_beams()) {
+    beam.constraints = parent.constraints;
+    rules_.advance(candidate.id, beam.constraints);
+  }
+  if (beam.has_text) return;
+  TokenIds ids(steps_);
+  tree_.write_ids(beam.node, ids);
+  beam.has_text = !is_blank(codec_.decode(ids));
+}
+
+void Search::finish(const Candidate& candidate) {
+  const BeamState& beam = live_[candidate.parent];
+  const double score = candidate.score - (options_.stepwise_penalty ? 0 : coverage_penalty(beam));
+  endings_.push_back({beam.node, steps_ - 1, candidate.id, score, candidate.progress});
+  best_score_ = std::max(best_score_, score);
   best_score_per_token_ = std::max(best_score_per_token_, score / (steps_ + 2));
 }
 
-// Asked only on steps at which some candidates finish and some do not.
-bool Search::is_settled(const Candidate& best) const {
+// Whether the candidates that have not ended are not worth following.
+bool Search::is_settled(bool some_ended) const {
   const double wanted =
       std::max<double>(options_.n_best, options_.beam_patience * options_.beam_size);
-  if (options_.samples() || static_cast<double>(finished_.size()) < wanted) return false;
-  if (options_.ratio <= 0) return best.id == rules_.codec.special_ids().target_end;
-  const double score =
-      best.score - (options_.stepwise_penalty ? 0 : coverage_penalty(live_[best.parent]));
+  if (options_.samples() || static_cast<double>(endings_.size()) < wanted) return false;
+  const Candidate& best = candidates_.front();
+  const auto best_score = [&] {
+    return best.score - (options_.stepwise_penalty ? 0 : coverage_penalty(live_[best.parent]));
+  };
+  // The best beam may be one that cannot end, for a goal that it has not reached.
+  if (rules_.has_goals()) return best_score() <= best_score_;
+  if (!some_ended) return false;
+  if (options_.ratio <= 0) return best.id == end_id_;
   const double longest = static_cast<double>(request_.source.size()) * options_.ratio;
-  return score / longest <= best_score_per_token_;
+  return best_score() / longest <= best_score_per_token_;
 }
 
 // Wu et al. 2016, section 7. The length counts the start token, as in OpenNMT-py.
@@ -212,9 +293,9 @@ double Search::length_penalty() const {
                   options_.alpha);
 }
 
-double Search::coverage_penalty(const BeamState& path) const {
+double Search::coverage_penalty(const BeamState& beam) const {
   double sum = 0;
-  for (const float covered : path.coverage) {
+  for (const float covered : beam.coverage) {
     sum += options_.coverage_penalty == CoveragePenalty::kWu
                ? -std::log(std::clamp(covered, std::numeric_limits<float>::min(), 1.0F))
                : std::max(covered - 1, 0.0F);
@@ -222,11 +303,32 @@ double Search::coverage_penalty(const BeamState& path) const {
   return options_.beta * sum;
 }
 
+Hypothesis Search::to_hypothesis(const Ending& ending) const {
+  Hypothesis hypothesis{TokenIds(ending.length), ending.score, ending.last_id != end_id_};
+  tree_.write_ids(ending.node, hypothesis.ids);
+  if (hypothesis.cut && ending.last_id != kNoToken) hypothesis.ids.push_back(ending.last_id);
+  const std::size_t tokens = request_.source.size();
+  for (const Probe probe : {kLastLayerProbe, kAlignmentProbe}) {
+    if (attention_[probe].empty()) continue;
+    auto& weights = probe == kLastLayerProbe ? hypothesis.attention : hypothesis.alignment;
+    weights.resize((ending.length + 1) * tokens);
+    for (int row = ending.length, node = ending.node; row >= 0; --row, node = tree_.parent(node)) {
+      std::copy_n(&attention_[probe][node * tokens], tokens, &weights[row * tokens]);
+    }
+  }
+  return hypothesis;
+}
+
 Hypotheses Search::take_best() {
-  std::ranges::stable_sort(finished_, std::greater{}, &Hypothesis::score);
-  // Bans can leave fewer hypotheses than lines to fill.
-  finished_.resize(options_.n_best, finished_.back());
-  return std::move(finished_);
+  std::ranges::stable_sort(endings_, std::greater{}, [](const Ending& ending) {
+    return std::pair(ending.progress, ending.score);
+  });
+  Hypotheses best;
+  // Bans can leave fewer endings than lines to fill.
+  for (int rank = 0; rank < options_.n_best && !endings_.empty(); ++rank) {
+    best.push_back(to_hypothesis(endings_[std::min<std::size_t>(rank, endings_.size() - 1)]));
+  }
+  return best;
 }
 
 }  // namespace onmt

@@ -5,12 +5,36 @@
 
 #include "onmt/backend/dropout.h"
 #include "onmt/base/error.h"
-#include "onmt/base/log.h"
 
 namespace onmt {
 namespace {
 
 constexpr int kWidestBeam = 1024;
+
+void declare_idleness(const SearchOptions& options, OptionTable& table) {
+  const auto idle_if = [&](const Words& names, const std::function<bool()>& idle, const char* why) {
+    for (const std::string& name : names) table.at(name).idle_if(idle, why);
+  };
+  idle_if(
+      {"beta", "stepwise_penalty"},
+      [&] { return options.coverage_penalty == CoveragePenalty::kNone; },
+      "without -coverage_penalty");
+  idle_if(
+      {"coverage_penalty"}, [&] { return options.beta == 0; }, "without -beta");
+  idle_if(
+      {"alpha"}, [&] { return options.length_penalty == LengthPenalty::kNone; },
+      "with -length_penalty none");
+  idle_if(
+      {"ignore_when_blocking"}, [&] { return options.block_ngram_repeat == 0; },
+      "without -block_ngram_repeat");
+  idle_if(
+      {"random_sampling_temp", "seed"}, [&] { return !options.samples(); },
+      "without -random_sampling_topk or -random_sampling_topp");
+  idle_if(
+      {"beam_patience"}, [&] { return options.samples(); }, "when sampling");
+  idle_if(
+      {"beam_patience", "ratio"}, [&] { return options.beam_size == 1; }, "with -beam_size 1");
+}
 
 }  // namespace
 
@@ -36,14 +60,15 @@ void SearchOptions::declare(OptionTable& table) {
       .range(0, 16);
   table.add("min_length", &min_length, "Fewest output tokens").range(0, kMaxPositions);
   table
-      .add("max_length", &max_length,
-           "Most output tokens per sentence. The default is 1024 where that of -max_length_ratio "
-           "is 3")
+      .add(
+          "max_length", &max_length,
+          "Most output tokens per sentence. The default is 1024, unless -max_length_ratio is given "
+          "or the model or the program's name is OpenNMT-py's")
       .range(1, kMaxPositions);
   table
       .add("max_length_ratio", &max_length_ratio,
            "Also stop after this many times the source's tokens, plus 5; 0 turns that off. The "
-           "default is 3 unless the model or the program's name is OpenNMT-py's")
+           "default is 3")
       .range(0);
   table.add("block_ngram_repeat", &block_ngram_repeat, "Forbid repeating n-grams of this order")
       .range(0);
@@ -65,6 +90,7 @@ void SearchOptions::declare(OptionTable& table) {
            "Temperature: lower is closer to greedy search")
       .range(0);
   table.add("seed", &seed, "Seed of the samples; below 1, one is drawn and logged");
+  declare_idleness(*this, table);
 }
 
 void SearchOptions::validate() const {
@@ -80,17 +106,6 @@ void SearchOptions::validate() const {
     throw UserError(
         "-ratio and -coverage_penalty belong to beam search; leave them out when sampling");
   }
-  const auto warn_if = [](bool idle, const char* option, const char* needed) {
-    if (idle) log::warning(fmt::format("{} has no effect without {}", option, needed));
-  };
-  const bool covers = coverage_penalty != CoveragePenalty::kNone;
-  warn_if(beta != 0 && !covers, "-beta", "-coverage_penalty");
-  warn_if(beta == 0 && covers, "-coverage_penalty", "-beta");
-  warn_if(stepwise_penalty && !covers, "-stepwise_penalty", "-coverage_penalty");
-  warn_if(!ignore_when_blocking.empty() && block_ngram_repeat == 0, "-ignore_when_blocking",
-          "-block_ngram_repeat");
-  warn_if(random_sampling_temp != 1 && !samples(), "-random_sampling_temp",
-          "-random_sampling_topk or -random_sampling_topp");
 }
 
 void BatchLimit::declare(OptionTable& table) {
@@ -99,7 +114,8 @@ void BatchLimit::declare(OptionTable& table) {
       .add("batch_size", &size,
            "Most sentences or tokens in a batch of one GPU or core; 0 chooses automatically")
       .range(0);
-  table.add_enum("batch_type", &unit, {"sents", "tokens"}, "What -batch_size counts");
+  table.add_enum("batch_type", &unit, {"sents", "tokens"}, "What -batch_size counts")
+      .idle_if([this] { return size == 0; }, "without -batch_size");
 }
 
 }  // namespace onmt

@@ -7,8 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "infer/jobs/line_blocks.h"
-#include "onmt/infer/jobs.h"
+#include "onmt/infer/translator.h"
 
 namespace onmt {
 
@@ -17,32 +16,54 @@ namespace onmt {
 int input_limit(const InferenceModel& model, const JobOptions& job, int fallback);
 inline constexpr int kDefaultScoringLimit = 1024;
 
-// A job's engines: one per GPU, or one per core. Cores share the weights and never wait for each
-// other. One more engine uses all cores together, for input too short to be shared out.
+// With fewer lines per core, the cores do better working on the same ones.
+inline constexpr int kFewestLinesPerCore = 2;
+
+struct EngineSlot {
+  EngineSlot(Backend& backend, const std::vector<Member>& members, const TextCodec& codec,
+             BatchLimit limit)
+      : arena(backend), engine(backend, arena, members, codec, limit) {}
+
+  // An arena keeps the slabs that it outgrows, which would add up as passes get larger. This frees
+  // them once they have; call it between two calls of the engine.
+  void trim();
+
+  Arena arena;
+  Engine engine;
+  bool busy = false;
+  std::size_t trim_at_bytes = std::size_t{32} << 20;
+};
+
+// Cores share the weights and never wait for each other. One more engine uses all cores together,
+// for input too short to be shared out.
 class EnginePool {
  public:
-  // Takes the tensors from `model`, whose codec must outlive the pool. Sentences may have up to
-  // `positions` tokens.
-  EnginePool(InferenceModel& model, const JobOptions& job, int positions);
+  struct Needs {
+    int positions = 0;                 // the most tokens of a sentence
+    bool prefers_16_bits = false;      // on a GPU, unless -precision is given
+    std::shared_ptr<Devices> devices;  // opened from the job's options if null
+  };
+
+  // Takes the tensors from `model`, whose codec must outlive the pool.
+  EnginePool(InferenceModel& model, const JobOptions& job, Needs needs);
   ~EnginePool();
 
-  BlockShape block_shape() const;
-  // A GPU has two, so that one prepares text while the other keeps the card busy.
-  int workers() const { return devices_.on_gpu() ? 2 * parallel_slots_ : parallel_slots_; }
+  bool on_gpu() const { return devices_->on_gpu(); }
+  // The engines that can work side by side.
+  int places() const { return places_; }
+  bool has_all_cores_engine() const { return std::ssize(slots_) > places_; }
 
-  // Calls `work` with an engine that suits `part`, once one is free.
-  void use(const Part& part, const std::function<void(Engine&)>& work);
+  // Calls `work` with an engine that suits `choice`, once one is free.
+  void use(EngineChoice choice, const std::function<void(EngineSlot&)>& work);
 
  private:
-  struct EngineSlot;
+  EngineSlot* free_slot(EngineChoice choice);
 
-  EngineSlot* free_slot(const Part& part);
-
-  Devices devices_;
+  std::shared_ptr<Devices> devices_;
   std::vector<Transformer> models_;
   std::vector<std::unique_ptr<Backend>> backends_;
   std::vector<std::unique_ptr<EngineSlot>> slots_;
-  int parallel_slots_ = 0;
+  int places_ = 0;
   std::mutex mutex_;
   std::condition_variable slot_freed_;
 };

@@ -3,75 +3,68 @@
 
 #include <algorithm>
 
+#include "onmt/text/scripts.h"
 #include "onmt/text/sentences.h"
 #include "onmt/text/utf8.h"
 
 namespace onmt {
 namespace {
 
-// A Marian model's leading ">>de<<", which every segment of the line needs.
-std::string_view language_tag(const TextCodec& codec, std::string_view line) {
-  const std::size_t end = line.find("<<");
-  if (codec.kind() != CodecKind::kMarian || !line.starts_with(">>") || end >= line.find(' ')) {
-    return {};
+struct LineSplitter {
+  // Adds `text` as one segment, whose tokens are those of `spelled`, unless it needs halving.
+  bool add_whole(std::string_view text, std::string_view spelled) {
+    text = trim(text);
+    if (text.empty()) return true;
+    Segment segment{std::string(text), static_cast<std::size_t>(text.data() - line.data()),
+                    codec.encode_with_tokens(Side::kSource, spelled),
+                    options.copy_wordless && !has_letter_or_digit(text)};
+    EncodedLine& encoded = segment.encoded;
+    if (!segment.copied && std::ssize(encoded.ids) > token_limit) {
+      result.overlong_tokens = std::max(result.overlong_tokens, encoded.ids.size());
+      if (middle_break(text) > 0) return false;
+      codec.truncate_source(encoded.ids, token_limit);
+      encoded.tokens.resize(encoded.ids.size());
+    }
+    if (segment.copied || !encoded.ids.empty()) result.segments.push_back(std::move(segment));
+    return true;
   }
-  return line.substr(0, end + 2);
-}
 
-// The space nearest the middle, or else the start of the character there; 0 for one character.
-std::size_t middle_break(std::string_view text) {
-  const std::size_t middle = text.size() / 2;
-  const std::size_t before = text.rfind(' ', middle);
-  const std::size_t after = text.find(' ', middle);
-  const std::size_t reach = text.size() / 4;
-  if (before != std::string_view::npos && middle - before <= std::min(reach, after - middle)) {
-    return before;
+  void add_halving(std::string_view sentence) {
+    std::vector<std::string_view> pending = {trim(sentence)};
+    while (!pending.empty()) {
+      const std::string_view next = pending.back();
+      pending.pop_back();
+      if (add_whole(next, with_tag(tag, next))) continue;
+      const std::size_t cut = middle_break(next);
+      pending.push_back(trim(next.substr(cut)));
+      pending.push_back(trim(next.substr(0, cut)));
+    }
   }
-  if (after - middle <= reach) return after;
-  std::size_t start = middle;
-  while (start > 0 && (static_cast<unsigned char>(text[start]) & 0xC0U) == 0x80U) --start;
-  return start;
-}
+
+  std::string_view line;
+  std::string_view tag;
+  const TextCodec& codec;
+  const TranslateOptions& options;
+  int token_limit;
+  SegmentedLine result;
+};
 
 }  // namespace
 
-SegmentedLine LineSplitter::split(std::string_view line) const {
-  SegmentedLine result;
-  if (!always_split_ && add_whole({}, line, result)) return result;
-  const std::string_view tag = language_tag(codec_, line);
-  for (const Sentence& sentence : split_sentences(line.substr(tag.size()), language_.c_str())) {
-    add_halving(tag, sentence.text, result);
-  }
-  return result;
+std::string with_tag(std::string_view tag, std::string_view text) {
+  return std::string(tag).append(tag.empty() ? "" : " ").append(text);
 }
 
-bool LineSplitter::add_whole(std::string_view tag, std::string_view text,
-                             SegmentedLine& line) const {
-  if (is_blank(text)) return true;
-  EncodedLine encoded = codec_.encode_with_tokens(
-      Side::kSource, tag.empty() ? std::string(text) : std::string(tag) + ' ' + std::string(text));
-  const std::size_t tokens = encoded.ids.size();
-  if (std::ssize(encoded.ids) > token_limit_) {
-    line.overlong_tokens = std::max(line.overlong_tokens, tokens);
-    if (middle_break(trim(text)) > 0) return false;
-    codec_.truncate_source(encoded.ids, token_limit_);
-    encoded.tokens.resize(encoded.ids.size());
+SegmentedLine split_line(std::string_view line, const TextCodec& codec,
+                         const TranslateOptions& options, int token_limit) {
+  LineSplitter splitter{line, codec.typed_prefix(line), codec, options, token_limit};
+  const std::string_view text = line.substr(splitter.tag.size());
+  if (options.split_sentences || !splitter.add_whole(text, line)) {
+    for (const Sentence& sentence : split_sentences(text, options.split_language.c_str())) {
+      splitter.add_halving(sentence.text);
+    }
   }
-  if (tokens > 0) line.segments.push_back({std::string(trim(text)), std::move(encoded)});
-  return true;
-}
-
-void LineSplitter::add_halving(std::string_view tag, std::string_view text,
-                               SegmentedLine& line) const {
-  std::vector<std::string_view> pending = {trim(text)};
-  while (!pending.empty()) {
-    const std::string_view next = pending.back();
-    pending.pop_back();
-    if (add_whole(tag, next, line)) continue;
-    const std::size_t cut = middle_break(next);
-    pending.push_back(trim(next.substr(cut)));
-    pending.push_back(trim(next.substr(0, cut)));
-  }
+  return std::move(splitter.result);
 }
 
 }  // namespace onmt

@@ -28,10 +28,20 @@ std::string reserved_token_doubt(const Vocabulary& vocabulary, const TokenIds& r
 
 std::string unknown_text_doubt(const CodecContents& contents, Side side, std::string_view line,
                                std::span<const TokenId> ids, std::size_t added_tokens) {
-  const auto unknown =
-      static_cast<std::size_t>(std::ranges::count(ids, contents.ids.unknown[side]));
-  if (unknown == 0 || ids.size() <= added_tokens) return "";
-  const std::size_t tokens = ids.size() - added_tokens;
+  // A character that is spelled in bytes, such as <0xD0> <0xB6>, counts as one unknown token.
+  std::size_t unknown = 0;
+  std::size_t later_bytes = 0;
+  for (const TokenId id : ids) {
+    const std::string& token = contents.vocabularies[side].token(id);
+    const bool is_byte = token.size() == sizeof("<0x00>") - 1 && token.starts_with("<0x");
+    if (is_byte && token[3] >= '8' && token[3] <= 'B') {
+      ++later_bytes;
+    } else if (is_byte || id == contents.ids.unknown[side]) {
+      ++unknown;
+    }
+  }
+  if (unknown == 0 || ids.size() <= added_tokens + later_bytes) return "";
+  const std::size_t tokens = ids.size() - added_tokens - later_bytes;
   const bool has_subwords = !contents.recipe.subword_model(side).empty();
   // SentencePiece puts a known space mark before each unknown word.
   const bool most = has_subwords ? 5 * unknown >= 2 * tokens : 2 * unknown > tokens;

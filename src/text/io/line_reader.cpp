@@ -27,7 +27,7 @@ struct LineReader::State {
     line_end = std::min(text.find('\n', line_end), text.size());
     if (line_end < text.size() || stream.ended()) return true;
     if (line_end - line_start < kOverlong) return false;
-    if (bad_lines == BadLines::kRefuse) return true;
+    if (bad_lines != BadLines::kRepair) return true;
     line_end = line_start + kOverlong;
     discarded += text.size() - line_end;
     text.resize(line_end);
@@ -64,10 +64,10 @@ struct LineReader::State {
     return std::ranges::count(trim(line), '\r') >= (is_whole_file ? 1 : 2);
   }
 
-  void report(const std::string& problem, const char* cure, const char* mending) {
+  void report(const std::string& problem, const char* cure, const char* mending, bool refuse) {
     flaw = fmt::format("{}: line {} {}; {}", stream.name(), line_number, problem,
-                       bad_lines == BadLines::kRefuse ? cure : mending);
-    if (bad_lines == BadLines::kRefuse) throw UserError(flaw);
+                       refuse ? cure : mending);
+    if (refuse) throw UserError(flaw);
   }
 
   std::string_view checked(std::string_view line) {
@@ -78,7 +78,8 @@ struct LineReader::State {
     if (line.size() > kMaxLineBytes) {
       std::string problem = "is longer than the limit of 1 MiB";
       if (has_crs) problem.append(" and ").append(kCrLineEndsAdvice);
-      report(problem, "is this text with one sentence per line?", "it was cut");
+      report(problem, "is this text with one sentence per line?", "it was cut",
+             bad_lines != BadLines::kRepair);
       line = line.substr(0, grapheme_start(line, kMaxLineBytes));
     }
     const std::size_t invalid = find_invalid_utf8(line);
@@ -86,7 +87,7 @@ struct LineReader::State {
     report(
         fmt::format("is not valid UTF-8 (byte {} is 0x{:02X})", invalid + 1, line[invalid] & 0xFF),
         "convert the file, for example with `iconv -f WINDOWS-1252 -t UTF-8`",
-        "U+FFFD stands for what is wrong");
+        "U+FFFD stands for what is wrong", bad_lines == BadLines::kRefuse);
     repaired = repair_utf8(line);
     return repaired;
   }
@@ -125,7 +126,7 @@ bool LineReader::next(std::string_view& line) {
   if (line.ends_with('\r')) line.remove_suffix(1);
   state.flaw.clear();
   line = state.checked(line);
-  if (state.bad_lines == BadLines::kRepair) line = without_byte_order_marks(line);
+  if (state.bad_lines != BadLines::kRefuse) line = without_byte_order_marks(line);
   return true;
 }
 

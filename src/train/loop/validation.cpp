@@ -185,8 +185,8 @@ class Validator {
                                .max_length = setup_.options.data.batch.max_train_length,
                                .max_length_ratio = kSafeLengthRatio};
     std::string lines;
-    for (const Hypotheses& found : engine.translate(requests, search)) {
-      lines += set.codec.decode(found.front().ids) + '\n';
+    for (const SearchOutcome& found : engine.translate_each(requests, search)) {
+      lines += (found.failure.empty() ? set.codec.decode(found.hypotheses[0].ids) : "") + '\n';
     }
     return lines;
   }
