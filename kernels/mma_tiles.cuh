@@ -85,6 +85,12 @@ struct TransposedTile {
 template <typename Registers>
 struct Stash {
   static constexpr int kParts = sizeof(Registers) / sizeof(Words4);
+  struct Parts {
+    Words4 part[kParts];
+  };
+  // This also completes the type, which CUDA 12's nvcc does not do for a bit cast.
+  static_assert(sizeof(Parts) == sizeof(Registers));
+
   Words4 part[kParts][kWarpSize];
 
   ONMT_DEVICE void put(const Registers& registers) {
@@ -96,11 +102,6 @@ struct Stash {
     ONMT_UNROLLED(i, kParts) own.part[i] = part[i][lane_index()];
     return __builtin_bit_cast(Registers, own);
   }
-
- private:
-  struct Parts {
-    Words4 part[kParts];
-  };
 };
 
 // 16 x 16 floats. A lane's elements 0 to 7 lie at row tile_row(half(e)) and column
