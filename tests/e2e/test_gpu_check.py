@@ -2,12 +2,33 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
 pytestmark = pytest.mark.usefixtures("vgpu")
+
+# For each step a fault, and what the report must then say. A fault is the emulator's, or, after the
+# name of a command, options that are slipped into its command line.
+FAULTS = [
+    ("devices", "wrong_sum", "wrong result in the self-test of the all-reduce"),
+    ("cpu", "train -learning_rate 1e-9", "**Failed**: the loss falls"),
+    ("training", "no_capture", "**Failed**: graphs are replayed"),
+    ("sizes", "wrong_kernel=add_norm", "failed its self-check"),
+    ("speed", "bench -loss_scale 1", "its gradients were not scaled"),
+    ("tests", "wrong_gemm", "**Failed**: 0 of the 2 tests of Fp16*.Gemm pass"),
+    ("multi30k", "train -model_dtype fp32", "**Failed**: fp16 GEMMs run on Tensor Cores"),
+    ("translation", "wrong_kernel=cached_attention", "translations have the CPU's score"),
+    ("scaling", "bench -gpuid 1", "**Failed**: every card took part"),
+    ("tune", "no_tensor_cores", "its GEMMs left the Tensor Cores"),
+    ("pytorch", "", "a planted fault"),
+    ("unlisted", "train -gpuid all", "**Failed**: only the listed cards get a context"),
+    ("cudnn", "train -attention_backend native", "**Failed**: cuDNN's attention is used"),
+    ("sanitizer", "", "**Failed**: compute-sanitizer's memcheck finds nothing"),
+]
 
 
 def check(tool, folder, *arguments, status, **env):
@@ -55,7 +76,7 @@ def test_the_pack_runs_elsewhere_and_reports_a_missing_gpu(root, tmp_path, corpu
 
     verdicts, report = check(top / "gpu-check", node, status=1, CUDA_VISIBLE_DEVICES="")
     assert (verdicts.pop("devices"), verdicts.pop("cpu")) == ("FAILED", "passed")
-    assert set(verdicts.values()) == {"skipped"} and len(verdicts) == 10
+    assert set(verdicts.values()) == {"skipped"} and len(verdicts) == 12
     assert "CUDA_VISIBLE_DEVICES is set but empty" in report
 
 
@@ -63,22 +84,75 @@ def test_a_rehearsal_goes_through_every_step(root, tmp_path, corpus):
     arguments = ["--rehearse", "--corpus", corpus, "--minutes", 60]
     tool = root / "tools/gpu-check"
     verdicts, report = check(tool, tmp_path, *arguments, status=0, ONMT_VGPU_DEVICES="2")
-    assert {step for step in verdicts if verdicts[step] != "passed"} == {
-        "sanitizer",
-        "cudnn",
-        "unlisted",
-    }
+    assert {step for step in verdicts if verdicts[step] != "passed"} == {"sanitizer", "cudnn"}
+    assert set(verdicts) == {step for step, _, _ in FAULTS}
     assert "no figure here says anything about a GPU" in report
     assert "two cards follow one card" in report
     # A scaling row, a row beside CTranslate2, and one beside both kinds of PyTorch.
     assert re.search(r"\| 2 \| [\d,]+ \| [\d.]+x \|", report)
     assert re.search(r"\| fp32, beam 4 \| \d+ / \d+ \|", report)
-    assert re.search(r"\| toy \| [\d,]+ \| [\d,]+ \| [\d,]+ \| [\d.]+x \|", report)
+    for mode in ("eager", "compiled"):
+        assert re.search(rf"\| toy \| {mode} \| [\d,]+ \| [\d,]+ \| [\d.]+x \|", report)
 
 
-def test_the_check_goes_on_past_a_failure(root, tmp_path):
-    arguments = ["--rehearse", "--only", "tests", "--minutes", 60]
-    env = {"ONMT_VGPU_DEVICES": "2", "ONMT_VGPU_FAULTS": "wrong_sum"}
+def script(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+@pytest.mark.parametrize(("step", "fault", "finding"), FAULTS, ids=[row[0] for row in FAULTS])
+def test_each_step_fails_on_its_fault(root, programs, tmp_path, corpus, step, fault, finding):
+    command, _, slipped = fault.partition(" ")
+    env = {
+        "ONMT_VGPU_DEVICES": "2" if step in ("devices", "scaling", "unlisted") else "1",
+        "ONMT_VGPU_FAULTS": "" if slipped else fault,
+        "ONMT_BIN": str(tmp_path / "bin"),
+        # A sanitizer that runs the program, and does not watch it.
+        "ONMT_SANITIZER": script(tmp_path / "sanitizer", 'shift 6; exec "$@"'),
+        "PYTHONPATH": str(tmp_path / "broken") if step == "pytorch" else "",
+    }
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken/torch.py").write_text("raise RuntimeError('a planted fault')")
+    (tmp_path / "test-bin").symlink_to(programs.parent / "test-bin")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/onmt").symlink_to(programs / "onmt")
+    # The step `devices` always runs. Without its self-check it fails, and saves time.
+    script(
+        tmp_path / "bin/onmt-vgpu",
+        f"""[ "$1" = '{command}' ] && set -- "$@" {slipped}
+        [ "$1" = devices ] && set -- "$@" -self_check false
+        exec '{programs}/onmt-vgpu' "$@" """,
+    )
+    steps = ["training", step] if step == "translation" else [step]
+    arguments = ["--rehearse", "--only", *steps, "--corpus", corpus, "--minutes", 60]
     verdicts, report = check(root / "tools/gpu-check", tmp_path, *arguments, status=1, **env)
-    assert verdicts == {"devices": "FAILED", "tests": "passed"}
-    assert "wrong result in the self-test of the all-reduce" in report
+    assert verdicts[step] == "FAILED"
+    assert finding in report.split(f"## {step}")[-1] + re.search(rf"\| {step} \|.*", report)[0]
+
+
+def test_results_appear_before_the_step_ends(root, programs, tmp_path):
+    # The second run on the card never ends, as if it hung.
+    script(
+        tmp_path / "bin/onmt-vgpu",
+        f"""case "$*" in *eager*) touch '{tmp_path}/reached'; exec sleep 600;; esac
+        exec '{programs}/onmt-vgpu' "$@" """,
+    )
+    arguments = ["--rehearse", "--only", "training", "--minutes", "60"]
+    with subprocess.Popen(
+        [sys.executable, root / "tools/gpu-check", *arguments],
+        cwd=tmp_path,
+        env=os.environ | {"ONMT_BIN": str(tmp_path / "bin")},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    ) as job:
+        assert any("Passed: fp16 follows the CPU's loss" in line for line in job.stdout)
+        while not (tmp_path / "reached").exists():
+            assert job.poll() is None
+            time.sleep(0.05)
+        report = (tmp_path / "gpu-check.md").read_text()
+        job.send_signal(signal.SIGINT)
+    assert "| training | not finished |" in report
+    assert "Passed: fp16 follows the CPU's loss" in report

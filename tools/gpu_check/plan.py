@@ -18,30 +18,32 @@ from gpu_check.session import Failed, Session, Skipped
 @dataclass
 class Step:
     name: str
-    share: int  # seconds out of 480 that are kept for it; it also gets what earlier steps leave
+    share: int  # seconds out of 540 that are kept for it; it also gets what earlier steps leave
     run: Callable[[Session], None]
 
 
-# The slowest to give anything, PyTorch's compiler, comes last.
+# First whether the card computes rightly, then how fast, then what few users meet.
 STEPS = [
     Step("devices", 20, correctness.devices),
     Step("cpu", 10, correctness.cpu_training),
-    Step("tests", 80, correctness.backend_tests),
-    Step("sanitizer", 60, correctness.sanitizer),
     Step("training", 25, correctness.gpu_training),
-    Step("cudnn", 30, correctness.cudnn),
-    Step("speed", 50, speed.speed_table),
+    Step("sizes", 30, speed.real_sizes),
+    Step("speed", 45, speed.speed_table),
+    Step("tests", 70, correctness.backend_tests),
     Step("multi30k", 70, correctness.multi30k),
     Step("translation", 25, speed.translation),
+    Step("scaling", 35, speed.scaling),
+    Step("tune", 40, speed.tuning),
+    Step("pytorch", 80, speed.pytorch),
     Step("unlisted", 10, correctness.unlisted_cards),
-    Step("scaling", 40, speed.scaling),
-    Step("pytorch", 60, speed.pytorch),
+    Step("cudnn", 25, correctness.cudnn),
+    Step("sanitizer", 55, correctness.sanitizer),
 ]
 
 
 def attempt(step: Step, session: Session) -> tuple[str, str]:
     """The step's verdict and its reason."""
-    session.lines, session.failures = [], 0
+    session.lines, session.failures, session.claims = [], 0, 0
     try:
         step.run(session)
     except Skipped as reason:
@@ -52,7 +54,9 @@ def attempt(step: Step, session: Session) -> tuple[str, str]:
     except Exception:
         session.quote(traceback.format_exc())
         return "FAILED", "the check itself broke"
-    return ("FAILED", "see below") if session.failures else ("passed", "")
+    if not session.claims:
+        return "FAILED", "it checked nothing"
+    return ("FAILED", "see its section") if session.failures else ("passed", "")
 
 
 def run_check(options: argparse.Namespace) -> int:
@@ -68,20 +72,29 @@ def run_check(options: argparse.Namespace) -> int:
         ]
     summary = ["| Step | Verdict | Seconds | Reason |", "|---|---|---|---|"]
     sections: list[str] = []
-    failed = False
+    verdicts: list[str] = []
     with tempfile.TemporaryDirectory(prefix="gpu-check-") as folder:
-        session = Session(options, Path(folder))
+
+        def section() -> list[str]:
+            return [f"## {step.name}", "", *session.lines] if session.lines else []
+
+        def save_report() -> None:
+            left = [f"| {later.name} | not finished | | |" for later in steps[len(verdicts) :]]
+            options.report.write_text("\n".join([*head, *summary, *left, "", *sections, *section()]))
+
+        session = Session(options, Path(folder), save_report=save_report)
         for index, step in enumerate(steps):
             start = time.monotonic()
+            print(f"{step.name} ...", flush=True)
             session.deadline = end - seconds_per_share * sum(s.share for s in steps[index + 1 :])
             verdict, reason = attempt(step, session)
-            failed |= verdict == "FAILED"
             seconds = time.monotonic() - start
+            verdicts.append(verdict)
             summary.append(f"| {step.name} | {verdict} | {seconds:.0f} | {reason} |")
             print(f"{step.name:<12} {verdict:<8}{seconds:4.0f} s  {reason}", flush=True)
-            if session.lines:
-                sections += [f"## {step.name}", "", *session.lines]
-            # After every step, so that a job that is cut short still leaves its findings.
-            options.report.write_text("\n".join([*head, *summary, "", *sections]))
-    print(f"The report is {options.report}")
-    return int(failed)
+            sections += section()
+            session.lines = []
+            save_report()
+    counts = (f"{verdicts.count(kind)} {kind.lower()}" for kind in ("passed", "skipped", "FAILED"))
+    print(f"{', '.join(counts)}. The report is {options.report}")
+    return int("FAILED" in verdicts)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import random
 import resource
 import sys
 import time
@@ -133,7 +132,8 @@ def read_batches(options: argparse.Namespace, most: int) -> list[list[Tensor]]:
             tokens = 0
         batches[-1].append(pair)
         tokens += len(pair[1]) + 1
-    chosen = random.Random(1).sample(batches[:-1], min(most, len(batches) - 1))
+    # Few, spread evenly over the lengths: cuDNN builds a plan for each shape, in about a second.
+    chosen = [batches[(2 * i + 1) * (len(batches) - 1) // (2 * most)] for i in range(most)]
     return [as_tensors(batch, options.device) for batch in chosen]
 
 
@@ -149,7 +149,7 @@ def main() -> None:
         print("this PyTorch cannot use the GPU")
         sys.exit(3)
 
-    batches = read_batches(options, 30 if on_gpu else 1)
+    batches = read_batches(options, 6 if on_gpu else 1)
     with torch.device(options.device):
         model = Transformer(options)
     if options.mode == "compiled":
@@ -158,9 +158,10 @@ def main() -> None:
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-4, betas=(0.9, 0.98), fused=on_gpu)
     scaler = torch.cuda.amp.GradScaler(enabled=on_gpu)
 
-    def seconds_per_pass() -> float:
-        start = time.perf_counter()
-        for batch in batches:
+    def train(passes: int) -> tuple[float, float]:
+        """The first loss and the last. Reading them waits for the card."""
+        losses = []
+        for batch in batches * passes:
             with torch.autocast("cuda", torch.float16, enabled=on_gpu):
                 loss = model(*batch)
             scaler.scale(loss).backward()
@@ -169,14 +170,17 @@ def main() -> None:
             scaler.step(optimizer)
             scaler.update()
             optimizer.zero_grad()
-        assert loss.isfinite().item()  # which also waits for the card
-        return time.perf_counter() - start
+            losses.append(loss.detach())
+        return losses[0].item(), losses[-1].item()
 
-    seconds_per_pass()
-    rate = sum(len(batch[-1]) for batch in batches) / seconds_per_pass()
+    passes = 5 if on_gpu else 1
+    first_loss, _ = train(1)
+    start = time.perf_counter()
+    _, last_loss = train(passes)
+    rate = passes * sum(len(batch[-1]) for batch in batches) / (time.perf_counter() - start)
     host_peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak = torch.cuda.max_memory_allocated() if on_gpu else host_peak
-    print(json.dumps({"tgt_tokens_per_s": rate, "peak_bytes": peak}))
+    print(json.dumps({"tgt_tokens_per_s": rate, "peak_bytes": peak, "first_xent": first_loss, "xent": last_loss}))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import os
 import signal
 import subprocess
 import sys
+import textwrap
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -52,7 +53,9 @@ class Session:
     folder: Path
     deadline: float = 0
     lines: list[str] = field(default_factory=list)
+    claims: int = 0
     failures: int = 0
+    save_report: Callable[[], None] = lambda: None
     # What earlier steps have found.
     visible_cards: list[dict[str, Any]] = field(default_factory=list)
     cards: list[dict[str, Any]] = field(default_factory=list)
@@ -78,6 +81,12 @@ class Session:
 
     def say(self, text: str) -> None:
         self.lines += [text, ""]
+        self.show(text)
+
+    def show(self, text: str) -> None:
+        """Every finding goes out at once, so that a job that is cut short still leaves it."""
+        print(textwrap.indent(text, "    "), flush=True)
+        self.save_report()
 
     def quote(self, text: str) -> None:
         self.say("```\n" + text.strip("\n") + "\n```")
@@ -88,11 +97,14 @@ class Session:
         self.say(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
 
         def add_row(*cells: object) -> None:
-            self.lines[at] += f"\n| {' | '.join(map(str, cells))} |"
+            row = f"| {' | '.join(map(str, cells))} |"
+            self.lines[at] += f"\n{row}"
+            self.show(row)
 
         return add_row
 
     def expect(self, holds: bool, claim: str) -> None:
+        self.claims += 1
         self.failures += not holds
         self.say(f"{'Passed' if holds else '**Failed**'}: {claim}.")
 
@@ -124,8 +136,12 @@ class Session:
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+        try:
+            status = process.wait(timeout=10)
+        except subprocess.TimeoutExpired:
+            raise Failed(f"`{' '.join(words(command))}` hangs in the driver") from None
         texts = [path.read_text(errors="replace") for path in (out, log)]
-        ended = Ended(process.wait(), texts[0], texts[1], time.monotonic() - start)
+        ended = Ended(status, texts[0], texts[1], time.monotonic() - start)
         if late or ended.status not in accept:
             self.quote("\n".join((ended.out + ended.log).splitlines()[-40:]))
             how = "ran out of time (see --minutes)" if late else f"exited with {ended.status}"

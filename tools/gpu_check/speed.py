@@ -1,15 +1,19 @@
-"""The steps that measure. A target is shown beside its figure and fails no step."""
+"""The steps at real sizes. A slow figure fails no step, but one from wrong work does."""
 
 from __future__ import annotations
 
 import importlib.util
 import itertools
 import json
+import math
 import random
+import re
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpu_check.correctness import expect_tuned_path
 from gpu_check.layout import TOOLS
 from gpu_check.session import Failed, Session, Skipped
 
@@ -61,20 +65,66 @@ def corpus_for(session: Session, shape: Shape) -> Path:
     return stem
 
 
+def recipe(session: Session, shape: Shape, cards: int = 1) -> str:
+    stem = corpus_for(session, shape).name
+    gpuids = ",".join(str(card["gpuid"]) for card in session.cards[:cards])
+    return f"""-preset base -seed 1 -dropout 0.1 -average_decay 0 -gpuid {gpuids}
+        -train_src {stem}.src -train_tgt {stem}.tgt -src_vocab {stem}.vocab
+        -src_vocab_size {shape.words} -layers {shape.layers} -hidden_size {shape.width}
+        -heads {shape.heads} -transformer_ff {shape.feed_forward}
+        -tokens_per_update {tokens_per_card(session, shape) * cards}"""
+
+
+def measure(session: Session, name: str, options: str) -> dict[str, Any]:
+    """The result of `onmt bench`, if it timed real training on the fast path."""
+    budget = "-budget 0.2s" if session.options.rehearse else "-budget 5s"
+    result: dict[str, Any] = session.onmt_json("bench", options, budget)
+    first, last = result["first_xent"] or math.nan, result["xent"] or math.nan
+    faults = {
+        f"its loss went from {first:.2f} to {last:.2f}": not 0 < last < 1.2 * first,
+        "it skipped updates": result["skipped_updates"] > result["updates"] / 10,
+        "its gradients were not scaled": result["dtype"] == "fp16" and result["loss_scale"] <= 1,
+        "its GEMMs left the Tensor Cores": result["tensor_core_share"] < 0.99,
+        "it recorded no graph": result["graphs_recorded"] == 0,
+    }
+    if found := [fault for fault, holds in faults.items() if holds]:
+        raise Failed(f"the speed of {name} would mislead: {', and '.join(found)}")
+    return result
+
+
 def bench(session: Session, shape: Shape, cards: int = 1) -> dict[str, Any]:
-    key = f"{shape.name} on {cards}"
-    if key not in session.benches:
-        tokens = tokens_per_card(session, shape) * cards
-        stem = corpus_for(session, shape).name
-        session.benches[key] = session.onmt_json(
-            f"""bench -preset base -seed 1 -model_dtype fp16 -dropout 0.1 -average_decay 0
-            -train_src {stem}.src -train_tgt {stem}.tgt -src_vocab {stem}.vocab
-            -src_vocab_size {shape.words} -layers {shape.layers} -hidden_size {shape.width}
-            -heads {shape.heads} -transformer_ff {shape.feed_forward} -tokens_per_update {tokens}
-            -budget {0.2 if session.options.rehearse else 5}s -gpuid""",
-            *(card["gpuid"] for card in session.cards[:cards]),
-        )
-    return session.benches[key]
+    name = f"{shape.name} on {cards} card(s)"
+    if name not in session.benches:
+        session.benches[name] = measure(session, name, recipe(session, shape, cards))
+    return session.benches[name]
+
+
+def train_once(session: Session, name: str, options: str) -> None:
+    one_update = f"-train_steps 1 -keep_checkpoint 0 -save_model {name}"
+    expect_tuned_path(session, session.onmt("train", options, one_update))
+
+
+def real_sizes(session: Session) -> None:
+    """The self-check of each model, which holds its GEMMs to known answers at their real sizes."""
+    session.require_gpu()
+    for shape in shapes(session)[::-1]:
+        session.say(f"{shape.name}:")
+        train_once(session, shape.name, recipe(session, shape))
+
+
+def tuning(session: Session) -> None:
+    session.require_gpu()
+    shape = shapes(session)[-1]
+    before = bench(session, shape)["tgt_tokens_per_s"]
+    # Only the GEMMs, unless there is time for whole trials too.
+    budget = 0.1 if session.options.rehearse else max(session.deadline - time.monotonic() - 35, 1)
+    command = ("tune", recipe(session, shape), f"-budget {budget:.1f}s -tuned_config tuned.yaml")
+    timed = re.search(r"Timed [1-9]\d* kinds of GEMM.*", session.onmt(*command).log)
+    session.expect(timed is not None, timed[0] if timed else "tune times the GEMMs")
+    session.quote((session.folder / "tuned.yaml").read_text())
+    after = measure(session, "the tuned config", "-config tuned.yaml")["tgt_tokens_per_s"]
+    session.say(f"Tuned, {shape.name} trains {after:,.0f} target tokens/s: {after / before:.2f}x.")
+    train_once(session, "tuned", "-config tuned.yaml")
 
 
 def speed_table(session: Session) -> None:
@@ -83,7 +133,7 @@ def speed_table(session: Session) -> None:
     add_row = session.table(
         "Model", "Target tokens/s", "TFLOP/s", "Of a square GEMM's", "On Tensor Cores", "Peak MiB"
     )
-    for shape in shapes(session):
+    for shape in shapes(session)[::-1]:
         result = bench(session, shape)
         add_row(
             shape.name,
@@ -93,6 +143,9 @@ def speed_table(session: Session) -> None:
             f"{result['tensor_core_share']:.1%}",
             result["peak_bytes"] >> 20,
         )
+        session.expect(result["graphs_replayed"] > 0 or shape is TOY, f"{shape.name} replays graphs")
+    for shape in shapes(session)[::-1]:
+        result = bench(session, shape)
         session.say(f"One update of {shape.name}:")
         add_operation = session.table("Operation", "Calls", "ms", "Floor ms", "Bound by")
         for operation in result["operations"]:
@@ -109,8 +162,10 @@ def scaling(session: Session) -> None:
     add_row = session.table("Cards", "Target tokens/s", "Speed-up")
     alone = bench(session, shape)["tgt_tokens_per_s"]
     for cards in sorted({1, 2, len(session.cards)}):
-        rate = bench(session, shape, cards)["tgt_tokens_per_s"]
+        result = bench(session, shape, cards)
+        rate = result["tgt_tokens_per_s"]
         add_row(cards, f"{rate:,.0f}", f"{rate / alone:.2f}x")
+    session.expect(result["devices"] == len(session.cards), "every card took part")
 
 
 def pytorch(session: Session) -> None:
@@ -126,28 +181,44 @@ def pytorch(session: Session) -> None:
         return json.loads(output.splitlines()[-1])
 
     session.require_gpu()
-    largest_first = shapes(session)[::-1]
-    runs = {shape.name: {"eager": baseline(shape, "eager")} for shape in largest_first}
-    ours = {shape.name: bench(session, shape) for shape in largest_first}
+    session.say("Target tokens/s. The better of PyTorch's two modes is the one to compare with.")
+    add_row = session.table("Model", "Mode", "onmt", "PyTorch", "Ratio", "H100 target", "Memory")
+
+    def compare(mode: str) -> None:
+        for shape in shapes(session)[::-1]:
+            ours, theirs = bench(session, shape), baseline(shape, mode)
+            rates = [run["tgt_tokens_per_s"] for run in (ours, theirs)]
+            add_row(
+                shape.name,
+                mode,
+                *(f"{rate:,.0f}" for rate in rates),
+                f"{rates[0] / rates[1]:.2f}x",
+                f"{shape.target_ratio}x",
+                f"{ours['peak_bytes'] / theirs['peak_bytes']:.0%}",
+            )
+            learns = 0 < theirs["xent"] < 1.2 * theirs["first_xent"]
+            session.expect(learns, f"PyTorch's loss on {shape.name} stays sound")
+
+    compare("eager")
     try:
-        for shape in largest_first:
-            runs[shape.name]["compiled"] = baseline(shape, "compiled")
+        compare("compiled")
     except Failed as reason:
         session.say(f"A ratio without a compiled figure is only an upper bound: {reason}.")
-    session.say("Target tokens/s. The target for memory is at most 60% of PyTorch's.")
-    add_row = session.table("Model", "onmt", "Eager", "Compiled", "Ratio", "H100 target", "Memory")
-    for shape in largest_first:
-        mine, theirs = ours[shape.name], runs[shape.name]
-        best = max(theirs.values(), key=lambda run: run["tgt_tokens_per_s"])
-        results = (mine, theirs["eager"], theirs.get("compiled"))
-        bound = "" if "compiled" in theirs else "at most "
-        add_row(
-            shape.name,
-            *(f"{run['tgt_tokens_per_s']:,.0f}" if run else "not run" for run in results),
-            f"{bound}{mine['tgt_tokens_per_s'] / best['tgt_tokens_per_s']:.2f}x",
-            f"{shape.target_ratio}x",
-            f"{mine['peak_bytes'] / best['peak_bytes']:.0%}",
-        )
+
+
+def expect_the_cpus_scores(session: Session, model: Path, lines: list[str], longest: int) -> None:
+    """Scores are compared rather than words, since a near tie may fall either way."""
+    (session.folder / "few.txt").write_text("".join(lines), encoding="utf-8")
+
+    def scores(device: str) -> list[float]:
+        search = f"-src few.txt -beam_size 4 -max_length {longest} -with_score"
+        output = session.onmt("translate", device, search, "-model", model).out
+        return [float(line.rsplit("\t", 1)[-1]) for line in output.splitlines()]
+
+    expected, found = scores("-threads 1"), scores(f"-gpuid {session.card['gpuid']}")
+    close = sum(abs(a - b) <= 0.02 for a, b in zip(found, expected))  # noqa: B905
+    holds = len(found) == len(lines) and close >= 0.9 * len(lines)
+    session.expect(holds, f"{close} of {len(lines)} translations have the CPU's score")
 
 
 def translation(session: Session) -> None:
@@ -157,6 +228,7 @@ def translation(session: Session) -> None:
     model, source = session.model
     count, longest = (8, 3) if session.options.rehearse else (20000, 100)
     lines = itertools.cycle(source.read_text(encoding="utf-8").splitlines(keepends=True))
+    expect_the_cpus_scores(session, model, list(itertools.islice(lines, min(count, 50))), longest)
     for name, size in (("many.txt", count + 1), ("one.txt", 1)):
         (session.folder / name).write_text("".join(itertools.islice(lines, size)), encoding="utf-8")
     session.say(f"fp16 with the model {model.name}, less the time for a file of one line:")

@@ -67,7 +67,7 @@ class FamilyTest : public testing::Test {
 bool register_backend(const Subject& subject) {
   for (const Family& family : kFamilies) {
     testing::RegisterTest(subject.name.c_str(), family.name, nullptr, nullptr, __FILE__, __LINE__,
-                          [subject, family] { return new FamilyTest(subject, family); });
+                          [subject, family]() -> testing::Test* { return new FamilyTest(subject, family); });
   }
   return true;
 }
