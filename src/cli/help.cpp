@@ -112,7 +112,7 @@ std::string program_help() {
   return text + R"(
 Examples:
   onmt-train -train_src train.en -train_tgt train.de -valid_src val.en -valid_tgt val.de \
-             -save_model run/ende -gpuid 1,2 -model_dtype fp16
+             -save_model run/ende -gpuid 1,2
   onmt-translate -model run/ende -src test.en -output test.de -gpuid 1
 
 'onmt COMMAND -help' lists a command's options. -gpuid counts from 1; without it the CPU is used.

@@ -38,8 +38,12 @@ RECIPE = {
 
 
 def train_command(prefix: Path | str, **changes: object) -> list[str]:
-    """The arguments of `train`. None leaves an option out."""
-    options = RECIPE | {"save_model": prefix} | changes
+    """The arguments of `train`. None leaves an option out.
+
+    A GPU follows the CPU in fp32, and skips the self-check, which would outlast the run.
+    """
+    on_gpu = {"model_dtype": "fp32", "self_check": "false"} if changes.get("gpuid") else {}
+    options = RECIPE | on_gpu | {"save_model": prefix} | changes
     return ["train", *(f"-{name}={value}" for name, value in options.items() if value is not None)]
 
 

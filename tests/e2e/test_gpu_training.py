@@ -180,10 +180,10 @@ def test_auto_falls_back_when_long_sentences_find_no_cudnn(vgpu, tmp_path):
     recipe = HALF | {"train_src": "long", "train_tgt": "long", "batch_size": 1, "train_steps": 2}
     recipe |= {"attention_dropout": 0, "hidden_size": 8, "heads": 1, "transformer_ff": 8}
     env = {"ONMT_VGPU_ARCH": 90, "ONMT_VGPU_TRACE": "trace.json"}
-    log = vgpu(*train_command("auto", **recipe), env=env).stderr
+    log = vgpu(*train_command("auto", **recipe, attention_backend="auto"), env=env).stderr
     assert log.count("our kernels run where cuDNN cannot: this program was built without") == 1
     assert traced(tmp_path / "trace.json")[1]["graph_launches"] > 0
-    log = vgpu(*train_command("native", **recipe, attention_backend="native"), env=env).stderr
+    log = vgpu(*train_command("native", **recipe), env=env).stderr
     assert "cuDNN" not in log
     assert weight_distance(tmp_path / "auto", tmp_path / "native") == 0
 

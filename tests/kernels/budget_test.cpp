@@ -49,6 +49,7 @@ struct StepBudget {
   double padding = 0;  // share of GEMM work added
   double minimum = 0;
   double moved = 0;
+  double bias_gradients = 0;  // more, when they are summed outside the GEMMs
   double unfused_epilogues = 0;
 };
 
@@ -59,6 +60,7 @@ StepBudget budget_of(const ModelConfig& config, int target_tokens) {
     flops += operation.least.gemm_flops;
     budget.minimum += fused_minimum(operation);
     budget.moved += counted_traffic(operation);
+    budget.bias_gradients += bias_gradient_traffic(operation);
     budget.unfused_epilogues += unfused_epilogue_traffic(operation);
   });
   budget.padding = flops / unpadded_gemm_flops(config, tokens) - 1;
@@ -68,14 +70,15 @@ StepBudget budget_of(const ModelConfig& config, int target_tokens) {
 TEST(KernelBudget, BaseAndBigPadLittleAndMoveFewBytes) {
   emulator::multiprocessors = kH100Multiprocessors;
   fmt::print(
-      "| Model | Target tokens | Padding | Fused minimum | Moved | Ratio | Without epilogues "
-      "|\n|---|---|---|---|---|---|---|\n");
+      "| Model | Target tokens | Padding | Fused minimum | Moved | Ratio | By default | "
+      "Without epilogues |\n|---|---|---|---|---|---|---|---|\n");
   for (const auto& [name, width] : {std::pair{"base", 512}, {"big", 1024}}) {
     for (const int tokens : {8000, 10000, 12500, 16000}) {
       const StepBudget budget = budget_of(transformer_of(width), tokens);
-      fmt::print("| {} | {} | {:.1f}% | {:.1f} GB | {:.1f} GB | {:.2f} | {:.2f} |\n", name, tokens,
+      fmt::print("| {} | {} | {:.1f}% | {:.1f} GB | {:.1f} GB | {:.2f} | {:.2f} | {:.2f} |\n", name, tokens,
                  100 * budget.padding, budget.minimum / 1e9, budget.moved / 1e9,
                  budget.moved / budget.minimum,
+                 (budget.moved + budget.bias_gradients) / budget.minimum,
                  (budget.moved + budget.unfused_epilogues) / budget.minimum);
       EXPECT_GE(budget.padding, 0);
       EXPECT_LT(budget.padding, 0.03);

@@ -70,14 +70,21 @@ double counted_traffic(const Operation& operation) {
   return bytes;
 }
 
-double unfused_epilogue_traffic(const Operation& operation) {
+double bias_gradient_traffic(const Operation& operation) {
   if (const auto* gemm = std::get_if<GemmArgs>(&operation.args)) {
-    if (gemm->bias || gemm->relu) return 2 * bytes_of(gemm->c);
     return gemm->a_column_sums ? bytes_of(gemm->a) : 0;
   }
-  // The logits are read and written for their bias, and read for its gradient.
   const auto* loss = std::get_if<OutputLossArgs>(&operation.args);
-  return loss != nullptr && loss->bias ? 1.5 * operation.least.kernel_bytes : 0;
+  return loss != nullptr && loss->d_bias ? operation.least.kernel_bytes / 2 : 0;
+}
+
+// A bias reads and writes the GEMM's result once more.
+double unfused_epilogue_traffic(const Operation& operation) {
+  const auto* gemm = std::get_if<GemmArgs>(&operation.args);
+  if (gemm != nullptr && (gemm->bias || gemm->relu)) return 2 * bytes_of(gemm->c);
+  const auto* loss = std::get_if<OutputLossArgs>(&operation.args);
+  return bias_gradient_traffic(operation) +
+         (loss != nullptr && loss->bias ? operation.least.kernel_bytes : 0);
 }
 
 double observed_traffic(const Operation& operation) {

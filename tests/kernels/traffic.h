@@ -13,6 +13,8 @@ double counted_traffic(const Operation& operation);
 
 // What is added when cuBLASLt declines every epilogue.
 double unfused_epilogue_traffic(const Operation& operation);
+// The part of that which sums biases' gradients, as is done by default.
+double bias_gradient_traffic(const Operation& operation);
 
 // By running the kernels on the virtual GPU, which sees their 16-byte accesses.
 double observed_traffic(const Operation& operation);

@@ -32,7 +32,7 @@ struct DeviceOptions {
   int master_port = 0;    // 0: from the launcher, else 10000
   double timeout = 60;
   bool fp32_allreduce = false;
-  AttentionProvider attention_backend = AttentionProvider::kAuto;
+  AttentionProvider attention_backend = AttentionProvider::kNative;
   bool cuda_graphs = true;
   bool gemm_epilogues = true;
   Words gemm_choices;      // training only
@@ -46,6 +46,11 @@ struct DeviceRequest {
   bool on_gpu = false;
   int world_size = 1;            // `-gpuid all` counts the cards visible here, at least one
   std::size_t memory_limit = 0;  // bytes per card when -gpu_memory gives a size, else 0
+  bool has_bf16 = true;          // on every card, as far as is known
+
+  // For when the user names none: fp16 on GPUs, or, for a model that overflows fp16, bf16 where the
+  // cards have it. Otherwise fp32.
+  Precision default_precision(bool overflows_fp16) const;
 };
 // Throws UserError for options that are wrong on any machine.
 DeviceRequest describe_request(const DeviceOptions& options);
@@ -76,11 +81,15 @@ class Devices {
   int first_rank() const;
   // What will be used: on the CPU, fp16 has become fp32.
   Precision precision() const;
-  // For when the user names none: fp16 on GPUs, or, for a model that overflows fp16, bf16 where
-  // every card of this process has it. Otherwise fp32.
-  Precision default_precision(bool overflows_fp16) const;
+  // What the options came to.
+  DeviceRequest request() const;
+  Precision default_precision(bool overflows_fp16) const {
+    return request().default_precision(overflows_fp16);
+  }
   // Replaces the constructor's precision for back ends that are opened from now on.
   void set_precision(Precision precision);
+  // The same, and for the options that choose kernels, which a checkpoint may have supplied since.
+  void settle(const DeviceOptions& options, Precision precision);
 
   // A back end on one local device, with no link to other ranks.
   std::unique_ptr<Backend> open(int local_index = 0) const;

@@ -12,7 +12,7 @@ class BenchCommand : public Command {
  public:
   CommandHelp help() const override {
     return {"Time a training update, and each of its operations against its floor",
-            "onmt bench -config ende.yaml -gpuid 1 -model_dtype fp16\n"
+            "onmt bench -config ende.yaml -gpuid 1\n"
             "onmt bench -preset big -train_src train.en -train_tgt train.de -gpuid all -json"};
   }
 

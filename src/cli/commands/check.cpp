@@ -13,7 +13,7 @@ class CheckCommand : public Command {
  public:
   CommandHelp help() const override {
     return {"Find what would stop a training run, and its memory and disk, without a GPU",
-            "onmt check -config ende.yaml -gpuid 1,2 -model_dtype fp16 && sbatch train.sbatch"};
+            "onmt check -config ende.yaml -gpuid 1,2 && sbatch train.sbatch"};
   }
 
   void declare(OptionTable& table) override {

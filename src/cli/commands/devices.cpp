@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "onmt/comm/device_report.h"
+#include "onmt/train/card_check.h"
 
 namespace onmt {
 namespace {
@@ -22,7 +23,7 @@ class DevicesCommand final : public Command {
   }
 
   ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
-    const DeviceReport report = examine_devices(devices_);
+    const DeviceReport report = examine_devices(devices_, devices_.self_check ? check_card : CardCheck());
     fmt::print("{}", json_ ? report.json() : report.text());
     return ExitStatus::kFinished;
   }

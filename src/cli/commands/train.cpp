@@ -11,7 +11,7 @@ class TrainCommand : public Command {
   CommandHelp help() const override {
     return {"Train a Transformer on parallel text, or continue the run",
             "onmt-train -train_src train.en -train_tgt train.de -valid_src val.en -valid_tgt "
-            "val.de \\\n           -save_model run/ende -gpuid 1,2 -model_dtype fp16\n"
+            "val.de \\\n           -save_model run/ende -gpuid 1,2\n"
             "onmt-train -config ende.yaml -max_time 4h\n"
             "onmt-train -train_from run/ende -train_src legal.en -train_tgt legal.de -save_model "
             "run/legal"};

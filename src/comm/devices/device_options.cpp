@@ -20,21 +20,37 @@ void DeviceOptions::declare(OptionTable& table, DeviceUse purpose) {
       .add("gpu_ranks", &gpu_ranks,
            "This process's ranks, counted from 0; the i-th runs on the i-th visible GPU.")
       .range(0, 65535);
-  table.add_enum("attention_backend", &attention_backend, {"auto", "native", "cudnn"},
-                 "Whose attention kernels run on a GPU.");
+  table
+      .add_enum("attention_backend", &attention_backend, {"auto", "native", "cudnn"},
+                "Whose attention kernels run on a GPU: ours, cuDNN's, or with auto cuDNN's for "
+                "long sentences from the H100 on. 'onmt tune' times them.")
+      .remembered();
   table.add("cuda_graphs", &cuda_graphs, "Replay repeated GPU work as CUDA graphs.");
-  table.add("gemm_epilogues", &gemm_epilogues,
-            "Let cuBLASLt add biases and sum their gradients inside its GEMMs.");
+  table
+      .add("gemm_epilogues", &gemm_epilogues,
+           "Let cuBLASLt add biases inside its GEMMs, and sum their gradients where -gemm_choices "
+           "says so.")
+      .remembered();
+  const auto on_cpu = [this] {
+    return (gpuid.empty() || gpuid == Words{"0"}) && gpu < 0 && gpu_ranks.empty();
+  };
   for (const char* name :
        {"fallback_to_cpu", "gpu_memory", "attention_backend", "cuda_graphs", "gemm_epilogues"}) {
-    table.at(name).idle_if(
-        [this] { return (gpuid.empty() || gpuid == Words{"0"}) && gpu < 0 && gpu_ranks.empty(); },
-        "without a GPU");
+    table.at(name).idle_if(on_cpu, "without a GPU");
   }
   if (use == DeviceUse::kInference) {
     table.add("gpu", &gpu, "One GPU, counted from 0; -1 is the CPU.").range(-1, 65535);
     return;
   }
+  table
+      .add("gemm_choices", &gemm_choices,
+           "The fastest cuBLASLt algorithm for each GEMM, as 'onmt tune' writes them; 'none' drops "
+           "those that a run has kept.")
+      .idle_if(on_cpu, "without a GPU")
+      .remembered();
+  table.add("self_check", &self_check,
+            "Compare a GPU with the CPU at a run's first start on that kind of card.")
+      .idle_if(on_cpu, "without a GPU");
   table.add("master_ip", &master_ip,
             "Host of rank 0. Default: MASTER_ADDR, else Slurm's first node, else localhost.");
   table

@@ -67,6 +67,7 @@ std::string DeviceReport::text() const {
   if (tested_ranks > 1) {
     text += fmt::format("Self-test passed: all-reduce between {} ranks\n", tested_ranks);
   }
+  for (const std::string& finding : findings) text += finding + "\n";
   return text;
 }
 
@@ -89,10 +90,15 @@ std::string DeviceReport::json() const {
                            {"problem", text_or_null(inventory.problem)},
                            {"collectives_problem", text_or_null(collectives_problem)}};
   if (!tested.empty()) report["self_test"] = {{"passed", tested}, {"ranks", tested_ranks}};
+  if (!findings.empty()) report["self_test"]["findings"] = findings;
   return report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
 }
 
 DeviceReport examine_devices(const DeviceOptions& options) {
+  return examine_devices(options, {});
+}
+
+DeviceReport examine_devices(const DeviceOptions& options, const CardCheck& check) {
   DeviceReport report{list_gpus()};
   GpuInventory& inventory = report.inventory;
   report.numbering = explain_numbering(inventory);
@@ -104,10 +110,14 @@ DeviceReport examine_devices(const DeviceOptions& options) {
 
   Devices devices(options, Precision::kFp16);
   report.tested.resize(devices.local_count());
+  if (check && devices.on_gpu()) report.findings.resize(devices.local_count());
   report.tested_ranks = devices.world_size();
   devices.run([&](Replica& replica) {  // which begins with the all-reduce
     test_gemm(replica.backend);
     report.tested[replica.local_index] = replica.backend.info().name;
+    if (report.findings.empty()) return;
+    replica.communicator.while_busy(
+        [&] { report.findings[replica.local_index] = check(replica.backend, options); });
   });
   return report;
 }

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "comm/devices/selection.h"
 #include "comm/ranks/group_communicator.h"
@@ -43,6 +44,7 @@ void describe_binding(const Placement& placement, int sharing_cores) {
 struct Devices::State {
   DeviceOptions options;
   Precision precision;
+  Precision requested_precision = precision;
   CardChoice choice = read_card_choice(options);
   MemoryLimit memory = MemoryLimit::parse(options.gpu_memory);
   Placement placement = find_placement(options);
@@ -54,11 +56,15 @@ struct Devices::State {
     return options.use == DeviceUse::kTraining && (cards.size() > 1 || placement.distributed());
   }
 
+  Words gemm_choices() const {
+    return options.gemm_choices == Words{"none"} ? Words() : options.gemm_choices;
+  }
+
   // Opening each card once brings every remaining problem to light now.
   void check_precision() {
     if (!cards.empty()) {
       run_numbered_tasks(cards.size(), local_count(),
-                         [this](std::size_t index) { open_gpu(static_cast<int>(index)); });
+                         [this](std::size_t index) { open_gpu(static_cast<int>(index), true); });
     } else if (precision == Precision::kFp16) {
       log::warning("fp16 needs a GPU: the CPU computes in fp32.");
       precision = Precision::kFp32;
@@ -108,10 +114,12 @@ struct Devices::State {
     }
   }
 
-  std::unique_ptr<GpuBackend> open_gpu(int index) const {
+  std::unique_ptr<GpuBackend> open_gpu(int index, bool is_trial = false) const {
     const GpuCard& card = cards.at(index);
-    const bool spare_cudnn = options.use == DeviceUse::kInference &&
-                             options.attention_backend == AttentionProvider::kAuto;
+    // fp32 may yet give way to the default precision, which cuDNN could serve.
+    const bool spare_cudnn = (is_trial && precision == Precision::kFp32) ||
+                             (options.use == DeviceUse::kInference &&
+                              options.attention_backend == AttentionProvider::kAuto);
     return make_cuda_backend(
         {.device = index,
          .label = fmt::format("GPU {}", card.gpuid),
@@ -121,7 +129,7 @@ struct Devices::State {
          .epilogues = options.gemm_epilogues,
          .attention = spare_cudnn ? AttentionProvider::kNative : options.attention_backend,
          .memory_bytes = memory.on(card) > 0 ? memory.on(card) : card.total_bytes,
-         .gemm_choices = options.gemm_choices});
+         .gemm_choices = gemm_choices()});
   }
 
   std::unique_ptr<Backend> open_cpu() const {
@@ -165,15 +173,28 @@ void Devices::State::run_rank(int index, const std::function<void(Replica&)>& bo
   }
 }
 
+Precision DeviceRequest::default_precision(bool overflows_fp16) const {
+  if (!on_gpu) return Precision::kFp32;
+  if (!overflows_fp16) return Precision::kFp16;
+  return has_bf16 ? Precision::kBf16 : Precision::kFp32;
+}
+
 DeviceRequest describe_request(const DeviceOptions& options) {
   const CardChoice choice = read_card_choice(options);
   const Placement placement = find_placement(options);
-  const int listed =
-      static_cast<int>((choice.all ? list_gpus().cards.size() : choice.cards.size()));
+  const GpuInventory inventory = choice.on_gpu() ? list_gpus() : GpuInventory();
+  const int listed = static_cast<int>(choice.all ? inventory.cards.size() : choice.cards.size());
+  bool has_bf16 = true;
+  try {
+    has_bf16 = std::ranges::all_of(find_cards(choice, inventory), &GpuCard::has_bf16);
+  } catch (const DeviceError&) {
+    // The cards are on another machine, as they are for a login node.
+  }
   const int per_process = std::max(1, listed / placement.local_processes);
   const bool by_ranks = placement.distributed() && placement.launcher.empty();
   return {choice.on_gpu(), placement.total_slots * (by_ranks ? 1 : per_process),
-          MemoryLimit::parse(options.gpu_memory).bytes};
+          MemoryLimit::parse(options.gpu_memory).bytes,
+          has_bf16};
 }
 
 Devices::Devices(const DeviceOptions& options, Precision precision)
@@ -209,16 +230,32 @@ Precision Devices::precision() const {
   return state_->precision;
 }
 
-Precision Devices::default_precision(bool overflows_fp16) const {
-  if (!on_gpu()) return Precision::kFp32;
-  if (!overflows_fp16) return Precision::kFp16;
-  return std::ranges::all_of(cards(), &GpuCard::has_bf16) ? Precision::kBf16 : Precision::kFp32;
+DeviceRequest Devices::request() const {
+  return {on_gpu(), world_size(), state_->memory.bytes,
+          std::ranges::all_of(cards(), &GpuCard::has_bf16)};
 }
 
 void Devices::set_precision(Precision precision) {
-  if (precision == state_->precision) return;
+  if (precision == std::exchange(state_->requested_precision, precision)) return;
   state_->precision = precision;
   state_->check_precision();
+}
+
+void Devices::settle(const DeviceOptions& options, Precision precision) {
+  state_->options.attention_backend = options.attention_backend;
+  state_->options.gemm_epilogues = options.gemm_epilogues;
+  state_->options.gemm_choices = options.gemm_choices;
+  set_precision(precision);
+  for (const GpuCard& card : cards()) {
+    const Words choices = state_->gemm_choices();
+    const std::string kind = fmt::format("sm{}-{}", card.arch, name_of(precision));
+    const auto fits = [&](const std::string& choice) { return choice.starts_with(kind); };
+    if (choices.empty() || std::ranges::any_of(choices, fits)) continue;
+    log::warning(fmt::format(
+        "-gemm_choices has no effect on GPU {}: it was not measured on sm_{} in {}. 'onmt tune' "
+        "measures it anew",
+        card.gpuid, card.arch, name_of(precision)));
+  }
 }
 
 int Devices::world_size() const {

@@ -71,6 +71,7 @@ nlohmann::ordered_json result_of(const Throughput& throughput, const Profile& pr
   nlohmann::ordered_json result = {
       {"device", profile.device.name},
       {"devices", devices},
+      {"dtype", name_of(profile.device.dtype)},
       {"updates", static_cast<int>(throughput.updates)},
       {"tgt_tokens_per_s", throughput.target_tokens_per_second()},
       {"src_tokens_per_s", throughput.source_tokens / throughput.seconds},
@@ -84,6 +85,12 @@ nlohmann::ordered_json result_of(const Throughput& throughput, const Profile& pr
       {"gemm_flops_per_s", throughput.gemm_flops / throughput.seconds},
       {"tensor_core_share", throughput.tensor_core_flops / throughput.gemm_flops},
       {"peak_bytes", throughput.peak_bytes},
+      {"first_xent", throughput.first_loss},
+      {"xent", throughput.loss},
+      {"loss_scale", throughput.loss_scale},
+      {"skipped_updates", throughput.skipped_updates},
+      {"graphs_recorded", throughput.graphs_recorded},
+      {"graphs_replayed", throughput.graphs_replayed},
       {"measured_gemm_flops_per_s", profile.limits.flops_per_second},
       {"measured_copy_bytes_per_s", profile.limits.bytes_per_second}};
   for (const Timing& timing : profile.timings) {
@@ -125,6 +132,13 @@ std::string table_of(const nlohmann::ordered_json& result, bool on_gpu) {
       spelled_bytes(result.at("peak_bytes")));
   if (on_gpu) {
     text += fmt::format("Tensor Cores: {:.1f}% of GEMM work\n", 100 * number("tensor_core_share"));
+    text += fmt::format("In {} at loss scale {:g}; {} graphs recorded and {} replayed\n",
+                        result.at("dtype").get<std::string>(), number("loss_scale"),
+                        number("graphs_recorded"), number("graphs_replayed"));
+  }
+  if (number("skipped_updates") > 0) {
+    text += fmt::format("{} of the timed updates were skipped, which makes them look faster\n",
+                        number("skipped_updates"));
   }
   return text;
 }
@@ -137,7 +151,7 @@ std::string bench_training(TrainOptions& options, OptionTable& table, double sec
   corpus_specs(options.data.corpus);
   Devices devices(options.devices, options.run.model_dtype);
   const PreparedRun run =
-      prepare_run(options, table, {devices.on_gpu(), devices.world_size()}, SetupRole::kTrial);
+      prepare_run(options, table, devices, SetupRole::kTrial);
   const Throughput throughput = measure_throughput(run, devices, seconds);
   if (devices.first_rank() != 0) return {};
   const nlohmann::ordered_json result =

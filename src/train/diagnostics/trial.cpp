@@ -16,6 +16,8 @@ constexpr double kCpuWarmUpShare = 0.1;
 Throughput timed_updates(TrialReplica& trial, Replica& replica, double seconds) {
   Backend& backend = replica.backend;
   const GemmWork before = backend.gemm_work();
+  trial.parameters().clear_loss_totals();
+  const OptimizerState at_start = trial.parameters().read_counters().optimizer;
   const Stopwatch watch;
   Throughput throughput;
   do {
@@ -32,6 +34,12 @@ Throughput timed_updates(TrialReplica& trial, Replica& replica, double seconds) 
   throughput.padding_share = trial.padding_share();
   throughput.micro_batch_tokens = trial.plan().limit.target_tokens;
   throughput.peak_bytes = backend.memory_use().peak;
+  const DeviceCounters counters = trial.parameters().read_counters();
+  throughput.loss = counters.loss.loss / counters.loss.tokens;
+  throughput.loss_scale = counters.optimizer.loss_scale;
+  throughput.skipped_updates = counters.optimizer.skipped_updates - at_start.skipped_updates;
+  throughput.graphs_recorded = backend.graph_use().recorded;
+  throughput.graphs_replayed = backend.graph_use().replayed;
   return throughput;
 }
 
@@ -48,7 +56,9 @@ TrialReplica::TrialReplica(const PreparedRun& run, Replica& replica, StreamSetup
   replica.communicator.while_busy([&] {
     Parameters& parameters = train_step_.parameters();
     parameters.load(starting_weights(setup_, run.start, kTrialSeed), run.start.training);
-    parameters.write_counters({});
+    // Unscaled, most of fp16's gradients would be zero, and a GPU multiplies zeros faster.
+    parameters.write_counters(
+        {.optimizer = {.loss_scale = parameters.loss_scale_from(run.start.state.optimizer)}});
     if (replica.local_index != 0) return;
     BatchOptions endless = setup_.options.data.batch;
     endless.single_pass = false;
@@ -62,7 +72,9 @@ TrialReplica::TrialReplica(const PreparedRun& run, Replica& replica, StreamSetup
 
 Update TrialReplica::step() {
   std::optional<Update> update;
-  replica_.communicator.while_busy([&] { update = stream_->next(replica_.local_index); });
+  Communicator& link = replica_.communicator;
+  const AllGather all_gather = [&](const std::string& mine) { return link.all_gather(mine); };
+  link.while_busy([&] { update = stream_->next(replica_.local_index, all_gather); });
   ++step_;
   const TrainOptions& options = setup_.options;
   train_step_.train(update.value(), step_, kTrialSeed,
@@ -73,17 +85,38 @@ Update TrialReplica::step() {
 Throughput measure_throughput(const PreparedRun& run, Devices& devices, double seconds) {
   const StreamSetup place{.ranks = devices.world_size(),
                           .first_local_rank = devices.first_rank(),
-                          .local_ranks = devices.local_count()};
+                          .local_ranks = devices.local_count(),
+                          .divides_work = true};
   const double warm_up = seconds * (devices.on_gpu() ? kGpuWarmUpShare : kCpuWarmUpShare);
   std::unique_ptr<UpdateStream> stream;
   Throughput result;
   devices.run([&](Replica& replica) {
     TrialReplica trial(run, replica, place, stream);
-    timed_updates(trial, replica, warm_up);
-    const Throughput throughput = timed_updates(trial, replica, seconds - warm_up);
+    const Throughput first = timed_updates(trial, replica, 0);
+    if (replica.communicator.any(first.seconds < warm_up)) {
+      timed_updates(trial, replica, warm_up - first.seconds);
+    }
+    Throughput throughput = timed_updates(trial, replica, seconds - warm_up);
+    throughput.first_loss = first.loss;
     if (replica.local_index == 0) result = throughput;
   });
   return result;
+}
+
+GemmTimings time_gemms(const PreparedRun& run, const Devices& devices, double seconds) {
+  // Enough to meet the usual sizes of micro-batch.
+  constexpr int kUpdates = 8;
+  const std::unique_ptr<Backend> card = devices.open();
+  SoloCommunicator alone;
+  Replica replica{*card, alone};
+  std::unique_ptr<UpdateStream> stream;
+  TrialReplica trial(run, replica, {.ranks = devices.world_size()}, stream);
+  const Stopwatch watch;
+  return dynamic_cast<GemmTuning&>(*card).time_gemms(
+      [&] {
+        for (int update = 0; update < kUpdates && watch.seconds() < seconds; ++update) trial.step();
+      },
+      seconds);
 }
 
 }  // namespace onmt

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "onmt/backend/gemm_tuning.h"
 #include "onmt/data/update_stream.h"
 #include "train/setup/memory_plan.h"
 #include "train/step/train_step.h"
@@ -21,6 +22,7 @@ class TrialReplica {
   Update step();
 
   const MemoryPlan& plan() const { return plan_; }
+  Parameters& parameters() { return train_step_.parameters(); }
   double padding_share() const { return train_step_.padding_share(); }
 
  private:
@@ -44,11 +46,20 @@ struct Throughput {
   double padding_share = 0;
   std::int64_t micro_batch_tokens = 0;
   std::size_t peak_bytes = 0;
+  double first_loss = 0;  // per token, of the very first update
+  double loss = 0;
+  double loss_scale = 1;  // at the end
+  std::uint32_t skipped_updates = 0;
+  std::uint64_t graphs_recorded = 0;  // these two include the warm-up
+  std::uint64_t graphs_replayed = 0;
 
   double target_tokens_per_second() const { return target_tokens / seconds; }
 };
 
 // Trains on all devices for about `seconds`, of which the first part is a warm-up.
 Throughput measure_throughput(const PreparedRun& run, Devices& devices, double seconds);
+
+// Times every way to run the GEMMs of the first few updates on the first device, a GPU.
+GemmTimings time_gemms(const PreparedRun& run, const Devices& devices, double seconds);
 
 }  // namespace onmt

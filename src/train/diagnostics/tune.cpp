@@ -2,6 +2,7 @@
 #include "onmt/train/tune.h"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,7 +10,8 @@
 #include <algorithm>
 #include <cmath>
 #include <csignal>
-#include <optional>
+#include <iterator>
+#include <sstream>
 
 #include "onmt/backend/cpu.h"
 #include "onmt/base/error.h"
@@ -24,53 +26,59 @@ namespace {
 // A setting must gain this much to replace another, so that noise does not choose.
 constexpr double kLeastGain = 1.02;
 
+// The GEMMs' share of the time, as so many trials.
+constexpr int kTrialsForGemms = 2;
+
 // What a child process sends back.
 struct TrialResult {
-  Throughput throughput;
   ExitStatus status = ExitStatus::kFailed;
-  char error[1024] = "it crashed";
+  Throughput throughput;
+  int gemm_kinds = 0;
+  int gemm_kinds_left_out = 0;
+  char text[1 << 15] = "it crashed";  // the error, or the choices of GEMM
+
+  void set_text(const std::string& value) { text[value.copy(text, sizeof text - 1)] = '\0'; }
 };
+using Trial = std::function<void(Devices&, TrialResult&)>;
 
 void apply(const OptionValues& settings, OptionTable& table) {
   for (const auto& [name, words] : settings) table.set(name, words);
 }
 
-TrialResult measure_settings(const PreparedRun& run, OptionTable& table,
-                             const OptionValues& settings, double seconds) {
+TrialResult run_trial(const PreparedRun& run, const Trial& trial) {
   TrialResult result;
   try {
-    apply(settings, table);
     Devices devices(run.setup->options.devices, run.setup->options.run.model_dtype);
     if (devices.world_size() != devices.local_count()) {
       throw UserError("tune times the devices of one process; run it without a launcher");
     }
-    result.throughput = measure_throughput(run, devices, seconds);
+    trial(devices, result);
     result.status = ExitStatus::kFinished;
   } catch (const std::exception& error) {
     if (const auto* ours = dynamic_cast<const Error*>(&error)) result.status = ours->status();
-    *fmt::format_to_n(result.error, sizeof result.error - 1, "{}", error.what()).out = '\0';
+    result.set_text(error.what());
   }
   return result;
 }
 
 // A process can choose its GPUs only once, and a trial may run out of memory.
 TrialResult in_child_process(const std::function<TrialResult()>& trial) {
-  int ends[2];
-  if (pipe(ends) != 0) throw RunError("cannot make a pipe for a trial");
+  void* page =
+      mmap(nullptr, sizeof(TrialResult), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) throw RunError("cannot share memory with a trial");
+  const std::unique_ptr<TrialResult, void (*)(TrialResult*)> shared(
+      new (page) TrialResult, [](TrialResult* result) { munmap(result, sizeof *result); });
   const pid_t child = fork();
   if (child < 0) throw RunError("cannot start a process for a trial");
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     log::set_level(log::Level::kNone);
-    const TrialResult result = trial();
-    _exit(write(ends[1], &result, sizeof result) == sizeof result ? 0 : 1);
+    *shared = trial();
+    _exit(0);
   }
-  close(ends[1]);
-  TrialResult result;
-  if (read(ends[0], &result, sizeof result) != sizeof result) result = {};
-  close(ends[0]);
-  waitpid(child, nullptr, 0);
-  return result;
+  while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
+  }
+  return *shared;
 }
 
 std::string spelled_settings(const OptionValues& settings) {
@@ -91,9 +99,11 @@ class Tuner {
       return spellings;
     };
     if (on_gpu) {
-      choices_ = {{"model_dtype", {"fp16", "bf16"}},
+      const bool overflows = run.setup->options.model.overflows_fp16;
+      trials_left_ += kTrialsForGemms;
+      choices_ = {{"model_dtype", overflows ? Words{"bf16"} : Words{"fp16", "bf16"}},
                   {"micro_batch_tokens", words({32768, 16384, 8192, 4096})},
-                  {"attention_backend", {"native", "cudnn"}}};
+                  {"attention_backend", {"native", "auto", "cudnn"}}};
     } else {
       choices_ = {{"model_dtype", cpu_has_bf16() ? Words{"fp32", "bf16"} : Words{}},
                   {"micro_batch_tokens", words({1024, 2048, 512, 4096})}};
@@ -108,7 +118,7 @@ class Tuner {
   OptionValues run() {
     trials_left_ += accumulates() ? 2 : 1;
     const TrialResult start = attempt({});
-    if (start.status != ExitStatus::kFinished) throw Error(start.status, start.error);
+    if (start.status != ExitStatus::kFinished) throw Error(start.status, start.text);
     if (accumulates()) {
       const double tokens = start.throughput.target_tokens / start.throughput.updates;
       attempt({{"tokens_per_update", {std::to_string(std::llround(tokens))}}});
@@ -123,6 +133,7 @@ class Tuner {
     log::info(fmt::format("Fastest: {}; {:.0f} tok/s, {:.2f} times the start",
                           spelled_settings(best_), best_speed_,
                           best_speed_ / start.throughput.target_tokens_per_second()));
+    if (trials_left_ == kTrialsForGemms) choose_gemms();
     return best_;
   }
 
@@ -134,6 +145,39 @@ class Tuner {
            batch.accum_count[0] > 1;
   }
 
+  TrialResult with_settings(const OptionValues& settings, const Trial& trial) {
+    return in_child_process([&] {
+      apply(settings, table_);
+      return run_trial(run_, trial);
+    });
+  }
+
+  // It comes last, since the precision and the micro-batch decide which GEMMs there are. The card's
+  // own events time each one, which shows gains that the noise of whole updates would hide.
+  void choose_gemms() {
+    constexpr double kLeastSeconds = 10;
+    const double seconds = std::max(deadline_ - clock_.seconds() - overhead_, kLeastSeconds);
+    const TrialResult result = with_settings(best_, [&](Devices& devices, TrialResult& found) {
+      const GemmTimings timings = time_gemms(run_, devices, seconds);
+      found.gemm_kinds = timings.kinds;
+      found.gemm_kinds_left_out = timings.kinds_left_out;
+      found.set_text(fmt::format("{}", fmt::join(timings.choices, " ")));
+    });
+    if (result.status != ExitStatus::kFinished) {
+      log::warning(fmt::format("The GEMMs could not be timed: {}", result.text));
+      return;
+    }
+    std::istringstream text(result.text);
+    const Words choices{std::istream_iterator<std::string>(text), {}};
+    log::info(fmt::format("Timed {} kinds of GEMM; for {}, another algorithm or epilogue is faster",
+                          result.gemm_kinds, choices.size()));
+    if (result.gemm_kinds_left_out > 0) {
+      log::warning(fmt::format("No time or memory was left for {} more; raise -budget",
+                               result.gemm_kinds_left_out));
+    }
+    best_["gemm_choices"] = choices.empty() ? Words{"none"} : choices;
+  }
+
   TrialResult attempt(const OptionValues& settings) {
     const double seconds = (deadline_ - clock_.seconds()) / trials_left_-- - overhead_;
     if (clock_.seconds() >= deadline_ && best_speed_ > 0) {
@@ -141,11 +185,12 @@ class Tuner {
       return {};
     }
     const Stopwatch watch;
-    const TrialResult result =
-        in_child_process([&] { return measure_settings(run_, table_, settings, seconds); });
+    const TrialResult result = with_settings(settings, [&](Devices& devices, TrialResult& found) {
+      found.throughput = measure_throughput(run_, devices, seconds);
+    });
     if (result.status != ExitStatus::kFinished) {
       if (best_speed_ > 0) {
-        log::info(fmt::format("Cannot use {}: {}", spelled_settings(settings), result.error));
+        log::info(fmt::format("Cannot use {}: {}", spelled_settings(settings), result.text));
       }
       return result;
     }

@@ -65,6 +65,7 @@ struct RunState {
   double seconds = 0;  // of all the run's jobs
   int jobs = 0;
   int devices = 0;  // of the last job
+  std::vector<std::string> checked_cards;  // the kinds that have passed the self-check
 
   double flop = 0;                   // of the GEMMs of all updates, on all ranks
   std::int64_t flop_from_step = -1;  // earlier versions did not count; -1 until counting begins

@@ -9,6 +9,7 @@
 #include "onmt/base/log.h"
 #include "onmt/base/random.h"
 #include "onmt/base/units.h"
+#include "train/diagnostics/self_check.h"
 #include "train/loop/time_plan.h"
 #include "train/loop/trainer.h"
 #include "train/reporting/summary.h"
@@ -62,6 +63,8 @@ class ReplicaJob {
     link_.require_same(fingerprints_of(setup_, start_));
     const std::string drawn = link_.broadcast(std::to_string(std::random_device()() >> 1));
     plan_ = plan_memory(setup_, replica_.backend, link_);
+    const Words checked_cards = self_check(setup_, start_.weights, plan_.limit, process_.devices,
+                                           replica_, start_.state.checked_cards);
     TrainStep train_step(replica_.backend, link_, step_spec(setup_, plan_.sharded));
     train_step.reserve(plan_.limit, plan_.activation_bytes);
     once_per_process([&] {
@@ -69,6 +72,7 @@ class ReplicaJob {
         process_.table.offer("seed", {drawn}, OptionSource::kFixed);
       }
       ++start_.state.jobs;
+      start_.state.checked_cards = checked_cards;
       open_start();
       if (link_.rank() == 0) take_over_run(process_.run);
     });
@@ -207,6 +211,7 @@ class ReplicaJob {
     state.optimizer.skipped_streak = 0;
     state.seconds = last.seconds;
     state.jobs = last.jobs;
+    state.checked_cards = last.checked_cards;
     state.flop = last.flop;
     state.flop_from_step = last.flop_from_step;
     state.time_plan = last.time_plan;
@@ -247,7 +252,7 @@ ExitStatus train(TrainOptions& options, OptionTable& table) {
   preemption.before_early_exit(
       [&](const std::string& reason) { devices->announce_exit(ExitStatus::kPaused, reason); });
   PreparedRun run =
-      prepare_run(options, table, {devices->on_gpu(), devices->world_size()},
+      prepare_run(options, table, *devices,
                   devices->first_rank() == 0 ? SetupRole::kWriter : SetupRole::kFollower);
   Process process{run, table, *devices, preemption};
   process.has_history = run.setup->start_kind == StartKind::kResumed;

@@ -16,7 +16,6 @@
 namespace onmt {
 namespace {
 
-constexpr float kInitialLossScale = 65536;
 // Skipped updates in a row that mean divergence, once a lower loss scale can no longer help.
 constexpr std::uint32_t kDivergedStreak = 3;
 // The device's counters are read at least this often, however rare the reports.
@@ -57,14 +56,7 @@ Trainer::Trainer(const TrainerContext& context, RunState state, std::int64_t ste
   if (!options_.save_interval.empty()) {
     save_interval_ = parse_duration("save_interval", options_.save_interval);
   }
-  float& scale = state_.optimizer.loss_scale;
-  if (!train_step_.parameters().scales_loss()) {
-    scale = 1;
-  } else if (options_.loss_scale > 0) {
-    scale = static_cast<float>(options_.loss_scale);
-  } else if (scale == 0) {
-    scale = kInitialLossScale;
-  }
+  state_.optimizer.loss_scale = train_step_.parameters().loss_scale_from(state_.optimizer);
   if (state_.flop_from_step < 0) state_.flop_from_step = has_history ? step : 0;
   rewarm_if_extended();
   // The sums of an unfinished report go on from where the last job left them.

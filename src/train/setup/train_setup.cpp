@@ -58,6 +58,25 @@ void start_fresh(SetupDraft& setup, const CorpusFacts& facts) {
   }
 }
 
+// A continued run has its own precision by now.
+void settle_precision(SetupDraft& setup, const DeviceRequest& devices) {
+  if (!devices.on_gpu) return;
+  const RunOptions& run = setup.options.run;
+  const bool overflows = setup.options.model.overflows_fp16;
+  const char* fastest = name_of(devices.default_precision(overflows));
+  if (overflows && run.model_dtype == Precision::kFp16) {
+    log::warning(fmt::format("Models of this family overflow fp16; -model_dtype {} is safe", fastest));
+  }
+  if (setup.table.given("model_dtype") || setup.start_kind == StartKind::kResumed) return;
+  if (run.preset != Preset::kNone) {
+    setup.table.offer("model_dtype", {fastest}, OptionSource::kImplied);
+  } else if (devices.default_precision(overflows) != Precision::kFp32) {
+    log::warning(fmt::format(
+        "An OpenNMT-py recipe trains in fp32, which leaves the Tensor Cores idle. Add -model_dtype {}",
+        fastest));
+  }
+}
+
 void settle_batches(SetupDraft& setup) {
   TrainOptions& options = setup.options;
   OptionTable& table = setup.table;
@@ -106,7 +125,7 @@ void check_attention_backend(const TrainOptions& options) {
   const bool drops = std::ranges::max(options.learning.attention_dropout) > 0;
   const int positions = options.model.max_relative_positions;
   if (!drops && (positions == 0 || positions == kRotaryPositions)) return;
-  throw UserError(fmt::format("-attention_backend cudnn is not supported with {}; use auto",
+  throw UserError(fmt::format("-attention_backend cudnn is not supported with {}; use native",
                               drops ? "-attention_dropout" : "these -max_relative_positions"));
 }
 
@@ -182,6 +201,7 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
   setup.start.state.corpus = setup.corpora.fingerprint();
   restart_validation_if_changed(setup);
 
+  settle_precision(setup, devices);
   settle_batches(setup);
   record_devices(setup, devices.world_size);
   take_vocabulary_sizes(setup);
@@ -203,6 +223,13 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
   if (checks_outputs) check_disk(setup);
   warn_of_idle_settings(setup, table);
   return {draft, std::move(setup.start), std::move(lock)};
+}
+
+PreparedRun prepare_run(TrainOptions& options, OptionTable& table, Devices& devices,
+                        SetupRole role) {
+  PreparedRun run = prepare_run(options, table, devices.request(), role);
+  devices.settle(options.devices, options.run.model_dtype);
+  return run;
 }
 
 TensorMap starting_weights(const TrainSetup& setup, const StartingPoint& start,

@@ -66,6 +66,10 @@ enum class SetupRole {
 PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceRequest& devices,
                         SetupRole role);
 
+// The same for devices that are open, which then take the run's precision and choice of kernels.
+PreparedRun prepare_run(TrainOptions& options, OptionTable& table, Devices& devices,
+                        SetupRole role);
+
 // The weights that training starts with: `start`'s, and initial values for whatever it lacks.
 TensorMap starting_weights(const TrainSetup& setup, const StartingPoint& start, std::uint64_t seed);
 

@@ -10,6 +10,7 @@ namespace {
 
 // Clean updates after which the loss scale doubles.
 constexpr std::uint32_t kLossScaleWindow = 2000;
+constexpr float kInitialLossScale = 65536;
 // Each run of gradients between two projections costs a launch to zero. That pays once the
 // projections have this many weights for each run.
 constexpr std::size_t kOverwrittenPerRun = std::size_t{1} << 20;
@@ -88,6 +89,12 @@ Parameters::Saved Parameters::allocate(const optim::StateSpec& state) const {
   }
   saved.buffer = Buffer::on_device(backend_, size * sizeof(float));
   return saved;
+}
+
+float Parameters::loss_scale_from(const OptimizerState& saved) const {
+  if (!scales_loss()) return 1;
+  if (!adapts_loss_scale()) return static_cast<float>(spec_.loss_scale);
+  return saved.loss_scale == 0 ? kInitialLossScale : saved.loss_scale;
 }
 
 DeviceCounters Parameters::read_counters() {

@@ -70,6 +70,8 @@ class Parameters {
 
   bool scales_loss() const { return backend_.info().dtype == DType::kF16; }
   bool adapts_loss_scale() const { return scales_loss() && spec_.loss_scale == 0; }
+  // The scale that a job begins with. A saved scale of 0 has not been chosen yet.
+  float loss_scale_from(const OptimizerState& saved) const;
 
  private:
   // An fp32 buffer that checkpoints keep.

@@ -217,7 +217,7 @@ void AttentionChoice::decline(const std::string& reason) {
   const std::string& name = card_.backend.info().name;
   if (provider_ == AttentionProvider::kCudnn) {
     throw UserError(fmt::format(
-        "-attention_backend cudnn is not supported on {}: {}. Use -attention_backend auto", name,
+        "-attention_backend cudnn is not supported on {}: {}. Use -attention_backend native", name,
         reason));
   }
   if (std::exchange(has_declined_, true)) return;

@@ -29,7 +29,7 @@ enum class Fault : std::uint8_t {
   kStuckCard,  // the last card stops after its first all-reduce, until that is aborted
   kWrongSum,
   kWrongGemm,      // every GEMM leaves out the last 8 of K
-  kWrongReplay,    // from its second launch on, a graph leaves out its last node
+  kWrongReplay,    // from its second launch on, a graph leaves out its second half
   kHiddenMemory,   // NVML does not tell how much memory a card has
   kSlowNcclStart,  // it takes two seconds
   kSlowEpilogues,  // in the made-up timings, they lose to separate kernels
