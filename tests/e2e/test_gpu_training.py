@@ -197,7 +197,8 @@ def test_auto_falls_back_when_long_sentences_find_no_cudnn(vgpu, tmp_path):
     ],
 )
 def test_explicit_cudnn_is_refused_where_it_cannot_run(vgpu, tmp_path, arch, dtype, reason):
-    command = train_command("m", gpuid=1, model_dtype=dtype, attention_backend="cudnn")
+    cudnn = {"attention_backend": "cudnn", "attention_dropout": 0}
+    command = train_command("m", gpuid=1, model_dtype=dtype, **cudnn)
     assert reason in vgpu(*command, status=2, env={"ONMT_VGPU_ARCH": arch}).stderr
     assert not list(tmp_path.iterdir())
 

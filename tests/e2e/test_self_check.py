@@ -27,7 +27,10 @@ def test_the_readmes_commands_run_in_fp16_on_two_cards(vgpu, shared, tmp_path):
     translate = "translate -model run/ende -src test2016.en -output test.de -gpuid 1,2"
     # Only the amount of work is cut down, to what an emulator can do.
     little = "-train_steps 2 -tokens_per_update 128 -layers 1 -vocab_size 1000 -valid_samples 0"
-    for command in (f"{train} {little} -max_train_length 40 -valid_metrics none", f"{translate} -max_length 2"):
+    for command in (
+        f"{train} {little} -max_train_length 40 -valid_metrics none",
+        f"{translate} -max_length 2",
+    ):
         log = vgpu(*command.split(), env=env).stderr
         for card in traced(tmp_path / "trace.json").values():
             assert card["gemms"] == card["gemms_half"] > 0
@@ -56,7 +59,9 @@ def test_the_check_runs_once_for_each_kind_of_card_and_changes_nothing(vgpu, tmp
         for steps, arch in ((1, 80), (2, 80), (3, 120), (4, 80))
     ]
     assert [ended.stderr.count(PASSED) for ended in logs] == [1, 0, 1, 0]
-    compared, operations = re.search(r"(\d+) of an update's (\d+) operations", logs[0].stderr).groups()
+    compared, operations = re.search(
+        r"(\d+) of an update's (\d+) operations", logs[0].stderr
+    ).groups()
     assert compared == operations
     assert "a replayed graph gives the same" in logs[0].stderr
     unchecked = CHECKED | {"self_check": "false", "train_steps": 4}

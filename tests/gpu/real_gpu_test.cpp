@@ -25,7 +25,8 @@ bool only_small_cases() {
   return value != nullptr && *value != '\0';
 }
 
-// A layer's three GEMMs on known answers, at the sizes of Transformer-big and of large vocabularies.
+// A layer's three GEMMs on known answers, at the sizes of Transformer-big and of large
+// vocabularies.
 class RealSizes : public testing::Test {
  public:
   explicit RealSizes(CudaOptions options) : options_(std::move(options)) {}
@@ -41,9 +42,9 @@ class RealSizes : public testing::Test {
       return Matrix{&present, fp32 ? DType::kF32 : card->info().dtype, rows, cols, cols};
     };
     // A size of 64 n + 8 can leave a tail when K is split.
-    for (const auto [tokens, in, out] : {Layer{16384, 1024, 4096}, Layer{16384, 4096, 1024},
-                                         Layer{32776, 512, 512}, Layer{4104, 1024, 32008},
-                                         Layer{264, 512, 58120}, Layer{512, 1024, 256208}}) {
+    for (const auto [tokens, in, out] :
+         {Layer{16384, 1024, 4096}, Layer{16384, 4096, 1024}, Layer{32776, 512, 512},
+          Layer{4104, 1024, 32008}, Layer{264, 512, 58120}, Layer{512, 1024, 256208}}) {
       const Matrix x = matrix(tokens, in);
       const Matrix y = matrix(tokens, out);
       const Matrix weight = matrix(out, in);
@@ -51,11 +52,11 @@ class RealSizes : public testing::Test {
                GemmArgs{.a = x, .b = weight, .c = y, .transpose_b = true, .bias = matrix(1, out)},
                GemmArgs{.a = y, .b = weight, .c = x},
                GemmArgs{.a = y,
-                        .b = x,
-                        .c = matrix(out, in, true),
-                        .transpose_a = true,
-                        .accumulate = true,
-                        .a_column_sums = matrix(1, out, true)},
+               .b = x,
+               .c = matrix(out, in, true),
+               .transpose_a = true,
+               .accumulate = true,
+               .a_column_sums = matrix(1, out, true)},
            }) {
         EXPECT_TRUE(gives_known_answer(*card, gemm)) << describe_gemm(gemm);
       }

@@ -75,8 +75,8 @@ TEST(KernelBudget, BaseAndBigPadLittleAndMoveFewBytes) {
   for (const auto& [name, width] : {std::pair{"base", 512}, {"big", 1024}}) {
     for (const int tokens : {8000, 10000, 12500, 16000}) {
       const StepBudget budget = budget_of(transformer_of(width), tokens);
-      fmt::print("| {} | {} | {:.1f}% | {:.1f} GB | {:.1f} GB | {:.2f} | {:.2f} | {:.2f} |\n", name, tokens,
-                 100 * budget.padding, budget.minimum / 1e9, budget.moved / 1e9,
+      fmt::print("| {} | {} | {:.1f}% | {:.1f} GB | {:.1f} GB | {:.2f} | {:.2f} | {:.2f} |\n", name,
+                 tokens, 100 * budget.padding, budget.minimum / 1e9, budget.moved / 1e9,
                  budget.moved / budget.minimum,
                  (budget.moved + budget.bias_gradients) / budget.minimum,
                  (budget.moved + budget.unfused_epilogues) / budget.minimum);

@@ -164,7 +164,11 @@ def multi30k(session: Session) -> None:
     text: list[object] = []
     for option, part in (("train", "train"), ("valid", "val")):
         text += [f"-{option}_src", corpus / f"{part}.en", f"-{option}_tgt", corpus / f"{part}.de"]
-    toy = f"{SHORT_RUN} -train_steps 1 -valid_samples 0 -valid_metrics none" if session.options.rehearse else ""
+    toy = (
+        f"{SHORT_RUN} -train_steps 1 -valid_samples 0 -valid_metrics none"
+        if session.options.rehearse
+        else ""
+    )
     # It pauses in time to be scored, rather than being killed.
     limit = f"-max_time {max(session.deadline - time.monotonic() - 10, 5):.0f}s"
     recipe = f"{card} -seed 1 -save_model multi30k {limit} {toy}"

@@ -80,7 +80,9 @@ def run_check(options: argparse.Namespace) -> int:
 
         def save_report() -> None:
             left = [f"| {later.name} | not finished | | |" for later in steps[len(verdicts) :]]
-            options.report.write_text("\n".join([*head, *summary, *left, "", *sections, *section()]))
+            options.report.write_text(
+                "\n".join([*head, *summary, *left, "", *sections, *section()])
+            )
 
         session = Session(options, Path(folder), save_report=save_report)
         for index, step in enumerate(steps):

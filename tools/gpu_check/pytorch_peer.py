@@ -180,7 +180,16 @@ def main() -> None:
     rate = passes * sum(len(batch[-1]) for batch in batches) / (time.perf_counter() - start)
     host_peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak = torch.cuda.max_memory_allocated() if on_gpu else host_peak
-    print(json.dumps({"tgt_tokens_per_s": rate, "peak_bytes": peak, "first_xent": first_loss, "xent": last_loss}))
+    print(
+        json.dumps(
+            {
+                "tgt_tokens_per_s": rate,
+                "peak_bytes": peak,
+                "first_xent": first_loss,
+                "xent": last_loss,
+            }
+        )
+    )
 
 
 if __name__ == "__main__":

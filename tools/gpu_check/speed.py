@@ -143,7 +143,9 @@ def speed_table(session: Session) -> None:
             f"{result['tensor_core_share']:.1%}",
             result["peak_bytes"] >> 20,
         )
-        session.expect(result["graphs_replayed"] > 0 or shape is TOY, f"{shape.name} replays graphs")
+        session.expect(
+            result["graphs_replayed"] > 0 or shape is TOY, f"{shape.name} replays graphs"
+        )
     for shape in shapes(session)[::-1]:
         result = bench(session, shape)
         session.say(f"One update of {shape.name}:")

@@ -7,8 +7,9 @@
 
 namespace onmt {
 
-// Runs a GEMM with the sizes, strides, types and epilogue of `shape`, whose addresses it ignores, on
-// small whole numbers. Every value of the result must be exact. The host's work does not grow with K.
+// Runs a GEMM with the sizes, strides, types and epilogue of `shape`, whose addresses it ignores,
+// on small whole numbers. Every value of the result must be exact. The host's work does not grow
+// with K.
 bool gives_known_answer(Backend& backend, const GemmArgs& shape);
 // "4096 x 512 x 2048 NT in fp16 with a bias": all that tells one such GEMM from another.
 std::string describe_gemm(const GemmArgs& shape);

@@ -23,7 +23,8 @@ class DevicesCommand final : public Command {
   }
 
   ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
-    const DeviceReport report = examine_devices(devices_, devices_.self_check ? check_card : CardCheck());
+    const DeviceReport report =
+        examine_devices(devices_, devices_.self_check ? check_card : CardCheck());
     fmt::print("{}", json_ ? report.json() : report.text());
     return ExitStatus::kFinished;
   }

@@ -48,8 +48,9 @@ void DeviceOptions::declare(OptionTable& table, DeviceUse purpose) {
            "those that a run has kept.")
       .idle_if(on_cpu, "without a GPU")
       .remembered();
-  table.add("self_check", &self_check,
-            "Compare a GPU with the CPU at a run's first start on that kind of card.")
+  table
+      .add("self_check", &self_check,
+           "Compare a GPU with the CPU at a run's first start on that kind of card.")
       .idle_if(on_cpu, "without a GPU");
   table.add("master_ip", &master_ip,
             "Host of rank 0. Default: MASTER_ADDR, else Slurm's first node, else localhost.");

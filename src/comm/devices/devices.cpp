@@ -193,8 +193,7 @@ DeviceRequest describe_request(const DeviceOptions& options) {
   const int per_process = std::max(1, listed / placement.local_processes);
   const bool by_ranks = placement.distributed() && placement.launcher.empty();
   return {choice.on_gpu(), placement.total_slots * (by_ranks ? 1 : per_process),
-          MemoryLimit::parse(options.gpu_memory).bytes,
-          has_bf16};
+          MemoryLimit::parse(options.gpu_memory).bytes, has_bf16};
 }
 
 Devices::Devices(const DeviceOptions& options, Precision precision)

@@ -89,7 +89,8 @@ bool holds(Backend& backend, const Matrix& matrix, const Pattern& pattern) {
   for (std::size_t done = 0; done < total; done += period.size()) {
     std::byte* const actual = &piece[done % piece.size()];
     if (actual == piece.data()) {
-      backend.download(actual, matrix.row<std::byte>(0) + done, std::min(piece.size(), total - done));
+      backend.download(actual, matrix.row<std::byte>(0) + done,
+                       std::min(piece.size(), total - done));
     }
     // As numbers, the two zeros are equal.
     const std::size_t count = std::min(period.size(), total - done);

@@ -150,8 +150,7 @@ std::string bench_training(TrainOptions& options, OptionTable& table, double sec
   options.normalize(table);
   corpus_specs(options.data.corpus);
   Devices devices(options.devices, options.run.model_dtype);
-  const PreparedRun run =
-      prepare_run(options, table, devices, SetupRole::kTrial);
+  const PreparedRun run = prepare_run(options, table, devices, SetupRole::kTrial);
   const Throughput throughput = measure_throughput(run, devices, seconds);
   if (devices.first_rank() != 0) return {};
   const nlohmann::ordered_json result =

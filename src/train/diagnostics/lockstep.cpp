@@ -140,8 +140,8 @@ class Follower final : public MeteredBackend {
     if (record_.empty()) return;
     operation.run();
     const auto end = record_.begin() + std::min(std::ssize(record_), kMostSkippedOperations + 1);
-    const auto theirs =
-        std::ranges::find(record_.begin(), end, label_with_shape(operation), &RecordedOperation::label);
+    const auto theirs = std::ranges::find(record_.begin(), end, label_with_shape(operation),
+                                          &RecordedOperation::label);
     const std::vector<Output> outputs = outputs_of(operation);
     if (theirs == end || theirs->results.size() != outputs.size()) return;
     if (!agrees(operation.name, outputs, *theirs)) return record_.clear();
@@ -200,7 +200,8 @@ Agreement compare_with_cpu(Backend& gpu, int cpu_threads,
   std::deque<RecordedOperation> record;
   MeteredBackend leader(gpu, [&](const Operation& operation) {
     operation.run();
-    RecordedOperation& recorded = record.emplace_back(RecordedOperation{label_with_shape(operation)});
+    RecordedOperation& recorded =
+        record.emplace_back(RecordedOperation{label_with_shape(operation)});
     for (const Output& output : outputs_of(operation)) {
       recorded.results.push_back(dense_values(gpu, output.matrix));
     }

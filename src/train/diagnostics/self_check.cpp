@@ -57,9 +57,9 @@ struct Subject {
   }
   if (card.info().dtype != DType::kF32) switches.emplace_back("-model_dtype fp32");
   switches.emplace_back("another card, driver or cuBLAS");
-  throw DeviceError(fmt::format(
-      "{} failed its self-check: {}. Try {}. -self_check false skips this check",
-      card.info().name, finding, fmt::join(switches, ", then ")));
+  throw DeviceError(
+      fmt::format("{} failed its self-check: {}. Try {}. -self_check false skips this check",
+                  card.info().name, finding, fmt::join(switches, ", then ")));
 }
 
 StepSpec spec_for_check(const Transformer& model, const TrainOptions& options) {
@@ -147,7 +147,8 @@ TensorMap rounded_weights(const ParamStore& store, const TensorMap& given, DType
     const bool is_given =
         found != given.end() &&
         std::ranges::equal(found->second.shape, spec.shape(), std::ranges::greater_equal());
-    if (!is_given && initial.empty()) initial = initial_tensors(store, {.unit_embeddings = true}, 0);
+    if (!is_given && initial.empty())
+      initial = initial_tensors(store, {.unit_embeddings = true}, 0);
     HostTensor tensor = (is_given ? given : initial).at(spec.name);
     tensor.shape = spec.shape();
     std::vector<float> values = tensor.floats();
@@ -202,15 +203,15 @@ std::string check_training(Backend& card, const Subject& subject, int cpu_thread
   const std::map<std::string, GemmArgs> gemms = gemms_of(subject, card.info());
   for (const auto& [description, shape] : gemms) {
     if (gives_known_answer(card, shape)) continue;
-    refuse_card(card, options, "gemm",
-                fmt::format("the GEMM {} gave a wrong result on inputs with a known answer",
-                            description));
+    refuse_card(
+        card, options, "gemm",
+        fmt::format("the GEMM {} gave a wrong result on inputs with a known answer", description));
   }
 
   const CheckedStep step(subject, card.info().dtype);
   std::vector<DeviceCounters> results;  // the card's, then the CPU's
-  const Agreement agreement =
-      compare_with_cpu(card, cpu_threads, [&](Backend& side) { results.push_back(step.run(side)); });
+  const Agreement agreement = compare_with_cpu(
+      card, cpu_threads, [&](Backend& side) { results.push_back(step.run(side)); });
   if (!agreement.failed.empty()) refuse_card(card, options, agreement.failed, agreement.failure);
   std::string line = fmt::format(
       "{} GEMM shapes are exact, and {} of an update's {} operations agree with the CPU within "
@@ -219,8 +220,9 @@ std::string check_training(Backend& card, const Subject& subject, int cpu_thread
   const DeviceCounters& eager = results.front();
   if (eager.optimizer.skipped_updates > 0) return line + "; then its values were not finite";
   const LossTotals& on_cpu = results.back().loss;
-  const std::string losses = fmt::format("the loss is {:.4f}, and {:.4f} on the CPU",
-                                         eager.loss.loss / eager.loss.tokens, on_cpu.loss / on_cpu.tokens);
+  const std::string losses =
+      fmt::format("the loss is {:.4f}, and {:.4f} on the CPU", eager.loss.loss / eager.loss.tokens,
+                  on_cpu.loss / on_cpu.tokens);
   if (!nearly_equal(eager.loss.loss, on_cpu.loss, 0.02)) {
     refuse_card(card, options, "output_loss", "in output_loss, " + losses);
   }
@@ -266,10 +268,11 @@ void check_decoding(Backend& card, const Transformer& model, const DeviceOptions
     start.resize(steps - 1);
     const Hypothesis expected = search(*cpu, {source, start}, 1);
     if (std::abs(found.score - expected.score) <= 0.05) continue;
-    refuse_card(card, options, "decoding",
-                fmt::format("decoding (cached_attention and top_k) gives a score of {:.3f} after {} "
-                            "step(s), and the CPU {:.3f}",
-                            found.score, steps, expected.score));
+    refuse_card(
+        card, options, "decoding",
+        fmt::format("decoding (cached_attention and top_k) gives a score of {:.3f} after {} "
+                    "step(s), and the CPU {:.3f}",
+                    found.score, steps, expected.score));
   }
 }
 
@@ -300,8 +303,9 @@ std::vector<std::string> self_check(const TrainSetup& setup, const TensorMap& we
       const std::unique_ptr<Backend> card = devices.open(replica.local_index);
       const int threads = setup.options.devices.threads;
       try {
-        const std::string agreed = check_training(*card, {*setup.model, setup.options, weights, limit},
-                                                  threads > 0 ? threads : std::min(available_cores(), 8));
+        const std::string agreed =
+            check_training(*card, {*setup.model, setup.options, weights, limit},
+                           threads > 0 ? threads : std::min(available_cores(), 8));
         log::info(fmt::format("Self-check of {} passed in {:.1f} s: {}", card->info().name,
                               watch.seconds(), agreed));
       } catch (const OutOfMemory& shortage) {

@@ -17,13 +17,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Patience, best, best_step, worse
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(BestModel, step, scores)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TimePlan, seconds, given_steps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Rewarming, step, factor)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, cursor, epochs, corpus, validation,
-                                                origins, inherited_optimizer, optimizer,
-                                                rate_factor, rollbacks, window, whole_run, patience,
-                                                best, validated_step, seconds, jobs, devices, checked_cards, flop,
-                                                flop_from_step, time_plan, cooldown_factor,
-                                                rewarming, before_training, validation_seconds,
-                                                first_xent, last_xent, exploded_since)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(
+    RunState, cursor, epochs, corpus, validation, origins, inherited_optimizer, optimizer,
+    rate_factor, rollbacks, window, whole_run, patience, best, validated_step, seconds, jobs,
+    devices, checked_cards, flop, flop_from_step, time_plan, cooldown_factor, rewarming,
+    before_training, validation_seconds, first_xent, last_xent, exploded_since)
 
 Statistics& Statistics::operator+=(const Statistics& other) {
   loss.smoothed_loss += other.loss.smoothed_loss;

@@ -64,7 +64,7 @@ struct RunState {
   std::int64_t validated_step = -1;
   double seconds = 0;  // of all the run's jobs
   int jobs = 0;
-  int devices = 0;  // of the last job
+  int devices = 0;                         // of the last job
   std::vector<std::string> checked_cards;  // the kinds that have passed the self-check
 
   double flop = 0;                   // of the GEMMs of all updates, on all ranks

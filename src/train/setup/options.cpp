@@ -117,9 +117,10 @@ void declare_duration(RunOptions& run, OptionTable& table) {
 
 void declare_precision_and_reports(RunOptions& run, OptionTable& table) {
   table.group("Precision and memory");
-  table.add_enum("model_dtype", &run.model_dtype, {"fp32", "fp16", "bf16"},
-                 "Precision of training; weights are always kept in fp32 too. With a preset or a "
-                 "Hugging Face folder, a GPU's default is fp16, or bf16 where the model needs it.")
+  table
+      .add_enum("model_dtype", &run.model_dtype, {"fp32", "fp16", "bf16"},
+                "Precision of training; weights are always kept in fp32 too. With a preset or a "
+                "Hugging Face folder, a GPU's default is fp16, or bf16 where the model needs it.")
       .remembered();
   table.add("fp16", &run.fp16, "The same as -model_dtype fp16.");
   table.add("loss_scale", &run.loss_scale, "A fixed loss scale for fp16; 0 adapts it.").range(0);

@@ -65,15 +65,17 @@ void settle_precision(SetupDraft& setup, const DeviceRequest& devices) {
   const bool overflows = setup.options.model.overflows_fp16;
   const char* fastest = name_of(devices.default_precision(overflows));
   if (overflows && run.model_dtype == Precision::kFp16) {
-    log::warning(fmt::format("Models of this family overflow fp16; -model_dtype {} is safe", fastest));
+    log::warning(
+        fmt::format("Models of this family overflow fp16; -model_dtype {} is safe", fastest));
   }
   if (setup.table.given("model_dtype") || setup.start_kind == StartKind::kResumed) return;
   if (run.preset != Preset::kNone) {
     setup.table.offer("model_dtype", {fastest}, OptionSource::kImplied);
   } else if (devices.default_precision(overflows) != Precision::kFp32) {
-    log::warning(fmt::format(
-        "An OpenNMT-py recipe trains in fp32, which leaves the Tensor Cores idle. Add -model_dtype {}",
-        fastest));
+    log::warning(
+        fmt::format("An OpenNMT-py recipe trains in fp32, which leaves the Tensor Cores idle. Add "
+                    "-model_dtype {}",
+                    fastest));
   }
 }
 

@@ -66,8 +66,9 @@ class FamilyTest : public testing::Test {
 
 bool register_backend(const Subject& subject) {
   for (const Family& family : kFamilies) {
-    testing::RegisterTest(subject.name.c_str(), family.name, nullptr, nullptr, __FILE__, __LINE__,
-                          [subject, family]() -> testing::Test* { return new FamilyTest(subject, family); });
+    testing::RegisterTest(
+        subject.name.c_str(), family.name, nullptr, nullptr, __FILE__, __LINE__,
+        [subject, family]() -> testing::Test* { return new FamilyTest(subject, family); });
   }
   return true;
 }

@@ -146,7 +146,8 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t handle) {
     stream.forbid_capture("a graph was launched inside a capture");
     std::shared_ptr<const Graph> graph = executable->graph;
     if (std::exchange(executable->launched, true) && session->has(Fault::kWrongReplay)) {
-      graph = std::make_shared<const Graph>(graph->begin(), graph->begin() + std::ssize(*graph) / 2);
+      graph =
+          std::make_shared<const Graph>(graph->begin(), graph->begin() + std::ssize(*graph) / 2);
     }
     for (const Work& work : *graph) stream.milliseconds += work.milliseconds;
     stream.pending.emplace_back(graph);
