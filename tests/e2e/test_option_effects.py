@@ -32,7 +32,14 @@ TRIED_VALUES = {
     "float": ["0.25", "0.9"],
     "text": ["x"],
 }
-TRANSLATION = "-model run/m -src valid.en -threads 1 -max_length 4 -beam_size 3"
+OTHER_COMMANDS = {
+    "translate": "-model run/m -src valid.en -threads 1 -max_length 4 -beam_size 3 -with_score",
+    "score": "-model run/m -src valid.en -tgt valid.de -threads 1",
+    "embed": "-model run/m -src valid.en -threads 1",
+    "build-vocab": f"{CORPUS} -src_vocab en -tgt_vocab de",
+    "average": "-models run/m -output mean",
+    "evaluate": "-hyp valid.en -ref valid.de",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -94,19 +101,26 @@ def test_every_option_of_train_acts_or_says_why_not_and_check_agrees(onmt, tmp_p
     assert not ignored and not disagreements, f"{ignored} {disagreements}"
 
 
-def test_every_option_of_translate_acts_or_says_why_not(onmt):
+@pytest.mark.parametrize("command", OTHER_COMMANDS)
+def test_every_option_of_other_commands_acts_or_says_why_not(onmt, tmp_path, command):
     def outcome(*options):
-        result = onmt("translate", *TRANSLATION.split(), "-with_score", *options, status=None)
-        return result, (result.stdout, re.sub(r"[\d.]+ *", "", result.stderr))
+        result = onmt(command, *OTHER_COMMANDS[command].split(), *options, status=None)
+        written = {}
+        for path in {*tmp_path.iterdir()} - before:
+            written[path.name] = path.is_file() and path.read_bytes()
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        return result, (result.stdout, re.sub(r"[\d.]+ *", "", result.stderr), written)
 
+    before = {*tmp_path.iterdir()}
     plain, plain_outcome = outcome()
     assert plain.returncode == 0 and outcome()[1] == plain_outcome
     ignored = []
-    for name, values in attempts("translate"):
+    for name, values in attempts(command):
+        # Those that it shares with translate are walked there.
+        if is_unseen(name) or (command in ("score", "embed") and name in option_tables()["translate"]):
+            continue
         tries = (outcome(f"-{name}", value) for value in values)
-        if not is_unseen(name) and not any(
-            names_it(name, r) or o != plain_outcome for r, o in tries
-        ):
+        if not any(names_it(name, result) or seen != plain_outcome for result, seen in tries):
             ignored.append(name)
     assert not ignored, str(ignored)
 

@@ -9,6 +9,7 @@ T any() {
   throw InternalError("these calls are never made");
 }
 
+// NOLINTBEGIN(readability-function-size,bugprone-throw-keyword-missing)
 void call_every_released_function() {
   size_of(any<DType>());
   name_of(any<DType>());
@@ -572,5 +573,6 @@ void call_every_released_function() {
   train(any<TrainOptions&>(), any<OptionTable&>());
   tune_training(any<TrainOptions&>(), any<OptionTable&>(), any<double>());
 }
+// NOLINTEND(readability-function-size,bugprone-throw-keyword-missing)
 
 }  // namespace onmt

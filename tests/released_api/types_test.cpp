@@ -78,6 +78,7 @@ static_assert(counts_from_zero({ResetOptim::kNone, ResetOptim::kAll, ResetOptim:
                                 ResetOptim::kKeepStates}));
 static_assert(counts_from_zero({SaveFormat::kSafetensors, SaveFormat::kPytorch}));
 
+// NOLINTBEGIN(bugprone-sizeof-*): this only names them
 static_assert(sizeof(kPhiloxRounds) + sizeof(kPhiloxMultiplier0) + sizeof(kPhiloxMultiplier1) +
                   sizeof(kPhiloxKeyStep0) + sizeof(kPhiloxKeyStep1) + sizeof(kPositionBits) +
                   sizeof(kMaxPositions) + sizeof(kPadMultiple) + sizeof(kMaxHeadStride) +
@@ -93,6 +94,7 @@ static_assert(sizeof(kPhiloxRounds) + sizeof(kPhiloxMultiplier0) + sizeof(kPhilo
                   sizeof(Bleu::kOrder) + sizeof(Chrf::kOrder) + sizeof(kSentencesToLearnFrom) +
                   sizeof(kMaxLineBytes) + sizeof(kReplacementCharacter) >
               0);
+// NOLINTEND(bugprone-sizeof-*)
 
 // Whether `fields` are the first members of the aggregate `whole`, in this order.
 template <typename Whole, typename... Fields>
@@ -105,6 +107,7 @@ bool begins_with(const Whole& whole, const Fields&... fields) {
     end = offset + size;
     return field == reinterpret_cast<const char*>(&whole) + offset;
   };
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a field may be a pointer
   return (follows(&fields, sizeof(Fields), alignof(Fields)) && ...);
 }
 
