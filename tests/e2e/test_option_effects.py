@@ -22,7 +22,7 @@ UNSEEN = {
         copy_wordless single_pass""",
     "other text": "src_unicode_form split_language beam_patience",
     "labels for this model": "src_lang tgt_lang",
-    "an earlier run": "resume",
+    "an earlier run": "resume overwrite",
     "other processes": "master_ip master_port timeout fp32_allreduce world_size",
     "one possible value": "encoder_type decoder_type",
 }
@@ -36,7 +36,7 @@ OTHER_COMMANDS = {
     "translate": "-model run/m -src valid.en -threads 1 -max_length 4 -beam_size 3 -with_score",
     "score": "-model run/m -src valid.en -tgt valid.de -threads 1",
     "embed": "-model run/m -src valid.en -threads 1",
-    "build-vocab": f"{CORPUS} -src_vocab en -tgt_vocab de",
+    "build-vocab": f"{CORPUS} -src_vocab en -tgt_vocab de -transforms tokendrop",
     "average": "-models run/m -output mean",
     "evaluate": "-hyp valid.en -ref valid.de",
 }
@@ -117,7 +117,9 @@ def test_every_option_of_other_commands_acts_or_says_why_not(onmt, tmp_path, com
     ignored = []
     for name, values in attempts(command):
         # Those that it shares with translate are walked there.
-        if is_unseen(name) or (command in ("score", "embed") and name in option_tables()["translate"]):
+        if is_unseen(name) or (
+            command in ("score", "embed") and name in option_tables()["translate"]
+        ):
             continue
         tries = (outcome(f"-{name}", value) for value in values)
         if not any(names_it(name, result) or seen != plain_outcome for result, seen in tries):

@@ -1,12 +1,30 @@
 // The command `onmt build-vocab`.
 #include "onmt/data/build_vocab.h"
 
+#include <algorithm>
+
 #include "cli/command.h"
 #include "onmt/data/corpora.h"
 #include "onmt/text/idle_transforms.h"
 
 namespace onmt {
 namespace {
+
+// Other commands hear this from the codec that they make, and this one makes none.
+void declare_idle_without_transform(OptionTable& table,
+                                    const std::vector<CorpusTransforms>& corpora) {
+  const std::map<std::string, std::string> transforms = {
+      {"prefix", "prefix"}, {"suffix", "suffix"}, {"seq_length", "filtertoolong"}};
+  for (const auto& entry : transforms) {
+    const bool idle = std::ranges::none_of(corpora, [&](const CorpusTransforms& corpus) {
+      return std::ranges::count(corpus.names, entry.second) > 0;
+    });
+    for (const Side side : kSides) {
+      table.at(side_option(side, entry.first))
+          .idle_if([idle] { return idle; }, "unless -transforms lists " + entry.second);
+    }
+  }
+}
 
 class BuildVocabCommand : public Command {
  public:
@@ -25,6 +43,13 @@ class BuildVocabCommand : public Command {
       return NamedFiles{
           {options_.sample.beside_save_data("sample", "the samples"), FileKind::kFolder, true}};
     });
+    table.at("save_data")
+        .idle_if(
+            [this, &table] {
+              return !options_.dump_samples && !options_.learn_subwords &&
+                     table.source("save_data") == OptionSource::kCommandLine;
+            },
+            "without -dump_samples or -learn_subwords");
   }
 
   ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
@@ -34,6 +59,7 @@ class BuildVocabCommand : public Command {
     }
     // Learning reads these whichever transforms are listed.
     if (!options_.learn_subwords) declare_idle_transforms(table, {options_.text}, transforms);
+    declare_idle_without_transform(table, transforms);
     table.warn_of_idle_options();
     build_vocab(options_);
     return ExitStatus::kFinished;

@@ -244,6 +244,18 @@ void EvaluationOptions::declare(OptionTable& table) {
   table.add("seed", &seed, "Seed of those draws; sacreBLEU's SACREBLEU_SEED").range(0);
   table.add("sentence_level", &sentence_level,
             "Print each line's scores instead, a column for each metric of each system");
+
+  const auto lacks = [this](const char* metric) {
+    return std::ranges::count(metrics, metric) == 0;
+  };
+  table.at("tokenize").idle_if([lacks] { return lacks("bleu"); }, "unless -metrics lists bleu");
+  for (const char* name : {"ter_tokenize", "ter_case_sensitive"}) {
+    table.at(name).idle_if([lacks] { return lacks("ter"); }, "unless -metrics lists ter");
+  }
+  for (const char* name : {"resamples", "seed"}) {
+    table.at(name).idle_if([this] { return !confidence && systems.size() < 2; },
+                           "without -confidence or several -hyp files");
+  }
 }
 
 Evaluation evaluate_files(const EvaluationOptions& given) {
