@@ -42,6 +42,9 @@ void* CardMemory::allocate(std::size_t bytes, unsigned char poison) {
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping == MAP_FAILED) return nullptr;
   std::byte* pages = static_cast<std::byte*>(mapping) + page_size();
+  // Every wait changes the protection of every page, which for small pages is most of a test's
+  // time.
+  madvise(pages, page_bytes, MADV_HUGEPAGE);
   std::byte* start = pages + page_bytes - aligned;
   mprotect(pages, page_bytes, PROT_READ | PROT_WRITE);
   std::fill(pages, start, kCanary);
