@@ -121,6 +121,8 @@ def build_family_folder(
                 parameter += 0.1 * torch.randn_like(parameter)
             elif name.endswith(("relative_attention_bias.weight", ".q.weight", ".o.weight")):
                 parameter *= 4
+            elif name == "model.shared.weight":  # or each token would predict itself
+                parameter /= 4
         if family == "mbart":
             model.final_logits_bias += 0.1 * torch.randn_like(model.final_logits_bias)
     model.save_pretrained(

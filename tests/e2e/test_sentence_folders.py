@@ -125,3 +125,37 @@ def test_what_is_missing_or_unsupported_is_named(built, onmt, tmp_path):
         if contents is not None:
             (folder / name).write_text(json.dumps(contents))
         assert reason in onmt("convert", "-model", folder, "-output", "x", status=2).stderr
+
+
+def test_the_settings_of_sentence_transformers_6(built, onmt, tmp_path):
+    """The installed package is older, so its modules are put together here as version 6 does."""
+    import numpy
+    import torch
+    from family_folders import edit_json
+    from sentence_transformers import SentenceTransformer
+
+    folder = shutil.copytree(built("bert"), tmp_path / "folder")
+    model = SentenceTransformer(str(folder), device="cpu")
+    model.max_seq_length = 7
+    residual = torch.randn(10, 36)
+    with torch.no_grad():
+        pooled = model[1](model[0](model.tokenize(LINES)))["sentence_embedding"]
+        summed = torch.tanh(model[2].linear(pooled)) + pooled @ residual.T
+        expected = torch.nn.functional.normalize(summed)[:, :6].numpy()
+
+    weights = model[2].state_dict() | {"residual.weight": residual}
+    torch.save(weights, folder / "2_Dense" / "pytorch_model.bin")
+    edit_json(folder / "2_Dense" / "config.json", use_residual=True)
+    edit_json(folder / "config_sentence_transformers.json", truncate_dim=6, a_future_setting=1)
+    edit_json(folder / "sentence_bert_config.json", processing_kwargs={"text": {"max_length": 7}})
+    # do_lower_case is saved as a stage in front of the tokeniser's own normaliser.
+    cased = json.loads((folder / "tokenizer.json").read_text())["normalizer"] | {"lowercase": False}
+    stages = {"type": "Sequence", "normalizers": [{"type": "Lowercase"}, cased]}
+    edit_json(folder / "tokenizer.json", normalizer=stages)
+    edit_json(folder / "tokenizer_config.json", do_lower_case=False, strip_accents=True)
+
+    (tmp_path / "src").write_text("\n".join(LINES) + "\n", "utf-8")
+    said = onmt("convert", "-model", folder, "-output", "copy.safetensors").stderr
+    assert said.count("is ignored") == 1 and "a_future_setting" in said
+    onmt("embed", "-model", "copy.safetensors", "-src", "src", "-output", "vectors.npy")
+    assert numpy.load(tmp_path / "vectors.npy") == pytest.approx(expected, abs=1e-4)

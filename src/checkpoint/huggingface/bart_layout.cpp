@@ -7,6 +7,7 @@
 #include <cctype>
 
 #include "checkpoint/huggingface/settings_files.h"
+#include "onmt/base/log.h"
 
 namespace onmt {
 namespace {
@@ -99,6 +100,11 @@ OptionValues bart_dropout(const Settings& config) {
   OptionValues options;
   for (const char* name : kBartDropouts) {
     if (config.has(name)) options[name] = {fmt::format("{}", config.real(name, 0))};
+  }
+  if (config.real("encoder_layerdrop", 0) > 0 || config.real("decoder_layerdrop", 0) > 0) {
+    log::info(
+        "The model's encoder_layerdrop and decoder_layerdrop are ignored: training skips no "
+        "layers");
   }
   return options;
 }

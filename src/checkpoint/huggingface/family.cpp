@@ -144,6 +144,7 @@ void export_hugging_face(const Checkpoint& checkpoint, const std::string& folder
   for (const auto& [name, bytes] : files.bytes) {
     write_file_atomically(fmt::format("{}/{}", folder, name), bytes);
   }
+  write_subword_models(codec, folder);
   for (const auto& [name, settings] : files.settings) {
     write_file_atomically(fmt::format("{}/{}", folder, name), json_text(settings, 2) + "\n");
   }

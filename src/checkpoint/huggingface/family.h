@@ -11,7 +11,8 @@
 
 namespace onmt {
 
-// What an export writes, by file name. The tensors go to model.safetensors.
+// What an export writes, by file name. The tensors go to model.safetensors, and every folder
+// also gets source.spm and target.spm.
 struct FolderFiles {
   std::map<std::string, Json> settings;
   std::map<std::string, std::string> bytes;

@@ -171,16 +171,17 @@ Json tokenizer_settings(const TextCodec& codec, const std::string& tokenizer_cla
     const bool has_role =
         id == ids.unknown.source || id == ids.padding.source || id == ids.source_end;
     const bool special = has_role || std::ranges::count(imported.special_tokens, token) > 0;
+    const bool drops_space = !special && std::ranges::count(imported.spaced_tokens, token) == 0;
     settings["added_tokens_decoder"][std::to_string(id)] = {
-        {"content", token}, {"special", special}, {"normalized", !special},
-        {"lstrip", false},  {"rstrip", false},    {"single_word", false}};
+        {"content", token},      {"special", special}, {"normalized", !special},
+        {"lstrip", drops_space}, {"rstrip", false},    {"single_word", false}};
     if (special && !has_role && token != kStartToken && token != "<mask>") {
       settings["additional_special_tokens"].push_back(token);
     }
   }
   for (const Side side : kSides) {
     const std::string& code = codec.chosen_languages().codes[side];
-    if (has_language_tokens(codec.languages()) && !code.empty())
+    if (has_language_tokens(codec.languages()) && !codec.chosen_languages().marks[side].empty())
       settings[side_option(side, "lang")] = code;
   }
   return settings;

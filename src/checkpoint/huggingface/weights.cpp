@@ -12,6 +12,7 @@
 #include "checkpoint/weight_names.h"
 #include "onmt/base/paths.h"
 #include "onmt/model/transformer.h"
+#include "text/codec/tokenizer_reader.h"
 
 namespace onmt {
 namespace {
@@ -71,6 +72,21 @@ std::string first_held(const TensorMap& tensors, const Words& names) {
   const auto held =
       std::ranges::find_if(names, [&](const auto& name) { return tensors.contains(name); });
   return held != names.end() ? *held : names.at(0);
+}
+
+// Zeros where the files have none. Marian's resize_token_embeddings pads the table but not the
+// bias.
+HostTensor output_bias(const TensorMap& tensors, const std::string& name, int tokens) {
+  const auto found = tensors.find(name);
+  std::vector<float> values =
+      found == tensors.end() ? std::vector<float>(tokens) : found->second.floats();
+  if (std::ssize(values) > tokens || std::ssize(values) + kMostSpareRows < tokens) {
+    throw UserError(
+        fmt::format("its files disagree: {} has {} values, but the output table has {} rows", name,
+                    values.size(), tokens));
+  }
+  values.resize(tokens);
+  return HostTensor::from_floats({tokens}, std::move(values));
 }
 
 void warn_of_leftovers(const ModelFolder& folder, TensorMap left, const TensorNames& names) {
@@ -144,16 +160,14 @@ TensorMap our_weights(const ModelFolder& folder, const TensorMap& tensors, const
   TensorMap left = tensors;
   const Transformer transformer(model);
   for (const TensorSpec& spec : transformer.store().tensors()) {
-    const bool is_bias = spec.name == kGeneratorBias;
-    if (is_bias && !tensors.contains(names.output_bias)) {
-      weights[spec.name] =
-          HostTensor::from_floats(spec.shape(), std::vector<float>(model.tgt_vocab_size));
+    if (spec.name == kGeneratorBias) {
+      weights[spec.name] = output_bias(tensors, names.output_bias, model.tgt_vocab_size);
+      left.erase(names.output_bias);
       continue;
     }
-    std::string theirs = is_bias ? names.output_bias : module_tensor(names, spec.name);
+    std::string theirs = module_tensor(names, spec.name);
     if (theirs.empty()) theirs = first_held(tensors, table_names(model, names, spec.name));
-    HostTensor& tensor = weights[spec.name] = required_tensor(tensors, theirs);
-    if (is_bias) tensor.shape = {static_cast<std::int64_t>(tensor.elements())};
+    const HostTensor& tensor = weights[spec.name] = required_tensor(tensors, theirs);
     if (tensor.shape != spec.shape()) {
       throw UserError(
           fmt::format("its files disagree: {} has shape [{}], but config.json implies [{}]", theirs,

@@ -57,6 +57,28 @@ TokenIds reserved_ids(const CodecContents& contents, Side side) {
   return ids;
 }
 
+bool has_prefix(const CorpusTransforms& corpus, Side side) {
+  return std::ranges::count(corpus.names, "prefix") > 0 && !is_blank(corpus.prefix[side]);
+}
+
+// A prefix takes the place of the marks on its side, and their languages are then only labels.
+LanguageChoice languages_beside_prefixes(const Languages& languages,
+                                         const CorpusTransforms& corpus) {
+  const auto is_label = [&](Side side) {
+    return has_prefix(corpus,
+                      languages.marks == LanguageMarks::kSourcePrefix ? Side::kSource : side);
+  };
+  Sided<std::string> asked;
+  for (const Side side : kSides) asked[side] = is_label(side) ? "" : corpus.language[side];
+  LanguageChoice choice = choose_languages(languages, asked);
+  for (const Side side : kSides) {
+    if (!is_label(side)) continue;
+    choice.codes[side] = corpus.language[side];
+    choice.marks[side] = choice.missing[side] = "";
+  }
+  return choice;
+}
+
 // A label cannot change what a model does, which users may not expect.
 void warn_of_changed_labels(const TextCodec& before, const TextCodec& after) {
   for (const Side side : kSides) {
@@ -138,27 +160,23 @@ Frame TextCodec::State::frame_for(const CorpusTransforms& corpus) const {
     segmenters->builtin()->segment(side, text, nullptr, tokens);
     return tokens;
   };
-  Frame made{corpus, choose_languages(contents.languages, corpus.language)};
+  Frame made{corpus, languages_beside_prefixes(contents.languages, corpus)};
   const auto add_id = [&](Tokens& tokens, TokenId id) {
     if (id != kNoToken) tokens.push_back(contents.vocabularies.source.token(id));
   };
   add_id(made.before.source, contents.ids.source_start);
   add_id(made.after.source, contents.ids.source_end);
-  const bool lists_prefix = std::ranges::count(corpus.names, "prefix") > 0;
   for (const Side side : kSides) {
     for (std::string* affix : {&made.transforms.prefix[side], &made.transforms.suffix[side]}) {
       *affix = join(tokens_of(side, *affix), " ");
     }
-    // A prefix takes the place of the language's mark.
-    const bool has_prefix = lists_prefix && !is_blank(corpus.prefix[side]);
-    if (has_prefix) made.languages.marks[side] = made.languages.missing[side] = "";
     const bool at_end =
         side == Side::kSource && contents.languages.marks == LanguageMarks::kTokenAtEnd;
     std::ranges::move(tokens_of(side, made.languages.marks[side]),
                       std::back_inserter(at_end ? made.after[side] : made.before[side]));
-    if (side == Side::kSource)
-      made.has_source_prefix = has_prefix || !made.languages.marks.source.empty();
   }
+  made.has_source_prefix =
+      has_prefix(corpus, Side::kSource) || !made.languages.marks.source.empty();
   return made;
 }
 

@@ -46,6 +46,7 @@ Words unpack_list(std::string_view packed, const std::string& name) {
 // it can read other models.
 void declare_later_settings(OptionTable& table, CodecContents& contents) {
   table.add("special_tokens", &contents.imported.special_tokens, "").keep_commas();
+  table.add("spaced_tokens", &contents.imported.spaced_tokens, "").keep_commas();
   table.add("clean_up_spaces", &contents.imported.clean_up_spaces, "");
   table.add("source_prefixes", &contents.source_prefixes, "").keep_commas();
   Languages& languages = contents.languages;

@@ -23,6 +23,7 @@ inline bool is_filler_token(std::string_view token) {
 // What an imported tokeniser needs beyond its vocabulary and subword models.
 struct ImportedSettings {
   Tokens whole_tokens;           // matched in raw text and never split, such as [MASK]
+  Tokens spaced_tokens;          // those of them before which a space is a token, and not dropped
   bool lowercase_input = false;  // before anything else, as Sentence Transformers may ask
   // BERT's normalisation
   bool lowercase = false;

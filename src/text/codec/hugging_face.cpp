@@ -9,15 +9,13 @@
 namespace onmt {
 namespace {
 
-// The settings name a language, or a group such as "ROMANCE".
+// Only the settings of a model for one pair hold two ISO codes. Others name groups or series.
 void read_marian_labels(const ModelFolder& folder, CodecContents& contents) {
-  for (const auto& [side, key] :
-       {std::pair(Side::kSource, "source_lang"), {Side::kTarget, "target_lang"}}) {
-    const std::string code = folder.tokenizer_config().text(key);
-    if (code.size() == 2 && !contents.languages.is_marked(side)) {
-      contents.recipe.options.transforms.language[side] = code;
-    }
-  }
+  const Settings& settings = folder.tokenizer_config();
+  const Sided<std::string> codes = {settings.text("source_lang"), settings.text("target_lang")};
+  if (codes.source.size() != 2 || codes.target.size() != 2) return;
+  Sided<std::string>& labels = contents.recipe.options.transforms.language;
+  labels = {codes.source, contents.languages.is_marked(Side::kTarget) ? "" : codes.target};
 }
 
 // As in `transformers`, tokenizer_config.json wins over tokenizer.json.

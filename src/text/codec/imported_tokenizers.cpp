@@ -58,6 +58,7 @@ class WholeTokenSegmenter final : public Segmenter {
     for (const std::string& token : settings_.whole_tokens)
       by_first_byte_[token[0] & 0xFF].push_back(token);
     whole_ = Vocabulary(settings_.whole_tokens);
+    spaced_ = Vocabulary(settings_.spaced_tokens);
     Tokens unprinted = settings_.special_tokens;
     const SpecialIds& ids = contents.ids;
     for (const TokenId id : {ids.unknown.target, ids.padding.target, ids.target_end}) {
@@ -76,6 +77,8 @@ class WholeTokenSegmenter final : public Segmenter {
         continue;
       }
       inner_->segment(side, text.substr(0, at), random, tokens);
+      if (at > 0 && text[at - 1] == ' ' && spaced_.find(*token) != kNoToken)
+        tokens.emplace_back(kSpaceMark);
       tokens.push_back(*token);
       text.remove_prefix(std::exchange(at, 0) + token->size());
     }
@@ -86,8 +89,8 @@ class WholeTokenSegmenter final : public Segmenter {
     Tokens printed;
     for (const std::string& token : tokens) {
       if (unprinted_.find(token) != kNoToken || is_filler_token(token)) continue;
-      // Encoding took the space before a whole token.
-      if (marks_spaces_ && whole_.find(token) != kNoToken) printed.emplace_back(kSpaceMark);
+      const bool lost_space = whole_.find(token) != kNoToken && spaced_.find(token) == kNoToken;
+      if (marks_spaces_ && lost_space) printed.emplace_back(kSpaceMark);
       printed.push_back(token);
     }
     // SentencePiece leaves the marks in tokens that are not its own, such as the source model's.
@@ -109,7 +112,7 @@ class WholeTokenSegmenter final : public Segmenter {
   SegmenterPtr inner_;
   bool marks_spaces_;
   std::array<Tokens, 256> by_first_byte_;  // the whole tokens, longest first
-  Vocabulary whole_, unprinted_;
+  Vocabulary whole_, spaced_, unprinted_;
 };
 
 SegmenterPtr make_inner_tokenizer(const CodecContents& contents) {

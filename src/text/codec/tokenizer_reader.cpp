@@ -12,8 +12,6 @@ namespace onmt {
 namespace {
 
 constexpr std::uint64_t kMaxImportedTokens = 1 << 21;
-// Tables are padded to a multiple of at most this.
-constexpr int kMostSpareRows = 128;
 
 std::string decode_base64(std::string_view text) {
   constexpr std::string_view kDigits =
@@ -171,6 +169,7 @@ void TokenizerReader::read_pieces(const std::string& name, PieceIds layout) {
     keep_own_pieces(spec, tokenizer_json()["added_tokens"], layout);
     model = spec.serialize();
   }
+  has_pieces_ = true;
   constexpr std::size_t kOwnSpecials = 3;  // <unk>, <s> and </s>
   const bool fairseq = layout == PieceIds::kFairseq;
   tokens_ = fairseq ? Tokens{"<s>", "<pad>", "</s>", "<unk>"} : Tokens{};
@@ -188,6 +187,7 @@ void TokenizerReader::keep_whole(const std::string& token, bool special) {
     contents_.imported.special_tokens.push_back(token);
   }
   entry->second |= special;
+  if (special) std::erase(contents_.imported.spaced_tokens, token);
 }
 
 void TokenizerReader::add_token(const Json& id, const std::string& token, bool special,
@@ -203,10 +203,21 @@ void TokenizerReader::add_token(const Json& id, const std::string& token, bool s
   keep_whole(token, special);
 }
 
+// These families' default tokenisers are the `tokenizers` package's. It makes a token of the space
+// before an added token, unless it first splits the text on spaces.
+bool TokenizerReader::keeps_space_before_added_tokens() {
+  if (!has_pieces_ || !folder_.has("tokenizer.json")) return has_pieces_;
+  return tokenizer_json()["pre_tokenizer"].dump().find("WhitespaceSplit") == std::string::npos;
+}
+
 // `transformers` has kept them in three places over the years.
 void TokenizerReader::read_added_tokens() {
   const auto add = [&](const Json& id, const Json& token, const std::string& file) {
     add_token(id, token_text(token), token.value("special", false), file);
+    if (!token.value("special", false) && token.value("normalized", true) &&
+        !token.value("lstrip", false) && keeps_space_before_added_tokens()) {
+      contents_.imported.spaced_tokens.push_back(token_text(token));
+    }
     if (token.value("single_word", false)) {
       folder_.warn(fmt::format("single_word of the token '{:.40}' is ignored", token_text(token)));
     }
@@ -223,7 +234,7 @@ void TokenizerReader::read_added_tokens() {
   const Settings by_token = folder_.optional_settings("added_tokens.json");
   for (const auto& entry : by_token.json().items()) {
     if (!whole_.contains(entry.key()))
-      add_token(entry.value(), entry.key(), false, "added_tokens.json");
+      add(entry.value(), {{"content", entry.key()}}, "added_tokens.json");
   }
 }
 

@@ -11,6 +11,9 @@
 
 namespace onmt {
 
+// Tables are padded to a multiple of at most this.
+inline constexpr int kMostSpareRows = 128;
+
 // How a SentencePiece model's ids become the model's.
 enum class PieceIds {
   kOwn,      // as they are
@@ -60,11 +63,13 @@ class TokenizerReader {
 
  private:
   void add_token(const Json& id, const std::string& token, bool special, const std::string& file);
+  bool keeps_space_before_added_tokens();
   void keep_whole(const std::string& token, bool special);
 
   const ModelFolder& folder_;
   std::optional<Settings> tokenizer_json_;
   Tokens tokens_;
+  bool has_pieces_ = false;            // from read_pieces
   std::map<std::string, bool> whole_;  // whether each whole token is special
   CodecContents contents_;
 };

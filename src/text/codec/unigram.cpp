@@ -1,5 +1,6 @@
-// XLM-R's tokeniser as the `tokenizers` package implements it. The SentencePiece library gives
-// other pieces for some decomposed accents and ties, and embedding models were trained with these.
+// XLM-R's tokeniser as the `tokenizers` package implements it, since embedding models were trained
+// with its ids. The SentencePiece library gives others for decomposed Vietnamese and Korean, for
+// half-width kana, for some control characters and for ties, so it cannot take this file's place.
 
 #include <algorithm>
 #include <limits>

@@ -26,6 +26,7 @@ enum SpmField : protozero::pbf_tag_type {
   kTrainerSize = 4,
   kTrainerSpaceAsSuffix = 24,
   kTrainerByteFallback = 35,
+  kTrainerUnknownId = 40,
 
   kNormalizerName = 1,
   kNormalizerMap = 2,
@@ -117,6 +118,10 @@ std::string SpmSpec::serialize() const {
   trainer.add_uint64(kTrainerSize, pieces.size());
   trainer.add_bool(kTrainerSpaceAsSuffix, space_as_suffix);
   trainer.add_bool(kTrainerByteFallback, byte_fallback);
+  // SentencePiece goes by the pieces' types, but `transformers` reads this field.
+  for (std::size_t id = 1; id < pieces.size(); ++id) {
+    if (pieces[id].type == Type::kUnknown) trainer.add_uint64(kTrainerUnknownId, id);
+  }
   trainer.commit();
   pbf_writer normalizer(model, kModelNormalizer);
   normalizer.add_string(kNormalizerName, character_map.empty() ? "identity" : "user_defined");

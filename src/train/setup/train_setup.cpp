@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "data/inspect/misreading.h"
 #include "onmt/base/log.h"
 #include "onmt/base/paths.h"
 #include "onmt/base/stopwatch.h"
@@ -90,6 +91,16 @@ void settle_batches(SetupDraft& setup) {
   const bool by_tokens = options.data.batch.batch_type == BatchType::kTokens;
   table.offer("valid_batch_size", {by_tokens ? "4096" : "32"}, OptionSource::kImplied);
   options.data.batch.settle(table);
+}
+
+// A model with learned positions cannot read a longer sentence than it has positions for.
+void limit_length_to_positions(SetupDraft& setup) {
+  const int positions = setup.options.model.learned_positions;
+  if (positions == 0 || setup.options.data.batch.max_train_length <= positions) return;
+  if (setup.table.offer("max_train_length", {std::to_string(positions)}, OptionSource::kImplied))
+    return;
+  throw UserError(fmt::format(
+      "-max_train_length can be at most {}, the model's number of positions", positions));
 }
 
 void take_vocabulary_sizes(SetupDraft& setup) {
@@ -204,6 +215,8 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
   restart_validation_if_changed(setup);
 
   settle_precision(setup, devices);
+  setup.codec = with_corpus_languages(setup.codec, setup.corpora);
+  limit_length_to_positions(setup);
   settle_batches(setup);
   record_devices(setup, devices.world_size);
   take_vocabulary_sizes(setup);
@@ -223,6 +236,7 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
                         EarlyStopping(run).exhausted(setup.start.state.patience);
   if (checks_outputs && continues && !finished) check_run_paths(run);
   if (checks_outputs) check_disk(setup);
+  if (checks_outputs) warn_of_misread_text(setup.codec, setup.corpora);
   warn_of_idle_settings(setup, table);
   return {draft, std::move(setup.start), std::move(lock)};
 }

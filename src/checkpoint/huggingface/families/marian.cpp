@@ -61,7 +61,6 @@ FolderFiles write_marian(const Checkpoint& checkpoint, const TextCodec& codec) {
     const std::string name = side == Side::kSource ? "source" : "target";
     const std::string& code = codec.chosen_languages().codes[side];
     if (!code.empty()) tokenizer[name + "_lang"] = code;
-    files.bytes[name + ".spm"] = codec.sentencepiece_model(side);
   }
   files.settings["vocab.json"] = token_ids(codec.vocabulary(Side::kSource));
   if (!codec.shares_vocabulary()) {
