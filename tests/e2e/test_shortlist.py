@@ -90,6 +90,14 @@ def test_a_lines_translation_does_not_depend_on_its_batch(translate, precision):
     assert translate(*options, "-batch_size", 7, "-threads", 2).stdout == whole
 
 
+def test_int8_is_close_but_not_equal(translate):
+    exact, rough = (columns(translate("-with_score", "-precision", p).stdout) for p in ("fp32", "int8"))
+    same = [i for i, line in enumerate(exact[0]) if line == rough[0][i]]
+    assert len(same) >= 97
+    assert exact[1] != rough[1]
+    assert [rough[1][i] for i in same] == pytest.approx([exact[1][i] for i in same], abs=0.02)
+
+
 def test_only_listed_words_come_out_unless_the_corpus_lacked_a_token(
     translate, shortlisted_model, tmp_path
 ):

@@ -11,7 +11,7 @@
 
 namespace onmt::cpu {
 
-enum class Packing : std::uint8_t { kRows, kClassBlocks, kTransposed, kInt8 };
+enum class Packing : std::uint8_t { kRows, kClassBlocks, kTransposed, kInt8, kInt8Rows };
 
 // Any thread may use it.
 class WeightCache {
