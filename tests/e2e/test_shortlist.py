@@ -91,7 +91,9 @@ def test_a_lines_translation_does_not_depend_on_its_batch(translate, precision):
 
 
 def test_int8_is_close_but_not_equal(translate):
-    exact, rough = (columns(translate("-with_score", "-precision", p).stdout) for p in ("fp32", "int8"))
+    exact, rough = (
+        columns(translate("-with_score", "-precision", p).stdout) for p in ("fp32", "int8")
+    )
     same = [i for i, line in enumerate(exact[0]) if line == rough[0][i]]
     assert len(same) >= 97
     assert exact[1] != rough[1]

@@ -1,6 +1,7 @@
 #include "kernels/traffic.h"
 
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 #include "kernels/launchers.h"
@@ -123,7 +124,12 @@ double passes_over(const Matrix& matrix, const std::function<void()>& launch) {
 
 }  // namespace onmt::budget
 
-// This program has no host half: a launch runs at once.
+// This program has no host half: a fill or a launch runs at once.
+cudaError_t cudaMemsetAsync(void* devPtr, int value, std::size_t count, cudaStream_t /*stream*/) {
+  std::memset(devPtr, value, count);
+  return cudaSuccess;
+}
+
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 void onmt::emulator::enqueue_kernel(KernelLaunch launch, cudaStream_t /*stream*/) {
   std::vector<std::uintptr_t>& accesses = budget::observations().accesses;
