@@ -92,7 +92,7 @@ def faults(names):
         (faults("no_nccl"), "NCCL is missing", "pip install nvidia-nccl"),
         (faults("no_nvml"), "NVML is missing", "NVIDIA_DRIVER_CAPABILITIES"),
         (faults("mismatched_driver"), "differ in version", "Reboot"),
-        ({"ONMT_VGPU_ARCH": 70}, "card is too old", "Choose another card"),
+        ({"ONMT_VGPU_ARCH": 70}, "card is too old", "with a CUDA 12 toolkit"),
         (faults("exclusive"), "card is busy", "Choose another card"),
     ],
 )

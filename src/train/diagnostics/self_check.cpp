@@ -260,13 +260,13 @@ void check_decoding(Backend& card, const Transformer& model, const DeviceOptions
                               .max_length_ratio = 0};
     return Engine(backend, arena, {member}, codec).translate({&request, 1}, beams).at(0).at(0);
   };
-  const std::unique_ptr<Backend> cpu = make_cpu_backend(1);
   const TokenIds source = {9, 40, 7, 21, 33};
   for (const int steps : {1, 6}) {
     const Hypothesis found = search(card, {source}, steps);
     TokenIds start = found.ids;
     start.resize(steps - 1);
-    const Hypothesis expected = search(*cpu, {source, start}, 1);
+    // A back end keeps packed weights by address, so it must not outlive those that `search` loads.
+    const Hypothesis expected = search(*make_cpu_backend(1), {source, start}, 1);
     if (std::abs(found.score - expected.score) <= 0.05) continue;
     refuse_card(
         card, options, "decoding",
