@@ -16,6 +16,8 @@ class ByteStream {
  public:
   // "-" is stdin. Throws UserError if `path` cannot be opened. Reads nothing yet.
   explicit ByteStream(const std::string& path);
+  // Reads `bytes`, which must outlive this, as if they were the file `name`.
+  ByteStream(const std::string& name, std::string_view bytes);
   ~ByteStream();
   ByteStream(ByteStream&&) noexcept;
   ByteStream& operator=(ByteStream&&) noexcept;

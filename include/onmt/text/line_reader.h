@@ -7,6 +7,9 @@
 #include <string>
 #include <string_view>
 
+#include "onmt/text/byte_stream.h"
+#include "onmt/text/text_decoder.h"
+
 namespace onmt {
 
 inline constexpr std::size_t kMaxLineBytes = std::size_t{1} << 20;
@@ -32,6 +35,8 @@ class LineReader {
  public:
   // "-" is stdin. Throws UserError if `path` cannot be opened. Reads nothing yet.
   explicit LineReader(const std::string& path, BadLines bad_lines = BadLines::kRefuse);
+  explicit LineReader(ByteStream stream, BadLines bad_lines = BadLines::kRefuse,
+                      DeclaredEncoding declared = nullptr);
   ~LineReader();
   LineReader(LineReader&&) noexcept;
   LineReader& operator=(LineReader&&) noexcept;
@@ -44,6 +49,8 @@ class LineReader {
 
   // Of the last line, from 1.
   std::uint64_t line_number() const;
+  // Whether a CR was dropped from the end of the last line.
+  bool ended_with_cr() const;
   // Why the last line was repaired, with its file and line; empty if it was sound. Under
   // either policy it also names, once, a line that seems to be several with CR as their line end.
   const std::string& flaw() const;

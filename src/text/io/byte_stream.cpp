@@ -29,7 +29,7 @@ UserError unreadable(const std::string& name, int cause) {
 
 bool has_input(const Descriptor& file, int wait_ms) {
   pollfd request{file.get(), POLLIN, 0};
-  return poll(&request, 1, wait_ms) > 0;
+  return !file || poll(&request, 1, wait_ms) > 0;
 }
 
 // A tar archive of text files is valid UTF-8, and would be read as a corpus with odd lines in it.
@@ -56,11 +56,16 @@ void refuse_archive(std::string_view head, const std::string& name) {
 struct ByteStream::State {
   bool needs_input() const { return !is_identified || (unread.empty() && !output_waiting); }
 
+  ssize_t read_some(char* buffer, std::size_t size) {
+    if (file) return ::read(file.get(), buffer, size);
+    return static_cast<ssize_t>(memory.copy(buffer, size, bytes_read));
+  }
+
   // Adds to `unread`, which is empty or a partial magic at the front of `input`. False at the end.
   bool read_input() {
     const std::size_t kept = unread.size();
     while (true) {
-      const ssize_t count = ::read(file.get(), input.data() + kept, input.size() - kept);
+      const ssize_t count = read_some(input.data() + kept, input.size() - kept);
       if (count >= 0) {
         bytes_read += count;
         unread = {input.data(), kept + static_cast<std::size_t>(count)};
@@ -90,6 +95,7 @@ struct ByteStream::State {
 
   std::string name;
   Descriptor file;
+  std::string_view memory;      // read if there is no file
   std::int64_t file_size = -1;  // of a regular file
   std::int64_t bytes_read = 0;
   std::vector<char> input = std::vector<char>(kPieceBytes);
@@ -112,6 +118,12 @@ ByteStream::ByteStream(const std::string& path) : state_(std::make_unique<State>
   if (!state_->file || fstat(state_->file.get(), &status) != 0) throw unreadable(name(), errno);
   if (S_ISDIR(status.st_mode)) throw unreadable(name(), EISDIR);
   if (S_ISREG(status.st_mode) && path != "-") state_->file_size = status.st_size;
+}
+
+ByteStream::ByteStream(const std::string& name, std::string_view bytes)
+    : state_(std::make_unique<State>()) {
+  state_->name = name;
+  state_->memory = bytes;
 }
 
 ByteStream::~ByteStream() = default;

@@ -12,12 +12,12 @@
 #include "onmt/text/byte_stream.h"
 #include "onmt/text/scripts.h"
 #include "onmt/text/utf8.h"
-#include "text/io/text_decoder.h"
 
 namespace onmt {
 
 struct LineReader::State {
-  State(const std::string& path, BadLines policy) : stream(path), bad_lines(policy) {}
+  State(ByteStream bytes, BadLines policy, DeclaredEncoding encoding)
+      : stream(std::move(bytes)), declared(encoding), bad_lines(policy) {}
 
   // Enough of a line to tell that it is too long, and to see the whole character at the limit.
   static constexpr std::size_t kOverlong = kMaxLineBytes + 4;
@@ -42,7 +42,7 @@ struct LineReader::State {
     line_start = 0;
     std::string_view piece = stream.read_piece();
     if (!decoder && piece.empty() && !stream.ended()) return;
-    if (!decoder) decoder.emplace(piece);
+    if (!decoder) decoder.emplace(piece, stream.name(), declared);
     decoder->decode(piece, stream.ended(), text);
   }
 
@@ -94,6 +94,7 @@ struct LineReader::State {
 
   ByteStream stream;
   std::optional<TextDecoder> decoder;  // once the first bytes have come
+  DeclaredEncoding declared;
   BadLines bad_lines;
   std::string text;
   std::size_t line_start = 0;
@@ -104,11 +105,14 @@ struct LineReader::State {
   std::uint64_t next_offset = 0;
   std::string repaired;
   std::string flaw;
+  bool ended_with_cr = false;
   bool named_crs = false;
 };
 
 LineReader::LineReader(const std::string& path, BadLines bad_lines)
-    : state_(std::make_unique<State>(path, bad_lines)) {}
+    : LineReader(ByteStream(path), bad_lines) {}
+LineReader::LineReader(ByteStream stream, BadLines bad_lines, DeclaredEncoding declared)
+    : state_(std::make_unique<State>(std::move(stream), bad_lines, declared)) {}
 LineReader::~LineReader() = default;
 LineReader::LineReader(LineReader&&) noexcept = default;
 LineReader& LineReader::operator=(LineReader&&) noexcept = default;
@@ -123,7 +127,8 @@ bool LineReader::next(std::string_view& line) {
   state.line_offset = state.next_offset;
   state.next_offset += line.size() + 1 + std::exchange(state.discarded, 0);
   state.line_start = state.line_end = std::min(state.line_end + 1, state.text.size());
-  if (line.ends_with('\r')) line.remove_suffix(1);
+  state.ended_with_cr = line.ends_with('\r');
+  if (state.ended_with_cr) line.remove_suffix(1);
   state.flaw.clear();
   line = state.checked(line);
   if (state.bad_lines != BadLines::kRefuse) line = without_byte_order_marks(line);
@@ -140,6 +145,10 @@ bool LineReader::ready(int wait_ms) {
 
 std::uint64_t LineReader::line_number() const {
   return state_->line_number;
+}
+
+bool LineReader::ended_with_cr() const {
+  return state_->ended_with_cr;
 }
 
 const std::string& LineReader::flaw() const {

@@ -1,0 +1,3 @@
+find_package(EXPAT 2.4 REQUIRED)  # which limits the expansion of entities
+find_package(nlohmann_json REQUIRED)
+onmt_library(documents HOT USES base text LINKS EXPAT::EXPAT nlohmann_json::nlohmann_json)

@@ -1,0 +1,1 @@
+onmt_test(documents LINKS onmt_documents)
