@@ -1,0 +1,119 @@
+// Recognises tags, character references and printf's directives at the start of a text.
+#include "documents/markup/syntax.h"
+
+#include "documents/markup/cursor.h"
+
+namespace onmt {
+namespace {
+
+bool is_name_byte(char byte) {
+  return is_word_byte(byte) || byte == ':' || byte == '-' || byte == '.' || (byte & 0x80) != 0;
+}
+
+bool is_attribute_byte(char byte) {
+  return std::string_view(" \t\r\n\f\"'<>/=").find(byte) == std::string_view::npos;
+}
+
+// `angles` counts down the "<" that quoted values may hold, which keeps a scan of many unfinished
+// tags linear.
+bool read_value(Cursor& cursor, int& angles, std::string_view& value) {
+  const char quote = cursor.peek();
+  if (!cursor.take_one_of("\"'")) {
+    value = cursor.take_while(
+        [](char byte) { return is_attribute_byte(byte) || byte == '/' || byte == '='; });
+    return !value.empty();
+  }
+  value =
+      cursor.take_while([&](char byte) { return byte != quote && (byte != '<' || --angles >= 0); });
+  return cursor.take({&quote, 1});
+}
+
+// "12$", which numbers an argument.
+bool take_argument_number(Cursor& cursor) {
+  Cursor ahead = cursor;
+  if (ahead.take_while(is_ascii_digit).empty() || !ahead.take("$")) return false;
+  cursor = ahead;
+  return true;
+}
+
+bool take_width(Cursor& cursor) {
+  if (!cursor.take("*")) return !cursor.take_while(is_ascii_digit).empty();
+  take_argument_number(cursor);
+  return true;
+}
+
+}  // namespace
+
+Tag leading_tag(std::string_view text) {
+  Cursor cursor{text};
+  Tag tag;
+  if (!cursor.take("<")) return {};
+  if (cursor.take("/")) tag.kind = Tag::kEnd;
+  const bool numbered = is_ascii_digit(cursor.peek());
+  if (!is_word_byte(cursor.peek()) && (cursor.peek() & 0x80) == 0) return {};
+  tag.name = cursor.take_while(numbered ? is_ascii_digit : is_name_byte);
+  for (int angles = 8;;) {
+    const bool spaced = cursor.skip_spaces();
+    if (tag.kind == Tag::kStart && cursor.take("/>")) {
+      tag.kind = Tag::kEmpty;
+      break;
+    }
+    if (cursor.take(">")) break;
+    if (numbered || tag.kind == Tag::kEnd || (!spaced && tag.attributes.empty())) return {};
+    auto& [name, value] = tag.attributes.emplace_back(cursor.take_while(is_attribute_byte), "");
+    if (name.empty()) return {};
+    cursor.skip_spaces();
+    if (!cursor.take("=")) {
+      tag.has_bare_attribute = true;
+      continue;
+    }
+    cursor.skip_spaces();
+    if (!read_value(cursor, angles, value)) return {};
+  }
+  tag.size = cursor.at;
+  return tag;
+}
+
+std::size_t leading_reference(std::string_view text) {
+  Cursor cursor{text};
+  if (!cursor.take("&")) return 0;
+  const auto is_entity_byte = [](char byte) { return is_name_byte(byte) && (byte & 0x80) == 0; };
+  const bool numeric = cursor.take("#");
+  if (!numeric && !is_ascii_letter(cursor.peek())) return 0;
+  const bool named = !cursor.take_while(numeric ? is_word_byte : +is_entity_byte).empty();
+  return named && cursor.take(";") ? cursor.at : 0;
+}
+
+Directive leading_directive(std::string_view text, bool in_format_string) {
+  Cursor cursor{text};
+  if (!cursor.take("%")) return {};
+  if (cursor.take("%")) return {cursor.at, false};
+  bool named = take_argument_number(cursor);
+  if (!named && cursor.take("(")) {
+    named = !cursor.take_while(is_name_byte).empty() && cursor.take(")");
+    if (!named) return {};
+  }
+  const std::string_view flags = in_format_string ? "-+#0' " : "-+#0'";
+  const std::string_view used =
+      cursor.take_while([&](char byte) { return flags.find(byte) != std::string_view::npos; });
+  const bool has_width = take_width(cursor);
+  if (!in_format_string && !has_width && used == "-") return {};
+  if (cursor.take(".") && !take_width(cursor) && !in_format_string) return {};
+  // gettext's %<PRIu64>, and Ruby's %<name>s
+  if (cursor.take("<")) {
+    const std::string_view name = cursor.take_while(is_word_byte);
+    if (name.empty() || !cursor.take(">")) return {};
+    if (name.starts_with("PRI")) return {cursor.at, !named};
+    if (is_ascii_letter(cursor.peek())) ++cursor.at;
+    return {cursor.at, false};
+  }
+  for (const std::string_view size :
+       {"hh", "ll", "I64", "I32", "h", "l", "L", "q", "j", "z", "t"}) {
+    Cursor ahead = cursor;
+    if (ahead.take(size) && is_ascii_letter(ahead.peek())) return {ahead.at + 1, !named};
+  }
+  if (!is_ascii_letter(cursor.peek()) && cursor.peek() != '@') return {};
+  return {cursor.at + 1, !named};
+}
+
+}  // namespace onmt
