@@ -12,8 +12,8 @@
 #include "documents/markup/syntax.h"
 #include "onmt/base/error.h"
 #include "onmt/text/scripts.h"
+#include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {
