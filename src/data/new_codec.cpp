@@ -2,9 +2,12 @@
 #include "onmt/data/new_codec.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "data/lessons/lessons.h"
 #include "data/loader/corpus_mix.h"
 #include "onmt/text/learn.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {
@@ -26,8 +29,18 @@ Words learning_sample(const Corpora& corpora, const TextOptions& text) {
         std::min(kSentencesToLearnFrom / 2.0,
                  kBytesToLearnFrom * static_cast<double>(corpus.filled_pairs()) / bytes);
     const auto share = static_cast<std::int64_t>(pairs * corpus.spec().weight / weights);
+    CorpusTransforms transforms = corpus.spec().resolve(text.transforms);
+    const bool normalizes =
+        std::ranges::count(std::exchange(transforms.names, {"normalize"}), "normalize") > 0;
+    const Pipeline normalize({}, transforms);
     for (const std::int64_t number : sample_numbers(corpus.filled_pairs(), share + 1)) {
       corpus.read(corpus.filled_index(number), pair);
+      if (normalizes) {
+        for (const Side side : kSides) pair[side] = join(normalize.apply(side, pair[side]), " ");
+      }
+      if (Random(0, "capitals", number).uniform() < text.lessons.capitals) {
+        pair = in_capitals(pair).value_or(pair);
+      }
       sentences.push_back(learned_source(pair.source, text));
       sentences.push_back(pair.target);
     }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "data/clean/pair_filter.h"
 #include "data/corpus/data_section.h"
 #include "onmt/base/error.h"
 #include "onmt/base/parallel.h"
@@ -40,16 +41,26 @@ void CorpusOptions::declare(OptionTable& table) {
             "one corpus");
   add_paths("train_tgt", &train_tgt, "Target text, line for line with -train_src");
   add_paths("train_tsv", &train_tsv, "Training pairs as source<TAB>target lines");
+  add_paths("train_file", &train_file,
+            "Training pairs in TMX, XLIFF, PO, CSV, TSV or JSON Lines, by the extension. -src_lang "
+            "and -tgt_lang choose the languages, columns or keys");
   add_paths("valid_src", &valid_src, "Source text of the validation set");
   add_paths("valid_tgt", &valid_tgt, "Target text of the validation set");
   add_paths("valid_tsv", &valid_tsv, "Validation pairs as source<TAB>target lines");
+  add_paths("valid_file", &valid_file, "Validation pairs in a format of -train_file");
+  table
+      .add_enum(
+          "file_format", &file_format, pair_format_names(),
+          "Format of -train_file and -valid_file, where the name does not tell, as with a pipe")
+      .names_no_file();
   table
       .add("tsv_columns", &tsv_columns,
-           "Source and target column, counted from 1, of TSV files with more than two")
+           "Source and target column, counted from 1, of TSV and CSV files with more than two")
       .range(1);
   table
       .add("data", &data,
-           "Named corpora in YAML, each with path_src and path_tgt or path_tsv, and optionally "
+           "Named corpora in YAML, each with path_src and path_tgt, path_tsv or path, and "
+           "optionally "
            "weight, transforms, prefixes and suffixes; valid and valid_* are validation sets")
       .structured()
       .files([this] { return data.empty() ? NamedFiles() : files_of_data_section(data); });
@@ -57,6 +68,17 @@ void CorpusOptions::declare(OptionTable& table) {
                  "Pairs with a blank side are dropped without a warning, with one, or refused");
   table.add("drop_valid_overlap", &drop_valid_overlap,
             "Drop training pairs whose source or target is also in a validation set");
+  table
+      .add(
+          "filters", &filters,
+          "Drop training pairs that overlap with validation, are copies or duplicates, or have the "
+          "wrong script, length, placeholders or numbers")
+      .choices(filter_choices());
+  table
+      .add("length_ratio", &length_ratio,
+           "The length filter's limit, as a factor from the corpus's usual ratio of characters; 0 "
+           "chooses one from 1.5 to 3")
+      .range(0);
 }
 
 void BatchOptions::declare(OptionTable& table) {

@@ -4,6 +4,7 @@
 #include <unicode/bytestream.h>
 #include <unicode/locid.h>
 #include <unicode/normalizer2.h>
+#include <unicode/ubrk.h>
 #include <unicode/uchar.h>
 #include <unicode/uscript.h>
 #include <unicode/utext.h>
@@ -183,6 +184,41 @@ bool is_unspaced_script(char32_t character) {
 
 bool is_han(char32_t character) {
   return script_code(character) == USCRIPT_HAN;
+}
+
+int letter_script(char32_t character) {
+  const UScriptCode script = script_code(character);
+  if (script <= USCRIPT_INHERITED || !(is_letter(character) || is_mark(character))) return 0;
+  const bool goes_with_han =
+      script == USCRIPT_HIRAGANA || script == USCRIPT_KATAKANA || script == USCRIPT_BOPOMOFO;
+  return goes_with_han ? USCRIPT_HAN : script;
+}
+
+std::string script_name(int script) {
+  return uscript_getName(static_cast<UScriptCode>(script));
+}
+
+int digit_value(char32_t character) {
+  return u_charDigitValue(static_cast<UChar32>(character));
+}
+
+std::vector<std::string_view> find_words(std::string_view text) {
+  std::vector<std::string_view> words;
+  const auto add = [&](std::string_view word) {
+    const bool is_hyphenated =
+        !words.empty() && words.back().end() + 1 == word.begin() && *words.back().end() == '-';
+    if (is_hyphenated) {
+      words.back() = {words.back().begin(), word.end()};
+    } else {
+      words.push_back(word);
+    }
+  };
+  icu::BreakIterator& breaks = boundaries(TextUnit::kWord, text);
+  for (int start = 0, end = breaks.next(); end != icu::BreakIterator::DONE;
+       start = end, end = breaks.next()) {
+    if (breaks.getRuleStatus() != UBRK_WORD_NONE) add(text.substr(start, end - start));
+  }
+  return words;
 }
 
 std::int64_t estimate_words(std::string_view line) {

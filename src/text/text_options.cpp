@@ -14,9 +14,9 @@ namespace {
 
 constexpr std::string_view kTransformNames =
     "sentencepiece bpe onmt_tokenize filtertoolong prefix suffix uppercase switchout tokendrop "
-    "tokenmask";
+    "tokenmask normalize clean";
 constexpr std::string_view kUnsupportedTransformNames =
-    "inferfeats bart normalize clean docify fuzzymatch inlinetags terminology "
+    "inferfeats bart docify fuzzymatch inlinetags terminology "
     "insert_mask_before_placeholder";
 
 bool is_among(std::string_view name, std::string_view names) {
@@ -64,6 +64,22 @@ void declare_subwords(OptionTable& table, Side side, SubwordOptions& options) {
       .structured();
 }
 
+void declare_lessons(OptionTable& table, LessonOptions& lessons) {
+  table
+      .add("teach_capitals", &lessons.capitals,
+           "Share of training pairs that are put in capitals, or get a source like a headline")
+      .range(0, 1);
+  table
+      .add("teach_copying", &lessons.copying,
+           "Share of training pairs in which spans become tokens to copy, as -protect uses them")
+      .range(0, 1);
+  table
+      .add("teach_terms", &lessons.terms,
+           "Share of training pairs whose source gets translations of terms, as -glossary gives "
+           "them")
+      .range(0, 1);
+}
+
 }  // namespace
 
 std::string side_option(Side side, const std::string& name) {
@@ -78,6 +94,42 @@ void check_transform_names(const Words& names, const std::string& where) {
         is_among(name, kUnsupportedTransformNames) ? "is not supported" : "does not exist",
         replace_all(kTransformNames, " ", ", ")));
   }
+}
+
+void TransformSettings::declare(OptionTable& table) {
+  table.add("src_eq_tgt", &src_eq_tgt, "clean: drop pairs whose sides are equal");
+  table.add("same_char", &same_char, "clean: drop pairs with a character four times in a row");
+  table.add("same_word", &same_word, "clean: drop pairs with words three times in a row");
+  table.add("scripts_ok", &scripts_ok, "clean: drop pairs with a character of any other script");
+  table.add("scripts_nok", &scripts_nok, "clean: drop pairs with a character of these scripts");
+  table
+      .add("src_tgt_ratio", &src_tgt_ratio,
+           "clean: largest ratio of the two sides' numbers of tokens, each plus 1")
+      .range(1);
+  table.add("avg_tok_min", &avg_tok_min, "clean: fewest characters per token, spaces included")
+      .range(0);
+  table.add("avg_tok_max", &avg_tok_max, "clean: most characters per token, spaces included")
+      .range(0);
+  table.add("langid", &langid, "clean: must be empty, since there is no language identifier");
+  table.add("penn", &penn, "normalize: replace the quotation marks ` and ''");
+  table.add("norm_quote_commas", &norm_quote_commas,
+            "normalize: order stops and quotation marks as en, or de, es and fr, do");
+  table.add("norm_numbers", &norm_numbers, "normalize: replace no-break spaces between digits");
+  table.add("pre_replace_unicode_punct", &pre_replace_unicode_punct,
+            "normalize: first replace the punctuation and digits of Chinese and Japanese");
+  table.add("post_remove_control_chars", &post_remove_control_chars,
+            "normalize: remove control and formatting characters last");
+}
+
+std::map<std::string, std::string> TransformSettings::readers() {
+  TransformSettings settings;
+  OptionTable table;
+  settings.declare(table);
+  std::map<std::string, std::string> readers;
+  for (const Option& option : table.options()) {
+    readers[option.name()] = option.help().substr(0, option.help().find(':'));
+  }
+  return readers;
 }
 
 void TextOptions::declare(OptionTable& table) {
@@ -125,6 +177,8 @@ void TextOptions::declare(OptionTable& table) {
   table.add_enum("src_unicode_form", &source_form, {"auto", "keep", "nfc", "nfd"},
                  "Unicode normal form that sources are put in first; auto is nfc for a model "
                  "that learned its own subwords, else keep");
+  transforms.settings.declare(table);
+  declare_lessons(table, lessons);
 }
 
 OptionValues given_text_options(const OptionTable& table) {

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "onmt/base/options.h"
@@ -12,11 +14,13 @@
 
 namespace onmt {
 
-// Aligned files, or one TSV file that is both.
+// Aligned files, or one file that is both.
 struct CorpusFiles {
   Sided<std::string> path;
   std::vector<int> tsv_columns;  // counted from 1; empty: the file must have exactly two
   bool is_tsv = false;
+  // Set for a file of -train_file, which is read by its format and not line by line.
+  std::optional<PairFormat> format;
 };
 
 struct CorpusSpec {
@@ -26,6 +30,8 @@ struct CorpusSpec {
   std::optional<Words> transforms;  // unset: the top-level list
   Sided<std::optional<std::string>> prefix, suffix;
   Sided<std::optional<std::string>> language;
+  OptionValues settings;         // its own TransformSettings
+  std::optional<Words> filters;  // unset: -filters
 
   // Its own choices, and those of `top_level` where it made none.
   CorpusTransforms resolve(const CorpusTransforms& top_level) const;
@@ -36,15 +42,22 @@ struct CorpusSpec {
 // The corpora that the options name, in their order. Reads no file. Throws UserError.
 std::vector<CorpusSpec> corpus_specs(const CorpusOptions& options);
 
+// Says when the corpus options in `table` have no effect. Returns whether there is a file in which
+// -src_lang and -tgt_lang choose the text.
+bool declare_idle_corpus_options(const CorpusOptions& options, OptionTable& table);
+
 using RawPair = Sided<std::string>;
 
 struct TextSize {
   std::int64_t bytes = 0;  // without line ends
   std::int64_t words = 0;
   std::int64_t longest_line_bytes = 0;
+
+  void add(std::string_view line);
 };
 
 class CorpusPart;
+enum class DropReason : std::uint8_t;
 
 // Checked and indexed parallel text. Any thread may read it.
 class Corpus {
@@ -54,11 +67,12 @@ class Corpus {
   const CorpusSpec& spec() const { return spec_; }
   const std::string& name() const { return spec_.name; }
   std::int64_t pairs() const { return starts_.back(); }
-  // Those with text on both sides. Only they are shuffled, so blank lines change no result.
+  // Those with text on both sides that pass the filters. Only they are shuffled, so the others
+  // change no result.
   std::int64_t filled_pairs() const { return pairs() - std::ssize(filled_before_blank_); }
   // The index of filled pair `number`; both count from 0.
   std::int64_t filled_index(std::int64_t number) const;
-  // Rising.
+  // Of the pairs that are not filled; rising.
   std::vector<std::int64_t> blank_indices() const;
   const TextSize& size(Side side) const { return size_[side]; }
   // Of the lines alone: names, compression, encoding and line ends do not change it.
@@ -68,6 +82,10 @@ class Corpus {
 
   // `index` counts from 0. Throws RunError if a file has changed since it was opened.
   void read(std::int64_t index, RawPair& pair) const;
+  // The pairs from `first` on, which is far faster than reading each.
+  void read_many(std::int64_t first, std::span<RawPair> pairs) const;
+  // A bound for any pair, filled or not.
+  std::int64_t longest_pair_bytes() const;
   // Says that `index` will be read soon.
   void prefetch(std::int64_t index) const;
   // "train.en line 12", for messages.
@@ -80,7 +98,15 @@ class Corpus {
   bool holds_out() const { return held_out_ && !held_out_->empty(); }
   bool is_held_out(const RawPair& pair) const;
 
+  // Takes the filters' verdict on each pair, and the size of those that they keep.
+  void leave_out(std::vector<DropReason> verdicts, const Sided<TextSize>& kept);
+  // kKept if the corpus is not filtered.
+  DropReason verdict(std::int64_t index) const;
+  bool is_filtered() const { return verdicts_ != nullptr; }
+
  private:
+  friend struct Corpora;
+
   std::size_t part_of(std::int64_t index) const;
 
   CorpusSpec spec_;
@@ -89,6 +115,7 @@ class Corpus {
   std::vector<std::int64_t> filled_before_blank_;  // for each blank pair
   Sided<TextSize> size_;
   std::shared_ptr<const std::vector<std::uint64_t>> held_out_;  // hashes of lines, sorted
+  std::shared_ptr<const std::vector<DropReason>> verdicts_;
 };
 
 struct Corpora {
@@ -108,5 +135,12 @@ struct Corpora {
 // of big files for the next job, and several processes may share it. If it is empty, copies are
 // nameless files in $TMPDIR.
 Corpora open_corpora(const CorpusOptions& options, const std::string& cache_folder);
+
+// Cleaning refuses no corpus for the pairs that it loses.
+enum class CorpusUse { kTraining, kCleaning };
+
+// The same, with -src_lang and -tgt_lang for the corpora that have no languages of their own.
+Corpora open_corpora(const CorpusOptions& options, const std::string& cache_folder,
+                     const Sided<std::string>& languages, CorpusUse use = CorpusUse::kTraining);
 
 }  // namespace onmt

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "onmt/base/options.h"
+#include "onmt/documents/pair_file.h"
 #include "onmt/text/text_options.h"
 
 namespace onmt {
@@ -20,6 +21,10 @@ struct CorpusOptions {
   std::string data;  // the YAML `data:` section
   EmptyLineLevel skip_empty_level = EmptyLineLevel::kWarning;
   bool drop_valid_overlap = false;
+  Words train_file, valid_file;  // memories, catalogues and tables
+  PairFormat file_format = PairFormat::kAuto;
+  Words filters;
+  double length_ratio = 0;
 
   void declare(OptionTable& table);
 };

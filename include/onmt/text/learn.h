@@ -13,9 +13,11 @@ inline constexpr std::size_t kSentencesToLearnFrom = 1'000'000;
 
 // The bytes of a SentencePiece model with byte fallback and no normalisation, of `vocab_size`
 // pieces or as many as the text yields. The same sentences give the same bytes. With
-// `split_digits`, each decimal digit of any script is a piece of its own.
+// `split_digits`, each decimal digit of any script is a piece of its own. So is each of
+// `whole_pieces`, wherever it stands, unless `vocab_size` is under 100.
 std::string learn_sentencepiece(std::span<const std::string> sentences, int vocab_size,
-                                LearnedSubwords type, bool split_digits = false);
+                                LearnedSubwords type, bool split_digits = false,
+                                const Tokens& whole_pieces = {});
 
 // For build-vocab -learn_subwords: BPE codes with at most `size` merges, or else a unigram
 // SentencePiece model, from space-separated tokens. Joiners and placeholders are ignored.

@@ -41,6 +41,17 @@ bool is_unspaced_script(char32_t character);
 // Whether it is a Chinese character, or kanji.
 bool is_han(char32_t character);
 
+// A number for the script of a letter, the same for Han and kana; 0 for any other character.
+int letter_script(char32_t character);
+// "Latin"
+std::string script_name(int script);
+// Of a decimal digit in any script; -1 for any other character.
+int digit_value(char32_t character);
+
+// Views of the words and numbers, without the punctuation around them. "T-shirt", "it's" and "3.5"
+// are one each. A dictionary finds them where the script has no spaces.
+std::vector<std::string_view> find_words(std::string_view text);
+
 // The runs between spaces, or an estimate from the length where the script has no spaces.
 std::int64_t estimate_words(std::string_view line);
 

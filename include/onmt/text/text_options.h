@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <string>
 
 #include "onmt/base/options.h"
@@ -26,12 +27,37 @@ inline constexpr Side kSides[] = {Side::kSource, Side::kTarget};
 // "src_NAME" or "tgt_NAME".
 std::string side_option(Side side, const std::string& name);
 
+// Of the transforms `clean` and `normalize`, with OpenNMT-py's names.
+struct TransformSettings {
+  bool src_eq_tgt = true;
+  bool same_char = true;
+  bool same_word = true;
+  Words scripts_ok{"Latin", "Common"};
+  Words scripts_nok;
+  double src_tgt_ratio = 2;
+  double avg_tok_min = 3;
+  double avg_tok_max = 20;
+  Words langid;
+
+  bool penn = true;
+  bool norm_quote_commas = true;
+  bool norm_numbers = true;
+  bool pre_replace_unicode_punct = false;
+  bool post_remove_control_chars = false;
+
+  void declare(OptionTable& table);
+  // Each option's name, and the transform that reads it.
+  static std::map<std::string, std::string> readers();
+  bool operator==(const TransformSettings&) const = default;
+};
+
 // What one corpus may choose for itself.
 struct CorpusTransforms {
   Words names;                // in the order applied
   Sided<std::string> prefix;  // space-separated tokens
   Sided<std::string> suffix;
   Sided<std::string> language;  // -src_lang and -tgt_lang; see onmt/text/languages.h
+  TransformSettings settings;
 
   bool operator==(const CorpusTransforms&) const = default;
 };
@@ -54,6 +80,13 @@ struct SubwordOptions {
 // What a source line is normalised to before anything else.
 enum class UnicodeForm { kAuto, kKeep, kNfc, kNfd };
 
+// The shares of the training pairs that are rewritten for each lesson.
+struct LessonOptions {
+  double capitals = 0;
+  double copying = 0;
+  double terms = 0;
+};
+
 // The transforms and their settings, for build-vocab, train, translate and score.
 struct TextOptions {
   CorpusTransforms transforms;  // -transforms, -src_prefix, ...
@@ -64,6 +97,7 @@ struct TextOptions {
   double tokenmask_temperature = 1;
   double upper_corpus_ratio = 0.01;
   UnicodeForm source_form = UnicodeForm::kAuto;  // see TextRecipe::source_form
+  LessonOptions lessons;
 
   void declare(OptionTable& table);
 };

@@ -15,7 +15,19 @@
 namespace onmt {
 
 // Why a pair should be left out of training.
-enum class Drop { kNone, kEmptySource, kEmptyTarget, kSourceTooLong, kTargetTooLong };
+enum class Drop {
+  kNone,
+  kEmptySource,
+  kEmptyTarget,
+  kSourceTooLong,
+  kTargetTooLong,
+  // By the transform `clean`
+  kCopy,
+  kLengthRatio,
+  kScript,
+  kTokenLength,
+  kRepetition,
+};
 
 // For a log line: "source longer than -src_seq_length".
 const char* describe(Drop drop);

@@ -60,6 +60,11 @@ class BuildVocabCommand : public Command {
     // Learning reads these whichever transforms are listed.
     if (!options_.learn_subwords) declare_idle_transforms(table, {options_.text}, transforms);
     declare_idle_without_transform(table, transforms);
+    declare_idle_corpus_options(options_.corpus, table);
+    for (const char* name : {"teach_capitals", "teach_copying", "teach_terms"}) {
+      const bool typed = table.source(name) == OptionSource::kCommandLine;
+      table.at(name).idle_if([typed] { return typed; }, "outside training");
+    }
     table.warn_of_idle_options();
     build_vocab(options_);
     return ExitStatus::kFinished;

@@ -96,14 +96,6 @@ constexpr ForeignOption kForeignOptions[] = {
      "permute_sent_ratio rotate_ratio insert_ratio random_ratio mask_ratio mask_length "
      "poisson_lambda replace_length subword_prefix subword_prefix_is_joiner",
      "it is a detail of the bart transform, which is refused"},
-    {kNoEffect, kAll,
-     "src_eq_tgt same_char same_word scripts_ok scripts_nok src_tgt_ratio avg_tok_min avg_tok_max "
-     "langid",
-     "it is a detail of the clean transform, which is refused"},
-    {kNoEffect, kAll,
-     "penn norm_quote_commas norm_numbers pre_replace_unicode_punct "
-     "post_remove_control_chars",
-     "it is a detail of the normalize transform, which is refused"},
     {kNoEffect, kAll, "doc_length max_context",
      "it is a detail of the docify transform, which is refused"},
     {kNoEffect, kAll,

@@ -10,12 +10,15 @@
 #include <cerrno>
 #include <chrono>
 #include <cstdio>
+#include <cstring>
 #include <filesystem>
 #include <random>
 #include <system_error>
 
 #include "onmt/base/error.h"
 #include "onmt/base/file_lock.h"
+#include "onmt/base/files.h"
+#include "onmt/base/random.h"
 
 namespace onmt {
 namespace {
@@ -68,6 +71,25 @@ Descriptor CacheFolder::lock(const std::string& entry) {
   return std::move(locked.file);
 }
 
+void CacheFolder::save(const std::string& entry, std::string_view bytes) {
+  const std::uint64_t hash = stable_hash(bytes);
+  CacheFile file(*this, entry + ".index");
+  file.write(bytes);
+  file.write({reinterpret_cast<const char*>(&hash), sizeof hash});
+  file.finish();
+}
+
+std::string CacheFolder::load(const std::string& entry) const {
+  const std::string path = path_of(entry + ".index");
+  if (access(path.c_str(), R_OK) != 0) return "";
+  const MappedFile file(path);
+  std::uint64_t hash = 0;
+  if (file.bytes().size() < sizeof hash) return "";
+  const std::string_view bytes = file.bytes().substr(0, file.bytes().size() - sizeof hash);
+  std::memcpy(&hash, bytes.end(), sizeof hash);
+  return std::string(stable_hash(bytes) == hash ? bytes : "");
+}
+
 // The time of an entry's lock file says when a job last opened it.
 void CacheFolder::keep() {
   created_.clear();
@@ -78,7 +100,7 @@ void CacheFolder::keep() {
   for (const fs::directory_entry& item : fs::directory_iterator(path_, ignored)) {
     const std::string name = item.path().filename().string();
     constexpr const char* kOurs =
-        "@(train|valid)+([0-9])-+([0-9])-@(src|tgt)*.@(txt|index|lock|tmp)";
+        "@(train|valid)+([0-9])-+([0-9])-@(src|tgt|kept)*.@(txt|index|lock|tmp)";
     if (fnmatch(kOurs, name.c_str(), FNM_EXTMATCH) != 0 || !is_old(item.path())) continue;
     const std::string entry = name.substr(0, name.find('.'));
     if (name.ends_with(".tmp") || (!used_.contains(entry) && is_old(path_of(entry + ".lock")))) {

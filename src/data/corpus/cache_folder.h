@@ -34,6 +34,11 @@ class CacheFolder {
   // too.
   Descriptor lock(const std::string& entry);
 
+  // Saves `bytes` as the entry's index, with a hash.
+  void save(const std::string& entry, std::string_view bytes);
+  // What was saved; empty if that is missing or damaged.
+  std::string load(const std::string& entry) const;
+
  private:
   friend class CacheFile;
 

@@ -9,6 +9,7 @@
 #include <functional>
 #include <system_error>
 
+#include "data/clean/corpus_filter.h"
 #include "data/corpus/cache_folder.h"
 #include "data/corpus/indexed_file.h"
 #include "data/loader/corpus_encoder.h"
@@ -20,15 +21,15 @@
 
 namespace onmt {
 
-// A source file and its target file, or one TSV file.
+// A source file and its target file, or one file that is both.
 class CorpusPart {
  public:
-  CorpusPart(const CorpusFiles& files, CacheFolder& cache, const std::string& role)
-      : files_(files.is_tsv ? 1 : 2) {
+  CorpusPart(const CorpusFiles& files, const Sided<std::string>& languages, CacheFolder& cache,
+             const std::string& role)
+      : files_(files.is_tsv || files.format ? 1 : 2) {
     // Both at once: one program may be writing to two pipes.
     run_numbered_tasks(files_.size(), 2, [&](std::size_t number) {
-      files_[number].emplace(files.path[kSides[number]],
-                             LineLayout{files.is_tsv, files.tsv_columns}, cache,
+      files_[number].emplace(files.path[kSides[number]], LineLayout::of(files, languages), cache,
                              role + (number == 0 ? "-src" : "-tgt"));
     });
     for (const auto& file : files_) {
@@ -61,6 +62,15 @@ class CorpusPart {
     pair.source = sides.source;
     if (files_.size() > 1) sides = files_.back()->read(index, buffer);
     pair.target = sides.target;
+  }
+
+  void read_many(std::int64_t first, std::span<RawPair> pairs) const {
+    std::string buffer;
+    std::vector<Sided<std::string_view>> lines(pairs.size());
+    for (const Side side : kSides) {
+      if (side == Side::kSource || files_.size() > 1) file(side).read_many(first, lines, buffer);
+      for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i][side] = lines[i][side];
+    }
   }
 
   void prefetch(std::int64_t index) const {
@@ -106,10 +116,11 @@ class CorpusPart {
     }
     RawPair first;
     read(0, first);
-    if (looks_like_header(first)) {
+    if (!source.holds_records() && looks_like_header(first)) {
       log::warning(fmt::format(
-          "{}: line 1 ('{}', '{}') looks like a header, but is read as a pair; delete it", names,
-          first.source, first.target));
+          "{}: line 1 ('{}', '{}') looks like a header, but is read as a pair; delete it{}", names,
+          first.source, first.target,
+          &source == &target ? ", or give the file as -train_file or -valid_file" : ""));
     }
   }
 
@@ -131,7 +142,16 @@ void check_files_exist(const CorpusSpec& spec) {
   }
 }
 
-void report_blank_pairs(const Corpus& corpus, EmptyLineLevel level) {
+// Training on what was meant to be held out would spoil a run without a sign.
+void warn_if_named_like_validation(const CorpusSpec& spec) {
+  for (const char* name : {"val", "validation", "dev", "test", "Valid", "vaild"}) {
+    if (spec.name != name) continue;
+    log::warning(fmt::format(
+        "data: '{}' is used for training; a validation set is named valid or valid_NAME", name));
+  }
+}
+
+void report_blank_pairs(const Corpus& corpus, EmptyLineLevel level, CorpusUse use) {
   DropCounts drop_counts;
   RawPair text;
   for (const std::int64_t index : corpus.blank_indices()) {
@@ -144,31 +164,37 @@ void report_blank_pairs(const Corpus& corpus, EmptyLineLevel level) {
     drop_counts.add(reason, index);
   }
   drop_counts.add_kept(corpus.filled_pairs());
-  if (drop_counts.dropped() == 0 || corpus.spec().is_validation())
-    return;  // named when it is loaded
+  // Validation and cleaning name them later.
+  if (drop_counts.dropped() == 0 || corpus.spec().is_validation() || use == CorpusUse::kCleaning)
+    return;
   drop_counts.refuse_if_mostly_dropped(corpus);
   if (level == EmptyLineLevel::kWarning) log::warning(drop_counts.report(corpus));
 }
 
 // `role`, such as "train2", starts the names of its entries in the cache.
-Corpus open_corpus(const CorpusSpec& spec, EmptyLineLevel level, CacheFolder& cache,
+Corpus open_corpus(const CorpusSpec& spec, Sided<std::string> languages, CacheFolder& cache,
                    const std::string& role) {
+  for (const Side side : kSides) languages[side] = spec.language[side].value_or(languages[side]);
   std::vector<std::shared_ptr<const CorpusPart>> parts;
   for (const CorpusFiles& files : spec.files) {
-    parts.push_back(
-        std::make_shared<CorpusPart>(files, cache, fmt::format("{}-{}", role, parts.size() + 1)));
+    parts.push_back(std::make_shared<CorpusPart>(files, languages, cache,
+                                                 fmt::format("{}-{}", role, parts.size() + 1)));
   }
   Corpus corpus(spec, std::move(parts));
   if (corpus.pairs() == 0) {
     throw UserError(
         fmt::format("{} is empty (corpus '{}')", spec.files.front().path.source, spec.name));
   }
-  report_blank_pairs(corpus, level);
   return corpus;
 }
 
 std::uint64_t own_transforms_hash(const CorpusSpec& spec, std::uint64_t seed) {
   const CorpusTransforms own = spec.resolve({.names = {"inherited"}});
+  const std::map<std::string, std::string> readers = TransformSettings::readers();
+  for (const auto& [key, words] : spec.settings) {
+    if (std::ranges::count(own.names, readers.at(key)) == 0) continue;
+    seed = stable_hash(fmt::format("{} {}", key, fmt::join(words, " ")), seed);
+  }
   return stable_hash(fmt::format("{}\n{}\n{}\n{}\n{}", fmt::join(own.names, " "), own.prefix.source,
                                  own.prefix.target, own.suffix.source, own.suffix.target),
                      seed);
@@ -229,6 +255,27 @@ void Corpus::read(std::int64_t index, RawPair& pair) const {
   parts_[part]->read(index - starts_[part], pair);
 }
 
+void Corpus::read_many(std::int64_t first, std::span<RawPair> pairs) const {
+  while (!pairs.empty()) {
+    const std::size_t part = part_of(first);
+    const std::int64_t count = std::min(std::ssize(pairs), starts_[part + 1] - first);
+    parts_[part]->read_many(first - starts_[part], pairs.first(count));
+    pairs = pairs.subspan(count);
+    first += count;
+  }
+}
+
+std::int64_t Corpus::longest_pair_bytes() const {
+  std::int64_t bytes = 0;
+  for (const auto& part : parts_) {
+    const auto longest = [&](Side side) {
+      return part->file(side).summary(side).size.longest_line_bytes;
+    };
+    bytes = std::max(bytes, longest(Side::kSource) + longest(Side::kTarget));
+  }
+  return bytes;
+}
+
 void Corpus::prefetch(std::int64_t index) const {
   const std::size_t part = part_of(index);
   parts_[part]->prefetch(index - starts_[part]);
@@ -236,7 +283,8 @@ void Corpus::prefetch(std::int64_t index) const {
 
 std::string Corpus::locate(std::int64_t index, Side side) const {
   const std::size_t part = part_of(index);
-  return fmt::format("{} line {}", parts_[part]->file(side).path(), index - starts_[part] + 1);
+  const IndexedFile& file = parts_[part]->file(side);
+  return fmt::format("{} line {}", file.path(), file.line_number(index - starts_[part]));
 }
 
 void Corpus::hold_out(const std::vector<Corpus>& others) {
@@ -258,6 +306,21 @@ bool Corpus::is_held_out(const RawPair& pair) const {
          });
 }
 
+void Corpus::leave_out(std::vector<DropReason> verdicts, const Sided<TextSize>& kept) {
+  filled_before_blank_.clear();
+  filled_before_blank_.reserve(pairs() - std::ranges::count(verdicts, DropReason::kKept));
+  for (std::int64_t index = 0; index < pairs(); ++index) {
+    if (verdicts[index] == DropReason::kKept) continue;
+    filled_before_blank_.push_back(index - std::ssize(filled_before_blank_));
+  }
+  size_ = kept;
+  verdicts_ = std::make_shared<const std::vector<DropReason>>(std::move(verdicts));
+}
+
+DropReason Corpus::verdict(std::int64_t index) const {
+  return is_filtered() ? (*verdicts_)[index] : DropReason::kKept;
+}
+
 std::int64_t Corpora::training_pairs() const {
   std::int64_t pairs = 0;
   for (const Corpus& corpus : training) pairs += corpus.filled_pairs();
@@ -277,13 +340,26 @@ std::string Corpora::fingerprint() const {
                                 corpus.spec().weight,
                                 own_transforms_hash(corpus.spec(), corpus.fingerprint())));
     if (corpus.holds_out()) parts.back() += " with -drop_valid_overlap";
+    if (!corpus.is_filtered()) continue;
+    const std::vector<std::int64_t>& gaps = corpus.filled_before_blank_;
+    parts.back() += fmt::format(
+        " of which -filters keeps {} (hash {:016x})", corpus.filled_pairs(),
+        stable_hash({reinterpret_cast<const char*>(gaps.data()), gaps.size() * sizeof(gaps[0])}));
   }
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
 Corpora open_corpora(const CorpusOptions& options, const std::string& cache_folder) {
+  return open_corpora(options, cache_folder, {});
+}
+
+Corpora open_corpora(const CorpusOptions& options, const std::string& cache_folder,
+                     const Sided<std::string>& languages, CorpusUse use) {
   std::vector<CorpusSpec> specs = corpus_specs(options);
-  for (const CorpusSpec& spec : specs) check_files_exist(spec);
+  for (const CorpusSpec& spec : specs) {
+    warn_if_named_like_validation(spec);
+    check_files_exist(spec);
+  }
   // The small validation sets first, so that their faults show at once.
   std::ranges::stable_sort(specs, std::greater(), [](const CorpusSpec& spec) {
     return std::pair(spec.is_validation(), spec.name == "valid");
@@ -295,9 +371,11 @@ Corpora open_corpora(const CorpusOptions& options, const std::string& cache_fold
     std::vector<Corpus>& list = spec.is_validation() ? corpora.validation : corpora.training;
     const std::string role =
         fmt::format("{}{}", spec.is_validation() ? "valid" : "train", list.size() + 1);
-    list.push_back(open_corpus(spec, options.skip_empty_level, cache, role));
+    list.push_back(open_corpus(spec, languages, cache, role));
+    report_blank_pairs(list.back(), options.skip_empty_level, use);
   }
-  if (options.drop_valid_overlap) {
+  filter_corpora(corpora, options, use, cache);
+  if (options.drop_valid_overlap && use == CorpusUse::kTraining) {
     corpora.training.front().hold_out(corpora.validation);
     for (Corpus& corpus : corpora.training) corpus.hold_out_like(corpora.training.front());
   }

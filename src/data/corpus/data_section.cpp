@@ -7,35 +7,20 @@
 #include <algorithm>
 #include <set>
 
+#include "data/clean/pair_filter.h"
 #include "onmt/base/error.h"
-#include "onmt/base/log.h"
 #include "onmt/base/suggest.h"
 
 namespace onmt {
 namespace {
 
-// Settings of OpenNMT-py's clean and normalize transforms, which do nothing without them.
-constexpr std::string_view kInertCorpusKeys[] = {"src_eq_tgt",
-                                                 "same_char",
-                                                 "same_word",
-                                                 "scripts_ok",
-                                                 "scripts_nok",
-                                                 "src_tgt_ratio",
-                                                 "avg_tok_min",
-                                                 "avg_tok_max",
-                                                 "langid",
-                                                 "penn",
-                                                 "norm_quote_commas",
-                                                 "norm_numbers",
-                                                 "pre_replace_unicode_punct",
-                                                 "post_remove_control_chars"};
-
 // One corpus's keys, parsed and checked like any other options.
 class CorpusEntry {
  public:
-  CorpusEntry(const std::string& name, const std::vector<int>& tsv_columns) {
+  CorpusEntry(const std::string& name, const CorpusOptions& top_level) {
     spec_.name = name;
-    files_.tsv_columns = tsv_columns;
+    files_.tsv_columns = top_level.tsv_columns;
+    files_.format = top_level.file_format;
     for (const Side side : kSides) {
       const char* path_key = side == Side::kSource ? "path_src" : "path_tgt";
       keys_.add(path_key, &files_.aligned[side], "").keep_commas().reads();
@@ -44,6 +29,10 @@ class CorpusEntry {
       keys_.add(side_option(side, "lang"), &own_.language[side], "");
     }
     keys_.add("path_tsv", &files_.tsv, "").keep_commas().reads();
+    keys_.add("path", &files_.by_format, "").keep_commas().reads();
+    keys_.add_enum("file_format", &files_.format, pair_format_names(), "");
+    keys_.add("filters", &filters_, "").choices(filter_choices());
+    own_.settings.declare(keys_);
     keys_.add("tsv_columns", &files_.tsv_columns, "").range(1);
     keys_.add("weight", &spec_.weight, "").range(1, 1'000'000);
     keys_.add("transforms", &own_.names, "");
@@ -68,9 +57,14 @@ class CorpusEntry {
     if (!entry.IsMap()) throw UserError("expected keys such as path_src and path_tgt under it");
     for (const auto& item : entry) set(item.first.Scalar(), item.second);
     spec_.files = files_.pair_up({"path_src", "path_tgt"});
-    if (spec_.files.empty()) throw UserError("give path_src and path_tgt, or path_tsv");
+    if (spec_.files.empty()) throw UserError("give path_src and path_tgt, path_tsv, or path");
     check_transform_names(own_.names, "transforms");
     if (keys_.given("transforms")) spec_.transforms = own_.names;
+    if (keys_.given("filters")) spec_.filters = filters_;
+    if (spec_.filters && spec_.is_validation()) throw UserError("filters are for training corpora");
+    for (const auto& [key, transform] : TransformSettings::readers()) {
+      if (keys_.given(key)) spec_.settings[key] = keys_.at(key).value();
+    }
     for (const Side side : kSides) {
       if (keys_.given(side_option(side, "prefix"))) spec_.prefix[side] = own_.prefix[side];
       if (keys_.given(side_option(side, "suffix"))) spec_.suffix[side] = own_.suffix[side];
@@ -99,8 +93,6 @@ class CorpusEntry {
       if (value.IsNull()) return;
       throw UserError(fmt::format("{} ({}) is not supported; remove it", key,
                                   key == "path_txt" ? "language models" : "guided alignment"));
-    } else if (std::ranges::find(kInertCorpusKeys, key) != std::end(kInertCorpusKeys)) {
-      log::info(fmt::format("data: {}: {} has no effect without its transform", spec_.name, key));
     } else {
       refuse_unknown(key);
     }
@@ -113,7 +105,7 @@ class CorpusEntry {
     throw UserError(fmt::format(
         "unknown key '{}'; {}", key,
         !nearest
-            ? "a corpus takes path_src, path_tgt, path_tsv, tsv_columns, weight, "
+            ? "a corpus takes path_src, path_tgt, path_tsv, path, tsv_columns, weight, filters, "
               "transforms, languages, prefixes and suffixes, and other options go at the top level"
             : fmt::format("did you mean '{}'?", *nearest)));
   }
@@ -121,6 +113,7 @@ class CorpusEntry {
   CorpusSpec spec_;
   FileLists files_;
   CorpusTransforms own_;
+  Words filters_;
   OptionTable keys_;
 };
 
@@ -129,15 +122,6 @@ YAML::Node load_data_yaml(const std::string& yaml) {
     return YAML::Load(yaml);
   } catch (const YAML::Exception& error) {
     throw UserError(fmt::format("-data is not valid YAML: {}", error.msg));
-  }
-}
-
-// Training on what was meant to be held out would spoil a run without a sign.
-void warn_if_named_like_validation(const CorpusSpec& spec) {
-  for (const char* name : {"val", "validation", "dev", "test", "Valid", "vaild"}) {
-    if (spec.name != name) continue;
-    log::warning(fmt::format(
-        "data: '{}' is used for training; a validation set is named valid or valid_NAME", name));
   }
 }
 
@@ -153,9 +137,8 @@ NamedFiles files_of_data_section(const std::string& yaml) {
   return files;
 }
 
-std::vector<CorpusSpec> parse_data_section(const std::string& yaml,
-                                           const std::vector<int>& tsv_columns) {
-  const YAML::Node section = load_data_yaml(yaml);
+std::vector<CorpusSpec> parse_data_section(const CorpusOptions& options) {
+  const YAML::Node section = load_data_yaml(options.data);
   if (!section.IsMap()) {
     throw UserError(
         "-data takes named corpora, as in {corpus_1: {path_src: train.en, path_tgt: train.de}}; "
@@ -167,13 +150,12 @@ std::vector<CorpusSpec> parse_data_section(const std::string& yaml,
     const std::string name = item.first.Scalar();
     try {
       if (!names.insert(name).second) throw UserError("two corpora have this name");
-      specs.push_back(CorpusEntry(name, tsv_columns).parse(item.second));
+      specs.push_back(CorpusEntry(name, options).parse(item.second));
     } catch (const UserError& error) {
       std::string_view message = error.what();
       if (message.starts_with('-')) message.remove_prefix(1);  // keys have no dash
       throw UserError(fmt::format("data: {}: {}", name, message));
     }
-    warn_if_named_like_validation(specs.back());
   }
   return specs;
 }

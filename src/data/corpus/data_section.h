@@ -8,15 +8,17 @@
 
 namespace onmt {
 
-// The corpora of a config's `data:` section. `tsv_columns` serves those that give none.
-std::vector<CorpusSpec> parse_data_section(const std::string& yaml,
-                                           const std::vector<int>& tsv_columns);
+// The corpora of a config's `data:` section.
+std::vector<CorpusSpec> parse_data_section(const CorpusOptions& options);
 
-// Pairs up aligned files and appends TSV files. `names` are the three options, for messages.
+// Pairs up aligned files and appends those that hold both sides. `names` are the first two options,
+// for messages.
 struct FileLists {
   Sided<Words> aligned;
   Words tsv;
   std::vector<int> tsv_columns;
+  Words by_format;
+  PairFormat format = PairFormat::kAuto;
 
   std::vector<CorpusFiles> pair_up(const Sided<std::string>& names) const;
 };

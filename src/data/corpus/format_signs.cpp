@@ -4,11 +4,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <initializer_list>
 
 #include "onmt/text/line_reader.h"
-#include "onmt/text/scripts.h"
 #include "onmt/text/utf8.h"
 
 namespace onmt {
@@ -36,24 +34,6 @@ bool is_quoted_field(std::string_view field) {
     if (field.substr(at, 2) != "\"\"") return false;
   }
   return true;
-}
-
-bool is_column_title(std::string_view field) {
-  constexpr std::size_t kLongestTitle = 32;
-  constexpr std::string_view kTitles[] = {"source",   "target",   "src",         "tgt",   "trg",
-                                          "text",     "sentence", "translation", "input", "output",
-                                          "original", "segment",  "reference"};
-  field = trim(field);
-  if (is_quoted_field(field)) field = field.substr(1, field.size() - 2);
-  if (field.size() > kLongestTitle || std::ranges::count(field, ' ') > 2 || field.ends_with('.')) {
-    return false;
-  }
-  // The first word decides: "source_text", "en-US", "German (Austria)", "sentence1".
-  std::string word(field.substr(0, field.find_first_of(" _-(.:0123456789")));
-  std::ranges::transform(word, word.begin(), [](unsigned char byte) { return std::tolower(byte); });
-  const bool goes_on = field.find(' ') != field.npos && field.find('(') == field.npos;
-  return std::ranges::count(kTitles, word) > 0 ||
-         (is_language_name(word) && (!goes_on || word.size() > 3));
 }
 
 }  // namespace
@@ -99,10 +79,10 @@ Words FormatSigns::warnings(const std::string& path) const {
                        : most(3 * catalogue_lines_) ? "a PO catalogue"
                                                     : nullptr;
   if (format != nullptr) {
-    found.push_back(fmt::format(
-        "{} looks like {}, but is read as plain text, syntax and all; extract its sentences, one "
-        "per line",
-        path, format));
+    found.push_back(
+        fmt::format("{} looks like {}, but is read as plain text, syntax and all; give it as "
+                    "-train_file or -valid_file",
+                    path, format));
   } else if (most(tab_lines_)) {
     found.push_back(fmt::format(
         "most lines of {} hold a tab, and all their columns are read as one sentence; give a table "
@@ -111,7 +91,7 @@ Words FormatSigns::warnings(const std::string& path) const {
   } else if (most(csv_lines_) || (quoted_line_ > 0 && bare_quote_fields_ == 0)) {
     found.push_back(fmt::format(
         "{} has fields in quotation marks, as spreadsheets save them{}. The marks are read as "
-        "text; save the file without quoting",
+        "text; -train_file and -valid_file read quoted tables",
         path, quoted_line_ > 0 ? fmt::format(" (line {} is the first)", quoted_line_) : ""));
   }
   if (cr_line_ > 0) {
@@ -124,10 +104,6 @@ Words FormatSigns::warnings(const std::string& path) const {
         path, inner_mark_line_));
   }
   return found;
-}
-
-bool looks_like_header(const RawPair& pair) {
-  return pair.source != pair.target && is_column_title(pair.source) && is_column_title(pair.target);
 }
 
 }  // namespace onmt

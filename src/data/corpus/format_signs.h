@@ -38,7 +38,4 @@ class FormatSigns {
   std::int64_t inner_mark_line_ = 0;
 };
 
-// Whether both sides are titles of columns, such as "source" and "target", or "en" and "German".
-bool looks_like_header(const RawPair& pair);
-
 }  // namespace onmt

@@ -3,16 +3,15 @@
 
 #include <fmt/format.h>
 #include <sys/stat.h>
-#include <unistd.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstring>
 #include <optional>
 
 #include "onmt/base/error.h"
-#include "onmt/base/files.h"
 #include "onmt/base/log.h"
 #include "onmt/base/random.h"
 #include "onmt/base/stopwatch.h"
@@ -30,21 +29,23 @@ constexpr std::int64_t kBytesWorthAnIndex = std::int64_t{32} << 20;
 
 // Any write or replacement of the file changes it.
 std::uint64_t file_stamp(const struct stat& status, const LineLayout& layout) {
-  return stable_hash(fmt::format("{} {} {} {}.{} {}.{} {} {}", kIndexFormat, status.st_ino,
+  std::string choice;
+  if (const std::optional<PairChoice>& pairs = layout.pairs) {
+    choice = fmt::format(" {} {}\n{}\n{}", static_cast<int>(pairs->format), pairs->languages.source,
+                         pairs->languages.target, fmt::join(pairs->columns, ","));
+  }
+  return stable_hash(fmt::format("{} {} {} {}.{} {}.{} {} {}{}", kIndexFormat, status.st_ino,
                                  status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
                                  status.st_ctim.tv_sec, status.st_ctim.tv_nsec, layout.is_tsv,
-                                 fmt::join(layout.columns, ",")));
+                                 fmt::join(layout.columns, ","), choice));
 }
 
 // Returns whether `text` is blank. Its byte-order marks count in the hash, which checkpoints store.
 bool add_to_summary(TextSummary& summary, std::string_view text) {
   summary.hash = stable_hash(text, summary.hash);
   text = without_byte_order_marks(text);
-  summary.size.bytes += std::ssize(text);
-  summary.size.longest_line_bytes = std::max(summary.size.longest_line_bytes, std::ssize(text));
-  if (is_blank(text)) return true;
-  summary.size.words += estimate_words(text);
-  return false;
+  summary.size.add(text);
+  return is_blank(text);
 }
 
 // `cat` and `paste` leave the mark of each file that they join.
@@ -77,6 +78,19 @@ std::string_view pop_until(std::string_view& text, char separator) {
 
 }  // namespace
 
+void TextSize::add(std::string_view line) {
+  bytes += std::ssize(line);
+  longest_line_bytes = std::max(longest_line_bytes, std::ssize(line));
+  if (!is_blank(line)) words += estimate_words(line);
+}
+
+LineLayout LineLayout::of(const CorpusFiles& files, const Sided<std::string>& languages) {
+  if (!files.format) return {files.is_tsv, files.tsv_columns};
+  const PairFormat format =
+      *files.format == PairFormat::kAuto ? pair_format_of(files.path.source) : *files.format;
+  return {true, {1, 2}, PairChoice{format, languages, files.tsv_columns}};
+}
+
 bool LineLayout::split(std::string_view line, Sided<std::string_view>& sides) const {
   sides = {line, line};
   if (!is_tsv || is_blank(without_byte_order_marks(line))) return true;
@@ -95,17 +109,22 @@ bool LineLayout::split(std::string_view line, Sided<std::string_view>& sides) co
 IndexedFile::IndexedFile(std::string path, LineLayout layout, CacheFolder& cache,
                          const std::string& role)
     : path_(std::move(path)), layout_(std::move(layout)) {
-  LineReader reader(path_);
   struct stat status {};
-  const bool is_named_file = reader.is_regular_file() && stat(path_.c_str(), &status) == 0;
-  const bool is_plain = is_named_file && reader.is_plain_file();
+  const bool is_named_file =
+      path_ != "-" && stat(path_.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+  std::optional<LineReader> reader;
+  if (!holds_records()) reader.emplace(path_);
+  const bool is_plain = is_named_file && reader && reader->is_plain_file();
+  const auto scan_to = [&](const std::string& copy_name) {
+    reader ? scan(*reader, cache, copy_name) : scan_records(cache, copy_name);
+  };
   header_.is_copy = is_plain ? 0 : 1;
   header_.stamp = file_stamp(status, layout_);
   if (is_plain) text_ = {Descriptor::for_reading(path_), path_};
 
   const bool is_big = status.st_size >= kBytesWorthAnIndex;
   if (!cache.persists() || !is_named_file || (is_plain && !is_big)) {
-    scan(reader, cache, "");
+    scan_to("");
     return;
   }
   const std::string entry = fmt::format("{}-{:016x}", role, header_.stamp);
@@ -113,7 +132,7 @@ IndexedFile::IndexedFile(std::string path, LineLayout layout, CacheFolder& cache
   if (load_index(cache, entry)) return;
   if (is_big) log::info(fmt::format("{} {}", is_plain ? "Indexing" : "Unpacking", path_));
   const Stopwatch watch;
-  scan(reader, cache, entry + ".txt");
+  scan_to(entry + ".txt");
   save_index(cache, entry);
   if (is_big) {
     log::info(fmt::format("Indexed {} lines of {} in {:.2f} s", lines(), path_, watch.seconds()));
@@ -123,27 +142,50 @@ IndexedFile::IndexedFile(std::string path, LineLayout layout, CacheFolder& cache
 void IndexedFile::scan(LineReader& reader, CacheFolder& cache, const std::string& copy_name) {
   std::optional<CacheFile> copy;
   if (header_.is_copy != 0) copy.emplace(cache, copy_name);
-  const auto start_block = [&](std::uint64_t offset) { blocks_.emplace_back().offset = offset; };
   for (std::string_view line; reader.next(line);) {
-    if (header_.lines++ % kLinesPerBlock == 0) {
-      start_block(copy ? copy->size() : reader.line_offset());
-    }
-    blocks_.back().checksum = add_to_checksum(blocks_.back().checksum, line);
-    if (!reader.flaw().empty()) header_.signs.add_cr_line_ends(header_.lines);
-    summarise(line);
+    if (!reader.flaw().empty()) header_.signs.add_cr_line_ends(header_.lines + 1);
+    add_line(line, copy ? copy->size() : reader.line_offset());
     if (!copy) continue;
     copy->write(line);
     copy->write(line.ends_with('\r') ? "\r\n" : "\n");  // reading drops one CR
   }
+  finish_scan(copy);
+}
+
+void IndexedFile::scan_records(CacheFolder& cache, const std::string& copy_name) {
+  std::optional<CacheFile> copy(std::in_place, cache, copy_name);
+  std::string line;
+  const PairFileSummary summary =
+      read_pair_file(ByteStream(path_), *layout_.pairs, [&](const FilePair& pair) {
+        line.assign(pair.text.source).append("\t").append(pair.text.target).append("\t") +=
+            std::to_string(pair.line);
+        add_line(line, copy->size());
+        copy->write(line += '\n');
+      });
+  finish_scan(copy);
+  const bool mixes = summary.taken.source.size() > 1 || summary.taken.target.size() > 1;
+  (mixes ? log::warning : log::info)(
+      fmt::format("{}: {}{}", path_, summary.text(),
+                  mixes ? ". To take one variant of a language alone, give its whole code" : ""));
+}
+
+void IndexedFile::add_line(std::string_view line, std::uint64_t offset) {
+  if (header_.lines++ % kLinesPerBlock == 0) blocks_.emplace_back().offset = offset;
+  blocks_.back().checksum = add_to_checksum(blocks_.back().checksum, line);
+  summarise(line);
+}
+
+void IndexedFile::finish_scan(std::optional<CacheFile>& copy) {
   if (copy) text_ = {copy->finish(), copy->path()};
-  start_block(text_.size());
+  blocks_.emplace_back().offset = text_.size();
   blocks_.shrink_to_fit();
 }
 
 void IndexedFile::summarise(std::string_view line) {
   Sided<std::string_view> sides;
   if (!layout_.split(line, sides)) refuse_columns(line);
-  header_.signs.add(header_.lines, line, without_marks(sides), layout_.is_tsv);
+  if (!holds_records())
+    header_.signs.add(header_.lines, line, without_marks(sides), layout_.is_tsv);
   const bool blank_source = add_to_summary(header_.summary.source, sides.source);
   const bool blank_target = layout_.is_tsv && add_to_summary(header_.summary.target, sides.target);
   if (blank_source || blank_target) blank_lines_.push_back(header_.lines - 1);
@@ -158,25 +200,23 @@ void IndexedFile::refuse_columns(std::string_view line) const {
   if (signs().has_cr_line_ends()) {
     cure = fmt::format("it {}", kCrLineEndsAdvice);
   } else if (line.starts_with('"') || line.find("\t\"") != line.npos) {
-    cure += ". Quotation marks are text here, so a field cannot hold a tab or a line break";
+    cure +=
+        ". Quotation marks are text here, so a field cannot hold a tab or a line break; "
+        "-train_file reads quoted fields";
   }
-  if (tabs == 0 && header_.lines == 1) cure += ". Is this a title, or a file of another format?";
+  if (tabs == 0 && header_.lines == 1)
+    cure += ". Is this a title, or a file of another format? -train_file reads those";
   throw UserError(fmt::format("{} line {} has {} tab-separated column{}; {}", path_, header_.lines,
                               tabs + 1, tabs == 0 ? "" : "s", cure));
 }
 
 bool IndexedFile::load_index(const CacheFolder& cache, const std::string& entry) {
-  const std::string path = cache.path_of(entry + ".index");
-  if (access(path.c_str(), R_OK) != 0) return false;
-  const MappedFile file(path);
-  std::string_view bytes = file.bytes();
+  const std::string index = cache.load(entry);
+  std::string_view bytes = index;
   Header saved;
-  std::uint64_t hash = 0;
-  if (bytes.size() < sizeof saved + 2 * sizeof hash) return false;
+  if (bytes.size() < sizeof saved) return false;
   std::memcpy(&saved, bytes.data(), sizeof saved);
-  std::memcpy(&hash, bytes.data() + bytes.size() - sizeof hash, sizeof hash);
-  bytes.remove_suffix(sizeof hash);
-  if (saved.stamp != header_.stamp || stable_hash(bytes) != hash) return false;
+  if (saved.stamp != header_.stamp) return false;
 
   bytes.remove_prefix(sizeof saved);
   const std::size_t blocks = 1 + (saved.lines + kLinesPerBlock - 1) / kLinesPerBlock;
@@ -193,12 +233,7 @@ bool IndexedFile::load_index(const CacheFolder& cache, const std::string& entry)
 
 void IndexedFile::save_index(CacheFolder& cache, const std::string& entry) const {
   std::string bytes(reinterpret_cast<const char*>(&header_), sizeof header_);
-  bytes.append(bytes_of(blocks_)).append(bytes_of(blank_lines_));
-  const std::uint64_t hash = stable_hash(bytes);
-  CacheFile file(cache, entry + ".index");
-  file.write(bytes);
-  file.write({reinterpret_cast<const char*>(&hash), sizeof hash});
-  file.finish();
+  cache.save(entry, bytes.append(bytes_of(blocks_)).append(bytes_of(blank_lines_)));
 }
 
 std::int64_t IndexedFile::cache_bytes() const {
@@ -224,22 +259,49 @@ void IndexedFile::prefetch(std::int64_t index) const {
   text_.prefetch(block->offset, block[1].offset - block->offset);
 }
 
-Sided<std::string_view> IndexedFile::read(std::int64_t index, std::string& buffer) const {
-  const Block* block = &blocks_[index / kLinesPerBlock];
-  buffer.resize(block[1].offset - block->offset);
-  if (!text_.read(block->offset, buffer)) fail_changed();
-  std::string_view rest = buffer;
-  std::string_view wanted;
-  std::uint16_t checksum = 0;
-  for (std::int64_t place = 0; !rest.empty(); ++place) {
-    std::string_view line = pop_until(rest, '\n');
-    if (line.ends_with('\r')) line.remove_suffix(1);
-    checksum = add_to_checksum(checksum, line);
-    if (place == index % kLinesPerBlock) wanted = line;
+template <typename Visit>
+void IndexedFile::visit_lines(std::int64_t first, std::int64_t count, std::string& buffer,
+                              const Visit& visit) const {
+  const Block* begin = &blocks_[first / kLinesPerBlock];
+  const Block* end = &blocks_[(first + count - 1) / kLinesPerBlock + 1];
+  buffer.resize(end->offset - begin->offset);
+  if (!text_.read(begin->offset, buffer)) fail_changed();
+  for (const Block* block = begin; block != end; ++block) {
+    std::string_view rest = std::string_view(buffer).substr(block->offset - begin->offset,
+                                                            block[1].offset - block->offset);
+    std::uint16_t checksum = 0;
+    for (std::int64_t index = (block - blocks_.data()) * kLinesPerBlock; !rest.empty(); ++index) {
+      std::string_view line = pop_until(rest, '\n');
+      if (line.ends_with('\r')) line.remove_suffix(1);
+      checksum = add_to_checksum(checksum, line);
+      if (index >= first && index < first + count) visit(index - first, line);
+    }
+    if (checksum != block->checksum) fail_changed();
   }
+}
+
+void IndexedFile::read_many(std::int64_t first, std::span<Sided<std::string_view>> lines,
+                            std::string& buffer) const {
+  visit_lines(first, std::ssize(lines), buffer, [&](std::int64_t place, std::string_view line) {
+    if (!layout_.split(line, lines[place])) fail_changed();
+    lines[place] = without_marks(lines[place]);
+  });
+}
+
+Sided<std::string_view> IndexedFile::read(std::int64_t index, std::string& buffer) const {
   Sided<std::string_view> sides;
-  if (checksum != block->checksum || !layout_.split(wanted, sides)) fail_changed();
-  return without_marks(sides);
+  read_many(index, {&sides, 1}, buffer);
+  return sides;
+}
+
+std::int64_t IndexedFile::line_number(std::int64_t index) const {
+  std::int64_t number = index + 1;
+  std::string buffer;
+  if (!holds_records()) return number;
+  visit_lines(index, 1, buffer, [&](std::int64_t /*place*/, std::string_view line) {
+    std::from_chars(line.begin() + line.rfind('\t') + 1, line.end(), number);
+  });
+  return number;
 }
 
 }  // namespace onmt

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,16 +12,18 @@
 #include "data/corpus/format_signs.h"
 #include "data/corpus/random_access_file.h"
 #include "onmt/data/corpora.h"
+#include "onmt/text/line_reader.h"
 
 namespace onmt {
-
-class LineReader;
 
 // Which parts of a line are text: all of it, or two tab-separated columns.
 struct LineLayout {
   bool is_tsv = false;
   std::vector<int> columns;  // as CorpusFiles::tsv_columns
+  // The file is no lines at all. Its pairs are copied to lines of source, target and line number.
+  std::optional<PairChoice> pairs;
 
+  static LineLayout of(const CorpusFiles& files, const Sided<std::string>& languages);
   // False if the line lacks the columns. Without columns the line is both sides.
   bool split(std::string_view line, Sided<std::string_view>& sides) const;
 };
@@ -49,11 +53,17 @@ class IndexedFile {
 
   // Line `index` (from 0). The views point into `buffer`. Throws RunError if the text has changed.
   Sided<std::string_view> read(std::int64_t index, std::string& buffer) const;
+  // The same for as many lines from `first` on as `lines` has room for.
+  void read_many(std::int64_t first, std::span<Sided<std::string_view>> lines,
+                 std::string& buffer) const;
+  // The number, from 1, of the original file's line that holds line `index`.
+  std::int64_t line_number(std::int64_t index) const;
+  bool holds_records() const { return layout_.pairs.has_value(); }
   // Asks the disk for that line without waiting, so that many requests are under way at once.
   void prefetch(std::int64_t index) const;
 
  private:
-  // A saved index is this, the blocks, the blank lines, and a hash of them all.
+  // A saved index is this, the blocks, and the blank lines.
   struct Header {
     std::uint64_t stamp = 0;  // of the original file and the index format
     std::int64_t lines = 0;
@@ -69,6 +79,13 @@ class IndexedFile {
   };
 
   void scan(LineReader& reader, CacheFolder& cache, const std::string& copy_name);
+  void scan_records(CacheFolder& cache, const std::string& copy_name);
+  void add_line(std::string_view line, std::uint64_t offset);
+  void finish_scan(std::optional<CacheFile>& copy);
+  // Whole lines, in `buffer`; each is checked.
+  template <typename Visit>
+  void visit_lines(std::int64_t first, std::int64_t count, std::string& buffer,
+                   const Visit& visit) const;
   void summarise(std::string_view line);
   bool load_index(const CacheFolder& cache, const std::string& entry);
   void save_index(CacheFolder& cache, const std::string& entry) const;

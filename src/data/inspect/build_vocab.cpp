@@ -128,7 +128,7 @@ void BuildVocabOptions::declare(OptionTable& table) {
 
 void build_vocab(const BuildVocabOptions& options) {
   check_build_options(options);
-  const Corpora corpora = open_corpora(options.corpus, "");
+  const Corpora corpora = open_corpora(options.corpus, "", options.text.transforms.language);
   const TextRecipe recipe =
       TextRecipe::load(options.learn_subwords ? learn_subwords(corpora, options) : options.text,
                        options.share_vocab);

@@ -40,7 +40,7 @@ void warn_of_doubts(const TextCodec& codec, const Corpus& corpus) {
   std::set<Doubt::Kind> reported = {Doubt::kUnknownText};
   RawPair pair;
   std::int64_t scanned = 0;
-  for (const std::int64_t line : sample_numbers(corpus.pairs(), kPairsToScan)) {
+  for (const std::int64_t line : sample_lines(corpus, kPairsToScan)) {
     corpus.read(line, pair);
     for (const Side side : kSides) {
       const bool suspect =

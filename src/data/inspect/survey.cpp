@@ -64,8 +64,7 @@ void keep_found(std::span<const Finding> findings, std::vector<Finding>& found) 
 using PairHashes = std::array<std::uint64_t, 3>;
 
 PairHashes hashes_of(const RawPair& pair) {
-  const std::uint64_t source = line_hash(pair, Side::kSource);
-  return {source, line_hash(pair, Side::kTarget), stable_hash(trim(pair.target), source)};
+  return {line_hash(pair, Side::kSource), line_hash(pair, Side::kTarget), pair_hash(pair)};
 }
 
 // Finds validation lines in the training text.
@@ -145,6 +144,7 @@ CorpusSurvey survey_text(const Corpus& corpus, OverlapFinder& overlap) {
   DuplicateFinder duplicates(corpus);
   RawPair pair;
   for (std::int64_t line = 0; line < corpus.pairs(); ++line) {
+    if (corpus.verdict(line) != DropReason::kKept) continue;
     corpus.read(line, pair);
     for (const Side side : kSides) {
       const unsigned kinds = damage_in(pair[side]);
@@ -174,7 +174,7 @@ std::string survey_tokens(const CorpusEncoder& encoder, const SpecialIds& specia
   DropCounts drop_counts;
   RawPair text;
   Sided<TokenIds> ids;
-  for (const std::int64_t line : sample_numbers(corpus.pairs(), kPairsToTokenise)) {
+  for (const std::int64_t line : sample_lines(corpus, kPairsToTokenise)) {
     const DropReason reason = encoder.encode(line, nullptr, text, ids);
     drop_counts.add(reason, line);
     if (reason != DropReason::kKept) continue;

@@ -12,6 +12,10 @@ std::uint64_t line_hash(const RawPair& text, Side side) {
   return stable_hash(trim(text[side]), side == Side::kSource ? 1 : 2);
 }
 
+std::uint64_t pair_hash(const RawPair& text) {
+  return stable_hash(trim(text.target), line_hash(text, Side::kSource));
+}
+
 DropReason drop_reason(Drop drop) {
   switch (drop) {
     case Drop::kEmptySource:
@@ -22,6 +26,16 @@ DropReason drop_reason(Drop drop) {
       return DropReason::kSourceFiltered;
     case Drop::kTargetTooLong:
       return DropReason::kTargetFiltered;
+    case Drop::kCopy:
+      return DropReason::kCopy;
+    case Drop::kLengthRatio:
+      return DropReason::kLengthRatio;
+    case Drop::kScript:
+      return DropReason::kScript;
+    case Drop::kTokenLength:
+      return DropReason::kTokenLength;
+    case Drop::kRepetition:
+      return DropReason::kRepetition;
     case Drop::kNone:
       break;
   }
@@ -43,7 +57,15 @@ const char* describe(DropReason reason) {
       "target longer than -tgt_seq_length",
       "source longer than -max_train_length",
       "target longer than -max_train_length",
-      "in a validation set"};
+      "in a validation set",
+      "duplicate",
+      "copy of the source",
+      "bad length ratio",
+      "wrong script",
+      "mismatched numbers",
+      "mismatched placeholders",
+      "tokens outside -avg_tok_min and -avg_tok_max",
+      "repeated characters or words"};
   return kReasons[static_cast<int>(reason)];
 }
 
@@ -63,9 +85,12 @@ CorpusEncoder::CorpusEncoder(const Corpus& corpus, const TextCodec& codec, int m
 DropReason CorpusEncoder::encode(std::int64_t line, Random* random, RawPair& text,
                                  Sided<TokenIds>& ids) const {
   corpus_->read(line, text);
-  DropReason reason = drop_reason_of_text(*corpus_, text);
-  if (reason == DropReason::kKept)
-    reason = drop_reason(encoder_->encode(text.source, text.target, random, ids));
+  const DropReason reason = drop_reason_of_text(*corpus_, text);
+  return reason == DropReason::kKept ? encode(text, random, ids) : reason;
+}
+
+DropReason CorpusEncoder::encode(const RawPair& text, Random* random, Sided<TokenIds>& ids) const {
+  const DropReason reason = drop_reason(encoder_->encode(text.source, text.target, random, ids));
   if (reason != DropReason::kKept) return reason;
   if (std::ssize(ids.source) > max_length_) return DropReason::kSourceOverLimit;
   if (std::ssize(ids.target) + 1 > max_length_) return DropReason::kTargetOverLimit;
@@ -107,6 +132,10 @@ std::string DropCounts::report(const Corpus& corpus) const {
 
 std::string DropCounts::refusal(const Corpus& corpus) const {
   if (2 * dropped() <= seen_) return "";
+  const auto has = [&](DropReason reason) { return 4 * counts_[static_cast<int>(reason)] > seen_; };
+  if (has(DropReason::kScript) || has(DropReason::kTokenLength)) {
+    return report(corpus) + ". That is most of it; fit the clean transform's settings to this text";
+  }
   return report(corpus) +
          ". That is most of it; check that the files hold one sentence per line, or raise the "
          "limit";

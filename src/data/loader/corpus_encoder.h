@@ -23,14 +23,24 @@ enum class DropReason : std::uint8_t {
   kSourceOverLimit,
   kTargetOverLimit,
   kHeldOut,
+  kDuplicate,
+  kCopy,
+  kLengthRatio,
+  kScript,
+  kNumbers,
+  kPlaceholders,
+  kTokenLength,
+  kRepetition,
 };
-inline constexpr int kDropReasons = 8;
+inline constexpr int kDropReasons = 16;
 
 // More unknown tokens than this suggest that the vocabulary does not belong to the text.
 inline constexpr std::int64_t kAlarmingUnknownPercent = 20;
 
 // Of one side's text without the white space around it. The sides' hashes are unrelated.
 std::uint64_t line_hash(const RawPair& text, Side side);
+// Of both sides.
+std::uint64_t pair_hash(const RawPair& text);
 
 DropReason drop_reason(Drop drop);
 // Before any transform, which might put a prefix on a blank line.
@@ -50,6 +60,8 @@ class CorpusEncoder {
 
   // Overwrites `text` and `ids`. Without `random` there is no sampling or noise.
   DropReason encode(std::int64_t line, Random* random, RawPair& text, Sided<TokenIds>& ids) const;
+  // The same for text that is not the corpus's own.
+  DropReason encode(const RawPair& text, Random* random, Sided<TokenIds>& ids) const;
 
  private:
   const Corpus* corpus_;

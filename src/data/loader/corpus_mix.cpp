@@ -55,4 +55,11 @@ std::vector<std::int64_t> sample_numbers(std::int64_t size, std::int64_t count) 
   return numbers;
 }
 
+std::vector<std::int64_t> sample_lines(const Corpus& corpus, std::int64_t count) {
+  if (!corpus.is_filtered()) return sample_numbers(corpus.pairs(), count);
+  std::vector<std::int64_t> lines = sample_numbers(corpus.filled_pairs(), count);
+  for (std::int64_t& line : lines) line = corpus.filled_index(line);
+  return lines;
+}
+
 }  // namespace onmt

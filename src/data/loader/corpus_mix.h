@@ -44,5 +44,7 @@ class CorpusMix {
 
 // `count` different numbers below `size`, or all, in rising order; the same at every call.
 std::vector<std::int64_t> sample_numbers(std::int64_t size, std::int64_t count);
+// The indices of as many pairs: blank ones among them, but none that the filters dropped.
+std::vector<std::int64_t> sample_lines(const Corpus& corpus, std::int64_t count);
 
 }  // namespace onmt

@@ -55,12 +55,16 @@ WindowSource::WindowSource(const Corpora& corpora, const TextCodec& codec,
       threads_(loader_thread_count(options.loader_threads, setup.local_ranks)),
       logs_(setup.first_local_rank == 0),
       encoders_(make_encoders(corpora, codec, options.max_train_length)),
+      lessons_(encoders_.size()),
       mix_(corpora.training, options.single_pass, setup.seed),
       cache_(encoders_, std::int64_t{options.token_cache_mb} << 20),
       cursor_(starting_cursor(setup.cursor)),
       drop_counts_(encoders_.size()),
       reported_(encoders_.size()) {
   try_a_sample(codec.special_ids());
+  run_numbered_tasks(lessons_.size(), threads_, [&](std::size_t number) {
+    lessons_[number] = Lessons(encoders_[number].corpus(), codec, lessons_.size());
+  });
 }
 
 void WindowSource::try_a_sample(const SpecialIds& special) const {
@@ -71,7 +75,7 @@ void WindowSource::try_a_sample(const SpecialIds& special) const {
     Sided<TokenIds> ids;
     Sided<std::int64_t> tokens;
     Sided<std::int64_t> unknown;
-    for (const std::int64_t line : sample_numbers(encoder.corpus().pairs(), kPairsToTry)) {
+    for (const std::int64_t line : sample_lines(encoder.corpus(), kPairsToTry)) {
       Random random(0, "trial", line);
       drop_counts.add(encoder.encode(line, &random, text, ids), line);
       for (const Side side : kSides) {
@@ -102,6 +106,30 @@ Cursor WindowSource::starting_cursor(const std::string& text) const {
   return {.epoch = saved.epoch, .epoch_pairs = mix_.epoch_pairs()};
 }
 
+std::pair<Lessons::Subject, Random> WindowSource::lesson_of(const Draw& draw) const {
+  Random random(setup_.seed + draw.corpus, "lessons",
+                draw.pass * encoders_[draw.corpus].corpus().filled_pairs() + draw.number);
+  const Lessons& lessons = lessons_[draw.corpus];
+  const Lessons::Subject subject = lessons.empty() ? Lessons::Subject::kNone : lessons.draw(random);
+  return {subject, random};
+}
+
+bool WindowSource::encode_lesson(const Draw& draw, RawPair& text, Sided<TokenIds>& ids) const {
+  auto [subject, random] = lesson_of(draw);
+  if (subject == Lessons::Subject::kNone) return false;
+  const CorpusEncoder& encoder = encoders_[draw.corpus];
+  const Corpus& corpus = encoder.corpus();
+  if (encoder.encode(corpus.filled_index(draw.number), nullptr, text, ids) != DropReason::kKept)
+    return false;
+  const std::optional<RawPair> lesson = lessons_[draw.corpus].teach(subject, text, random);
+  // Memory is planned for a token in each byte of the corpus's longest line.
+  const auto fits = [&](Side side) {
+    return std::ssize(ids[side]) <= corpus.size(side).longest_line_bytes;
+  };
+  return lesson && encoder.encode(*lesson, &random, ids) == DropReason::kKept &&
+         std::ranges::all_of(kSides, fits);
+}
+
 void WindowSource::encode_block(std::span<const Draw> draws, std::span<EncodedPair> results,
                                 TokenIds& ids) const {
   RawPair text;
@@ -113,7 +141,8 @@ void WindowSource::encode_block(std::span<const Draw> draws, std::span<EncodedPa
   }
   for (std::size_t i = 0; i < draws.size(); ++i) {
     const Draw& draw = draws[i];
-    std::optional<DropReason> reason = cache_.find(draw, pair);
+    std::optional<DropReason> reason =
+        encode_lesson(draw, text, pair) ? DropReason::kKept : cache_.find(draw, pair);
     if (!reason) {
       const CorpusEncoder& encoder = encoders_[draw.corpus];
       Random random(setup_.seed, "transforms " + std::to_string(draw.corpus),
@@ -171,7 +200,7 @@ std::vector<SentencePair> WindowSource::keep(std::span<const Draw> draws,
   std::vector<SentencePair> pairs;
   for (std::size_t i = 0; i < draws.size(); ++i) {
     const auto& [reason, pair] = results[i];
-    cache_.store(draws[i], reason, pair);
+    if (lesson_of(draws[i]).first == Lessons::Subject::kNone) cache_.store(draws[i], reason, pair);
     DropCounts& drop_counts = drop_counts_[draws[i].corpus];
     const Corpus& corpus = encoders_[draws[i].corpus].corpus();
     if (drop_counts.seen() < corpus.filled_pairs())

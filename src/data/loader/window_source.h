@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <memory>
 #include <stop_token>
+#include <utility>
 #include <vector>
 
+#include "data/lessons/lessons.h"
 #include "data/loader/batching.h"
 #include "data/loader/corpus_encoder.h"
 #include "data/loader/corpus_mix.h"
@@ -49,6 +51,10 @@ class WindowSource {
  private:
   void try_a_sample(const SpecialIds& special) const;
   Cursor starting_cursor(const std::string& text) const;
+  // The lesson of this use of a pair, and the random numbers to give it with.
+  std::pair<Lessons::Subject, Random> lesson_of(const Draw& draw) const;
+  // False if the pair has no lesson this time.
+  bool encode_lesson(const Draw& draw, RawPair& text, Sided<TokenIds>& ids) const;
   void encode_block(std::span<const Draw> draws, std::span<EncodedPair> results,
                     TokenIds& ids) const;
   // The pairs point into `ids`.
@@ -67,6 +73,7 @@ class WindowSource {
   bool logs_;  // only one process of a job does
 
   std::vector<CorpusEncoder> encoders_;
+  std::vector<Lessons> lessons_;  // for each corpus
   CorpusMix mix_;
   TokenCache cache_;
   Cursor cursor_;

@@ -15,12 +15,15 @@ namespace {
 
 constexpr std::size_t kMaxPoEntryBytes = std::size_t{4} << 20;
 
-std::string po_charset(std::string_view head) {
-  constexpr std::string_view kKey = "charset=";
-  const std::size_t at = head.find(kKey, head.find("Content-Type: text/plain"));
-  if (at == std::string_view::npos) return "";
-  head.remove_prefix(at + kKey.size());
-  const std::string_view name = head.substr(0, head.find_first_of("\\\" ;\r\n"));
+std::string po_charset(std::string_view start) {
+  constexpr std::string_view kKey = "Content-Type:text/plain;charset=";
+  // The field may be wrapped over several strings.
+  std::string joined(start);
+  std::erase_if(joined, [](char byte) { return byte == '"' || (byte & 0xFF) <= ' '; });
+  const std::size_t at = joined.find(kKey);
+  if (at == std::string::npos) return "";
+  const std::string_view rest = std::string_view(joined).substr(at + kKey.size());
+  const std::string_view name = rest.substr(0, rest.find_first_of("\\;"));
   // A template says CHARSET. The other two are left behind by editors that saved UTF-8.
   return name == "CHARSET" || name == "ASCII" || name == "UTF-16" ? "" : std::string(name);
 }

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "infer/shortlist/lexicon.h"
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
 #include "onmt/base/parallel.h"
 #include "onmt/infer/shortlist.h"
+#include "onmt/text/lexicon.h"
 #include "onmt/text/line_reader.h"
 #include "onmt/text/utf8.h"
 

@@ -66,6 +66,7 @@ OptionValues unused_later_settings() {
   for (const Side side : kSides) {
     table.add(side_option(side, "lang"), &defaults.recipe.options.transforms.language[side], "");
   }
+  defaults.recipe.options.transforms.settings.declare(table);
   return table.values();
 }
 

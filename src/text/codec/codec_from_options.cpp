@@ -7,6 +7,7 @@
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
 #include "onmt/text/codec.h"
+#include "onmt/text/hints.h"
 #include "onmt/text/line_reader.h"
 #include "onmt/text/utf8.h"
 #include "text/codec/codec_state.h"
@@ -43,7 +44,8 @@ TokenIds unwanted_ids(const Vocabulary& vocabulary) {
   for (TokenId id = 0; id < vocabulary.size(); ++id) {
     const std::string& token = vocabulary.token(id);
     if (token == kPaddingToken || token == kStartToken || token.starts_with(kFillerPrefix) ||
-        token == "<0x0A>" || (byte_fallback && token == kUnknownToken)) {
+        token == "<0x0A>" || token == kTermStart || token == kTermTarget || token == kTermEnd ||
+        (byte_fallback && token == kUnknownToken)) {
       ids.push_back(id);
     }
   }
@@ -97,6 +99,7 @@ void adopt_corpus_transforms(CorpusTransforms& stored, std::span<const CorpusTra
   if (corpora.empty()) return;
   const CorpusTransforms& first = corpora.front();
   if (stored.names.empty()) stored.names = first.names;
+  if (stored.settings == TransformSettings{}) stored.settings = first.settings;
   for (const auto affix :
        {&CorpusTransforms::prefix, &CorpusTransforms::suffix, &CorpusTransforms::language}) {
     const auto agrees = [&](const CorpusTransforms& other) { return other.*affix == first.*affix; };

@@ -9,6 +9,7 @@
 
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
+#include "onmt/text/hints.h"
 #include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
 #include "text/onmt_tokenizer/word.h"
@@ -21,6 +22,7 @@ namespace {
 
 constexpr std::size_t kSpecialPieces = 4;
 constexpr std::size_t kBytePieces = 256;
+constexpr std::size_t kRoomForWholePieces = 100;
 // Longer words are junk or whole paragraphs; their beginning says enough.
 constexpr std::size_t kMaxLearnedWordBytes = 1024;
 
@@ -177,13 +179,15 @@ SpmSpec start_model(bool byte_fallback) {
 }  // namespace
 
 std::string learn_sentencepiece(std::span<const std::string> sentences, int vocab_size,
-                                LearnedSubwords type, bool split_digits) {
+                                LearnedSubwords type, bool split_digits,
+                                const Tokens& whole_pieces) {
   const std::vector<TokenCount> words = count_words(sentences, kSpaceMark);
   Tokens alphabet = find_alphabet(words);
   const auto size = static_cast<std::size_t>(vocab_size);
   if (size <= kSpecialPieces) throw UserError("a subword model needs more than 4 pieces");
+  const std::span whole(whole_pieces.data(), size < kRoomForWholePieces ? 0 : whole_pieces.size());
   const bool byte_fallback =
-      size >= kSpecialPieces + kBytePieces + std::min(alphabet.size(), kBytePieces);
+      size >= kSpecialPieces + whole.size() + kBytePieces + std::min(alphabet.size(), kBytePieces);
   if (!byte_fallback) {
     log::warning(
         fmt::format("-vocab_size {} leaves no room for the 256 byte pieces, so characters "
@@ -191,6 +195,8 @@ std::string learn_sentencepiece(std::span<const std::string> sentences, int voca
                     vocab_size));
   }
   SpmSpec spec = start_model(byte_fallback);
+  for (const std::string& piece : whole)
+    spec.pieces.push_back({piece, 0, SpmSpec::Type::kUserDefined});
   const std::size_t room = size - spec.pieces.size();
   // With thousands of characters, the rarest are spelled in bytes to leave room for words.
   alphabet.resize(std::min({alphabet.size(), room, std::max(kBytePieces, room * 3 / 4)}));
@@ -234,8 +240,9 @@ TextCodec learn_codec(std::span<const std::string> sentences, const TextOptions&
                       const VocabularyOptions& vocabulary,
                       std::span<const CorpusTransforms> corpora) {
   TextRecipe recipe = TextRecipe::load(text);
-  recipe.files.source.model = learn_sentencepiece(sentences, vocabulary.vocab_size,
-                                                  vocabulary.vocab_type, vocabulary.split_digits);
+  recipe.files.source.model =
+      learn_sentencepiece(sentences, vocabulary.vocab_size, vocabulary.vocab_type,
+                          vocabulary.split_digits, taught_tokens(text.lessons));
   SpmSpec spec;
   spec.parse(recipe.files.source.model);
   recipe.composes_source = true;

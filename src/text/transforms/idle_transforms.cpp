@@ -8,8 +8,16 @@ namespace {
 
 // One config may serve training too, so only the command line's mentions are remarked on.
 void declare_idle_outside_training(OptionTable& table) {
-  Words names = {"upper_corpus_ratio", "switchout_temperature", "tokendrop_temperature",
-                 "tokenmask_temperature"};
+  Words names = {"upper_corpus_ratio",
+                 "switchout_temperature",
+                 "tokendrop_temperature",
+                 "tokenmask_temperature",
+                 "teach_capitals",
+                 "teach_copying",
+                 "teach_terms"};
+  for (const auto& [name, transform] : TransformSettings::readers()) {
+    if (transform == "clean") names.push_back(name);
+  }
   for (const Side side : kSides) {
     for (const char* stem : {"subword_nbest", "subword_alpha", "seq_length"}) {
       names.push_back(side_option(side, stem));
@@ -56,6 +64,7 @@ void declare_idle_transforms(OptionTable& table, const TextRecipe& recipe,
     idle(name("subword_alpha"), subwords.alpha != 0 && !merges && !(samples && pieces),
          "without BPE codes or -" + name("subword_nbest"));
   }
+  for (const auto& [name, transform] : TransformSettings::readers()) needs(name, transform);
   if (!trains) {
     declare_idle_outside_training(table);
     return;

@@ -149,6 +149,8 @@ TransformPtr make_token_transform(const std::string& name, const TextOptions& op
                                   const CorpusTransforms& corpus,
                                   const Sided<Vocabulary>& vocabularies) {
   if (name == "filtertoolong") return std::make_shared<FilterTooLong>(options.seq_length);
+  if (name == "normalize") return make_normalize_transform(corpus);
+  if (name == "clean") return make_clean_transform(corpus.settings);
   if (name == "prefix") return std::make_shared<Affix>(corpus.prefix, true);
   if (name == "suffix") return std::make_shared<Affix>(corpus.suffix, false);
   if (name == "uppercase") return std::make_shared<Uppercase>(options.upper_corpus_ratio);

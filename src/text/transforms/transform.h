@@ -57,6 +57,10 @@ class Segmenter : public Transform {
 
 using SegmenterPtr = std::shared_ptr<const Segmenter>;
 
+TransformPtr make_normalize_transform(const CorpusTransforms& corpus);
+// Throws UserError for a setting that it cannot honour.
+TransformPtr make_clean_transform(const TransformSettings& settings);
+
 // Any transform but the segmenters, by its checked name.
 TransformPtr make_token_transform(const std::string& name, const TextOptions& options,
                                   const CorpusTransforms& corpus,

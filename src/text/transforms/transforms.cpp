@@ -39,6 +39,16 @@ const char* describe(Drop drop) {
       return "source longer than -src_seq_length";
     case Drop::kTargetTooLong:
       return "target longer than -tgt_seq_length";
+    case Drop::kCopy:
+      return "copy of the source";
+    case Drop::kLengthRatio:
+      return "bad length ratio";
+    case Drop::kScript:
+      return "wrong script";
+    case Drop::kTokenLength:
+      return "tokens outside -avg_tok_min and -avg_tok_max";
+    case Drop::kRepetition:
+      return "repeated characters or words";
     case Drop::kNone:
       break;
   }
@@ -94,9 +104,12 @@ Pipeline::Pipeline(Segmenters& shared, const CorpusTransforms& corpus,
                                                                     corpus, vocabularies));
   }
   if (shared.builtin() && std::ranges::none_of(corpus.names, is_segmenter_name)) {
-    // Only uppercase works on running text; the other transforms work on the model's tokens.
-    const auto uppercase = std::ranges::find(corpus.names, "uppercase");
-    const auto place = uppercase == corpus.names.end() ? 0 : uppercase - corpus.names.begin() + 1;
+    // These work on running text; the other transforms work on the model's tokens.
+    std::ptrdiff_t place = 0;
+    for (const char* name : {"uppercase", "normalize", "clean"}) {
+      const auto found = std::ranges::find(corpus.names, name);
+      if (found != corpus.names.end()) place = std::max(place, found - corpus.names.begin() + 1);
+    }
     steps_.insert(steps_.begin() + place, shared.builtin());
   }
 }

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "onmt/base/log.h"
+#include "onmt/text/hints.h"
 #include "onmt/text/idle_transforms.h"
 #include "onmt/text/learn.h"
 
@@ -158,11 +159,19 @@ void warn_of_unknown_affix(const Vocabulary& vocabulary, const std::string& opti
   }
 }
 
+void note_idle_settings(const Corpus& corpus, const CorpusTransforms& used) {
+  for (const auto& [key, words] : corpus.spec().settings) {
+    if (std::ranges::count(used.names, TransformSettings::readers().at(key)) > 0) continue;
+    log::info(fmt::format("data: {}: {} has no effect without its transform", corpus.name(), key));
+  }
+}
+
 void warn_of_corpus_affixes(const TrainSetup& setup) {
   std::set<std::string> named;
   for (const auto* corpora : {&setup.corpora.training, &setup.corpora.validation}) {
     for (const Corpus& corpus : *corpora) {
       const CorpusTransforms used = corpus.spec().resolve(setup.codec.recipe().options.transforms);
+      note_idle_settings(corpus, used);
       for (const Side side : kSides) {
         warn_of_lost_affix(corpus, used, "prefix", side, corpus.spec().prefix[side]);
         warn_of_lost_affix(corpus, used, "suffix", side, corpus.spec().suffix[side]);
@@ -200,13 +209,11 @@ void warn_of_idle_settings(const TrainSetup& setup, OptionTable& table) {
   idle_given(table, {"valid_bleu_tokenizer"}, !validates || !measures_bleu,
              "unless validation measures BLEU");
 
-  const auto has_tsv = [](const Corpus& corpus) {
-    return std::ranges::any_of(corpus.spec().files, &CorpusFiles::is_tsv);
-  };
-  idle_given(table, {"tsv_columns"},
-             std::ranges::none_of(setup.corpora.training, has_tsv) &&
-                 std::ranges::none_of(setup.corpora.validation, has_tsv),
-             "without a TSV file");
+  declare_idle_corpus_options(setup.options.data.corpus, table);
+  const char* no_tokens =
+      "with a vocabulary that lacks its tokens; a model that train learns has them";
+  idle_given(table, {"teach_copying"}, known_placeholders(setup.codec) == 0, no_tokens);
+  idle_given(table, {"teach_terms"}, !knows_term_tokens(setup.codec), no_tokens);
   // An OpenNMT-py config names them whether or not it starts from a model.
   for (const char* name : {"param_init", "param_init_glorot", "param_init_scaled"}) {
     idle_given(table, {name},

@@ -199,7 +199,8 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
       (role == SetupRole::kWriter || role == SetupRole::kFollower) && !read_only;
   const Stopwatch reading;
   setup.corpora =
-      open_corpora(setup.options.data.corpus, keeps_cache ? run.save_model + "_cache" : "");
+      open_corpora(setup.options.data.corpus, keeps_cache ? run.save_model + "_cache" : "",
+                   options.data.text.transforms.language);
   setup.corpus_seconds = reading.seconds();
   const CorpusFacts facts{setup.corpora.training_pairs(), setup.corpora.training_target_words(),
                           devices.on_gpu, devices.world_size};

@@ -1,5 +1,5 @@
 // Word translation probabilities, by IBM Model 1 (Brown et al. 1993).
-#include "infer/shortlist/lexicon.h"
+#include "onmt/text/lexicon.h"
 
 #include <algorithm>
 #include <cstdint>
