@@ -1,3 +1,4 @@
+// The parsers that are fuzzed, and their seeds.
 #include "fuzz/targets.h"
 
 #include <sys/mman.h>
@@ -167,14 +168,16 @@ bool FuzzTarget::accepts(std::string_view bytes) const {
 }
 
 std::vector<FuzzTarget> fuzz_targets() {
-  return {{"safetensors", parse_model, safetensors_seeds},
-          {"pytorch", parse_model, pytorch_seeds},
-          {"pickle", parse_pickle, pickle_seeds},
-          {"config", parse_config, config_seeds},
-          {"corpus", parse_corpus, corpus_seeds},
-          {"vocabulary", parse_vocabulary_file, vocabulary_seeds},
-          {"subwords", parse_subwords, subwords_seeds},
-          {"tokenizer", parse_tokenizer, tokenizer_seeds}};
+  std::vector<FuzzTarget> targets = {{"safetensors", parse_model, safetensors_seeds},
+                                     {"pytorch", parse_model, pytorch_seeds},
+                                     {"pickle", parse_pickle, pickle_seeds},
+                                     {"config", parse_config, config_seeds},
+                                     {"corpus", parse_corpus, corpus_seeds},
+                                     {"vocabulary", parse_vocabulary_file, vocabulary_seeds},
+                                     {"subwords", parse_subwords, subwords_seeds},
+                                     {"tokenizer", parse_tokenizer, tokenizer_seeds}};
+  for (FuzzTarget& target : pair_targets()) targets.push_back(std::move(target));
+  return targets;
 }
 
 }  // namespace onmt::testing

@@ -1,3 +1,4 @@
+// The parsers that are fuzzed.
 #pragma once
 
 #include <string>
@@ -17,5 +18,7 @@ struct FuzzTarget {
 };
 
 std::vector<FuzzTarget> fuzz_targets();
+// Those of them that read pairs.
+std::vector<FuzzTarget> pair_targets();
 
 }  // namespace onmt::testing

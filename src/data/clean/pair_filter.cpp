@@ -132,17 +132,45 @@ Words placeholder_keys(std::string_view text) {
   return keys;
 }
 
+// In ASCII, with a space after each run: "1 000 5 " for "1,000.5".
+std::string digit_runs(std::string_view text) {
+  std::string runs;
+  while (!text.empty()) {
+    const unsigned char byte = text[0];
+    int value = byte >= '0' && byte <= '9' ? byte - '0' : -1;
+    if (byte < 0x80) {
+      text.remove_prefix(1);
+    } else {
+      value = digit_value(pop_character(text));
+    }
+    if (value >= 0) runs += static_cast<char>('0' + value);
+    if ((value < 0 || text.empty()) && !runs.empty() && runs.back() != ' ') runs += ' ';
+  }
+  return runs;
+}
+
 // Up to twelve, and round ones like 30 and 2,000.
 bool is_often_spelled_out(std::string_view number) {
   std::string digits;
-  while (!number.empty()) {
-    const int value = digit_value(pop_character(number));
-    if (value >= 0) digits += static_cast<char>('0' + value);
-  }
+  std::ranges::remove_copy(digit_runs(number), std::back_inserter(digits), ' ');
   return digits == "11" || digits == "12" || digits.find_first_not_of('0', 1) == std::string::npos;
 }
 
+bool have_other_placeholders(const RawPair& pair) {
+  const auto may_have_one = [&](Side side) {
+    const auto is_sign = [](char byte) {
+      return (byte >= '#' && byte <= '%') || byte == '{' || byte == '<' || byte == '@' ||
+             byte == '/';
+    };
+    return std::ranges::count_if(pair[side], is_sign) > 0 ||
+           pair[side].find("www.") != std::string::npos;
+  };
+  return std::ranges::any_of(kSides, may_have_one) &&
+         placeholder_keys(pair.source) != placeholder_keys(pair.target);
+}
+
 bool have_other_numbers(const RawPair& pair) {
+  if (digit_runs(pair.source) == digit_runs(pair.target)) return false;
   const std::vector<std::string_view> lost = missing_numbers(pair.source, pair.target);
   const std::vector<std::string_view> gained = missing_numbers(pair.target, pair.source);
   return (!lost.empty() && !gained.empty()) || !std::ranges::all_of(lost, is_often_spelled_out) ||
@@ -226,10 +254,7 @@ DropReason PairFilter::judge(const RawPair& pair) const {
     const bool is_short = std::max(source.length, target.length) <= kTooShortToJudge;
     if (filters_.has(kLengthRatio) && !is_short && distance > largest_excess_) return kLengthRatio;
   }
-  if (filters_.has(kPlaceholders) &&
-      placeholder_keys(pair.source) != placeholder_keys(pair.target)) {
-    return kPlaceholders;
-  }
+  if (filters_.has(kPlaceholders) && have_other_placeholders(pair)) return kPlaceholders;
   return filters_.has(kNumbers) && have_other_numbers(pair) ? kNumbers : kKept;
 }
 

@@ -32,6 +32,15 @@ std::string choose_with(Side side) {
 
 }  // namespace
 
+std::string shown_names(std::span<const std::string> names) {
+  Words shown;
+  for (const std::string& name : names.first(std::min(names.size(), kNamesListed)))
+    shown.push_back(shown_name(name));
+  if (names.size() > shown.size())
+    shown.push_back(fmt::format("{} more", names.size() - shown.size()));
+  return fmt::to_string(fmt::join(shown, ", "));
+}
+
 PairSink::Name PairSink::look_up(const std::string& name, bool counts) {
   auto found = names_.find(name);
   if (found == names_.end()) {
@@ -249,12 +258,10 @@ void PairSink::refuse_choice(bool read_whole) const {
   }
   std::ranges::sort(ranked);
   Words held;
-  for (const auto& [minus_count, name] :
-       std::span(ranked).first(std::min(ranked.size(), kNamesListed))) {
-    held.push_back(shown_name(name) + (records_ > 1 ? fmt::format(" ({})", -minus_count) : ""));
+  held.reserve(ranked.size());
+  for (const auto& [minus_count, name] : ranked) {
+    held.push_back(records_ > 1 ? fmt::format("{} ({})", name, -minus_count) : name);
   }
-  if (ranked.size() > held.size())
-    held.push_back(fmt::format("{} more", ranked.size() - held.size()));
   std::string problem = doubt_;
   if (problem.empty() && choice_.languages == Sided<std::string>{}) {
     problem = "choose two with -src_lang and -tgt_lang";
@@ -266,7 +273,7 @@ void PairSink::refuse_choice(bool read_whole) const {
                              side_option(side, "lang"), choice_.languages[side]);
     }
   }
-  throw UserError(fmt::format("{} holds {}{}: {}", name_, fmt::join(held, ", "),
+  throw UserError(fmt::format("{} holds {}{}: {}", name_, shown_names(held),
                               read_whole ? "" : fmt::format(" in its first {} records", records_),
                               problem));
 }

@@ -68,6 +68,9 @@ class PairSink {
   std::int64_t records_since_doubt_ = 0;
 };
 
+// For a message: on one line, with commas, and cut short where they are long or many.
+std::string shown_names(std::span<const std::string> names);
+
 void read_tmx_pairs(ByteStream stream, PairSink& sink);
 void read_xliff_pairs(ByteStream stream, PairSink& sink);
 void read_po_pairs(ByteStream stream, PairSink& sink);

@@ -73,6 +73,20 @@ class TablePairs {
     return rows.size();
   }
 
+  void require_two_columns(const std::vector<TableRow>& rows) const {
+    const auto is_pair = [](const TableRow& row) { return row.filled() > 1; };
+    if (2 * std::ranges::count_if(rows, is_pair) < std::ssize(rows)) {
+      sink_.refuse(std::ranges::find_if_not(rows, is_pair)->line,
+                   "has one column; a table needs a source and a target");
+    }
+    const TableRow& row = *std::ranges::find_if(rows, is_pair);
+    if (row.fields.size() == 2) return;
+    sink_.refuse(row.line,
+                 fmt::format("has {} columns ({}); choose two by their titles with -src_lang and "
+                             "-tgt_lang, or by number with -tsv_columns",
+                             row.fields.size(), shown_names(row.fields)));
+  }
+
   bool choose_columns(const std::vector<TableRow>& rows) {
     const std::vector<int>& given = sink_.choice().columns;
     if (!given.empty()) {
@@ -84,12 +98,8 @@ class TablePairs {
       columns_ = *places;
       width_ = header_.size();
       return true;
-    } else if (const auto row =
-                   std::ranges::find_if(rows, [](const TableRow& it) { return it.filled() > 1; });
-               row == rows.end()) {
-      sink_.refuse(rows[0].line, "has one column; a table needs a source and a target");
-    } else if (row->fields.size() > 2) {
-      if (!sink_.choose_fields(row->fields, false)) return false;
+    } else {
+      require_two_columns(rows);
     }
     for (const Side side : kSides) {
       sink_.summary().taken[side] = {fmt::format("column {}", columns_[side] + 1)};
@@ -105,6 +115,10 @@ class TablePairs {
           fmt::format("has {} columns, not {}; put a field that holds a {} in quotes",
                       row.fields.size(), width_,
                       reader_.delimiter() == '\t' ? "tab" : std::string(1, reader_.delimiter())));
+    }
+    // A header like "en, de" shows that a space follows each delimiter.
+    if (header_.size() > 1 && header_[1].starts_with(' ')) {
+      for (std::string& field : row.fields) field.erase(0, field.starts_with(' ') ? 1 : 0);
     }
     if (std::max(columns_.source, columns_.target) >= row.fields.size()) {
       ++sink_.summary().incomplete;
