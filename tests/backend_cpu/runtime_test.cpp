@@ -2,8 +2,10 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <cmath>
 #include <limits>
 #include <numeric>
 #include <stdexcept>
@@ -120,6 +122,66 @@ TEST(Memory, HoldsOnePackedCopyForBackEndsMadeTogether) {
   other.join();
   EXPECT_LT(backends[0]->memory_use().allocated, 2 * weight.size() * sizeof(float));
   EXPECT_EQ(weight, std::vector<float>(weight.size(), 2));
+}
+
+TEST(Memory, KeepsPackedCopiesForAsLongAsItIsTold) {
+  const auto backend = make_cpu_backend(1);
+  std::vector<float> weight(1 << 20, 2);
+  const Span span{weight.data(), DType::kF32, weight.size()};
+  // Only a copy that outlives an update hides a change of the weight.
+  const auto product_after_update = [&](PackedCopies how_long) {
+    std::ranges::fill(weight, 2);
+    keep_packed_copies(*backend, span, how_long);
+    EXPECT_EQ(first_product(*backend, weight.data()), 2048);
+    std::ranges::fill(weight, 3);
+    EXPECT_EQ(first_product(*backend, weight.data()),
+              how_long == PackedCopies::kNever ? 3072 : 2048);
+    std::vector<float> other(16);
+    const StepInputs step;
+    OptimizerState state;
+    backend->update({.master = {other.data(), DType::kF32, 8},
+                     .gradient = {other.data() + 8, DType::kF32, 8},
+                     .step = &step,
+                     .state = &state});
+    return first_product(*backend, weight.data());
+  };
+  EXPECT_EQ(product_after_update(PackedCopies::kUntilUpdate), 3072);
+  EXPECT_EQ(product_after_update(PackedCopies::kNever), 3072);
+  EXPECT_EQ(product_after_update(PackedCopies::kAcrossUpdates), 2048);
+  backend->weights_changed();
+  EXPECT_EQ(first_product(*backend, weight.data()), 3072);
+}
+
+TEST(Memory, TheOutputLayerGivesTheSameBitsWithoutPackedCopies) {
+  constexpr int kRows = 264, kWidth = 40, kClasses = 597, kPadded = 600;
+  const auto results = [&](PackedCopies how_long, Precision precision) {
+    const auto backend = make_cpu_backend(2, precision);
+    std::vector<float> weight(std::size_t{kPadded} * kWidth), hidden(std::size_t{kRows} * kWidth);
+    for (std::size_t i = 0; i < std::size_t{kClasses} * kWidth; ++i)
+      weight[i] = std::sin(static_cast<float>(i * i % 997));
+    for (std::size_t i = 0; i < hidden.size(); ++i) hidden[i] = std::cos(static_cast<float>(i));
+    std::vector<std::int32_t> targets(kRows);
+    std::iota(targets.begin(), targets.end(), kClasses - kRows);
+    std::vector<float> gradients(hidden.size() + weight.size());
+    keep_packed_copies(*backend, {weight.data(), DType::kF32, weight.size()}, how_long);
+    const StepInputs step{.loss_weight = 1};
+    const OptimizerState state{.loss_scale = 1};
+    backend->output_loss(
+        {.hidden = {hidden.data(), DType::kF32, kRows, kWidth, kWidth},
+         .weight = {weight.data(), DType::kF32, kPadded, kWidth, kWidth},
+         .classes = kClasses,
+         .targets = targets.data(),
+         .step = &step,
+         .state = &state,
+         .d_hidden = {gradients.data(), DType::kF32, kRows, kWidth, kWidth},
+         .d_weight = {&gradients[hidden.size()], DType::kF32, kPadded, kWidth, kWidth}});
+    EXPECT_NE(gradients.front(), 0);
+    return gradients;
+  };
+  for (const Precision precision : {Precision::kFp32, Precision::kBf16}) {
+    EXPECT_EQ(results(PackedCopies::kNever, precision),
+              results(PackedCopies::kUntilUpdate, precision));
+  }
 }
 
 bool is_resident(const void* address) {

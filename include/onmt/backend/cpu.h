@@ -23,4 +23,17 @@ std::unique_ptr<Backend> make_cpu_backend(int threads = 0, Precision precision =
 std::vector<std::unique_ptr<Backend>> make_cpu_backends(std::span<const int> threads_each,
                                                         Precision precision);
 
+// How long a CPU back end keeps the packed copies that its GEMMs make of weights.
+enum class PackedCopies {
+  kUntilUpdate,    // the default
+  kAcrossUpdates,  // for frozen weights; `weights_changed` still drops them
+  kNever,          // each GEMM packs anew, which saves twice the weights' memory
+};
+
+// These two do nothing on other back ends, and the back end must be idle.
+void keep_packed_copies(Backend& backend, const Span& weights, PackedCopies how_long);
+// Gives the memory of a buffer that holds only zeros, or nothing of use, back to the system until
+// it is next written.
+void lend_pages(Backend& backend, const Span& zeros);
+
 }  // namespace onmt

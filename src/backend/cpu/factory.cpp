@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "backend/cpu/runtime.h"
 #include "backend/cpu/settings.h"
 #include "onmt/backend/cpu.h"
 #include "onmt/base/error.h"
@@ -126,6 +127,15 @@ std::vector<std::unique_ptr<Backend>> make_cpu_backends(std::span<const int> thr
 
 std::unique_ptr<Backend> make_cpu_backend(int threads, Precision precision) {
   return std::move(make_cpu_backends({&threads, 1}, precision).front());
+}
+
+void keep_packed_copies(Backend& backend, const Span& weights, PackedCopies how_long) {
+  auto* runtime = dynamic_cast<cpu::Runtime*>(&backend);
+  if (runtime != nullptr) runtime->context().weights().set_lifetime(weights, how_long);
+}
+
+void lend_pages(Backend& backend, const Span& zeros) {
+  if (dynamic_cast<cpu::Runtime*>(&backend) != nullptr) cpu::free_pages(zeros.data, zeros.bytes());
 }
 
 }  // namespace onmt

@@ -62,6 +62,13 @@ void drop_mapped_pages(const void* begin, const void* end) {
           MADV_DONTNEED);
 }
 
+void free_pages(void* memory, std::size_t bytes) {
+  const std::size_t head = -reinterpret_cast<std::uintptr_t>(memory) % kHugePage;
+  if (bytes < head + kHugePage) return;
+  madvise(static_cast<std::byte*>(memory) + head, (bytes - head) / kHugePage * kHugePage,
+          MADV_DONTNEED);
+}
+
 void* Allocator::allocate(std::size_t bytes) {
   void* memory = nullptr;
   if (bytes < kHugePage) {
@@ -106,8 +113,10 @@ MemoryUse Allocator::use() const {
   return use_;
 }
 
-Scratch::~Scratch() {
+void Scratch::release() noexcept {
   for (const Block& block : blocks_) allocator_->release(block.memory);
+  blocks_.clear();
+  reset();
 }
 
 // Blocks grow along the list, and one that is too small is replaced with room to spare, so that

@@ -30,12 +30,14 @@ bool in_read_only_file(const void* begin, const void* end);
 // Takes the pages of such a range out of this process's memory. They stay in the system's cache,
 // and come back when they are read. Any other memory would lose its contents.
 void drop_mapped_pages(const void* begin, const void* end);
+// Frees the whole huge pages within an Allocator's memory. They read as zeros afterwards.
+void free_pages(void* memory, std::size_t bytes);
 
 // Uninitialised, 64-byte aligned memory that lasts until `reset` and is then used again.
 class alignas(64) Scratch {
  public:
   explicit Scratch(Allocator& allocator) : allocator_(&allocator) {}
-  ~Scratch();
+  ~Scratch() { release(); }
   Scratch(Scratch&&) = default;
   Scratch& operator=(Scratch&&) = delete;
 
@@ -55,6 +57,8 @@ class alignas(64) Scratch {
     opened_ = 0;
     left_ = 0;
   }
+  // Resets, and frees the memory.
+  void release() noexcept;
 
  private:
   struct Block {

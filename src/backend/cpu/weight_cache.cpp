@@ -4,6 +4,37 @@
 #include <cstdint>
 
 namespace onmt::cpu {
+namespace {
+
+bool lies_in(const void* address, const void* memory, std::size_t bytes) {
+  return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(memory) <
+         bytes;
+}
+
+}  // namespace
+
+void WeightCache::set_lifetime(const Span& weights, PackedCopies lifetime) {
+  clear_trained();
+  const std::lock_guard lock(mutex_);
+  std::erase_if(entries_, [&](const Entry& entry) {
+    return lies_in(entry.weight.data, weights.data, weights.bytes());
+  });
+  std::erase_if(lifetimes_, [&](const auto& known) { return known.first.data == weights.data; });
+  lifetimes_.emplace_back(weights, lifetime);
+  if (lifetime == PackedCopies::kNever) storage_.release();
+}
+
+PackedCopies WeightCache::lifetime_of(const Matrix& weight) const {
+  for (const auto& [weights, lifetime] : lifetimes_) {
+    if (lies_in(weight.data, weights.data, weights.bytes())) return lifetime;
+  }
+  return PackedCopies::kUntilUpdate;
+}
+
+bool WeightCache::keeps(const Matrix& weight) {
+  const std::lock_guard lock(mutex_);
+  return lifetime_of(weight) != PackedCopies::kNever;
+}
 
 const WeightCache::Entry* WeightCache::find(const Matrix& weight, Packing packing) const {
   for (const Entry& entry : entries_) {
@@ -40,15 +71,24 @@ void WeightCache::clear() {
   const std::lock_guard lock(mutex_);
   entries_.clear();
   storage_.reset();
+  frozen_storage_.reset();
+}
+
+void WeightCache::clear_trained() {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(entries_, [&](const Entry& entry) { return !is_frozen(entry.weight); });
+  storage_.reset();
 }
 
 void WeightCache::forget(const void* memory, std::size_t bytes) noexcept {
   const std::lock_guard lock(mutex_);
-  const auto start = reinterpret_cast<std::uintptr_t>(memory);
-  std::erase_if(entries_, [&](const Entry& entry) {
-    return reinterpret_cast<std::uintptr_t>(entry.weight.data) - start < bytes;
-  });
-  if (entries_.empty()) storage_.reset();
+  std::erase_if(entries_,
+                [&](const Entry& entry) { return lies_in(entry.weight.data, memory, bytes); });
+  std::erase_if(lifetimes_,
+                [&](const auto& known) { return lies_in(known.first.data, memory, bytes); });
+  if (!entries_.empty()) return;
+  storage_.reset();
+  frozen_storage_.reset();
 }
 
 }  // namespace onmt::cpu

@@ -8,6 +8,7 @@
 
 #include "backend/cpu/memory.h"
 #include "backend/cpu/range.h"
+#include "onmt/backend/cpu.h"
 
 namespace onmt::cpu {
 
@@ -16,7 +17,12 @@ enum class Packing : std::uint8_t { kRows, kClassBlocks, kTransposed, kInt8, kIn
 // Any thread may use it.
 class WeightCache {
  public:
-  explicit WeightCache(Allocator& allocator) : allocator_(allocator), storage_(allocator) {}
+  explicit WeightCache(Allocator& allocator)
+      : allocator_(allocator), storage_(allocator), frozen_storage_(allocator) {}
+
+  void set_lifetime(const Span& weights, PackedCopies lifetime);
+  // If not, the caller packs it into scratch memory.
+  bool keeps(const Matrix& weight);
 
   // Returns the copy. If it is new, fill(memory, rows) is first called on runs of the weight's
   // rows, which start at multiples of 64. Rows that lie in a read-only mapping of a file then leave
@@ -25,7 +31,8 @@ class WeightCache {
   float* get(const Matrix& weight, Packing packing, std::size_t words, const Fill& fill) {
     const std::lock_guard lock(mutex_);
     if (const Entry* entry = find(weight, packing)) return entry->packed;
-    const Entry entry{weight, packing, storage_.take(words), is_mapped(weight)};
+    Scratch& storage = is_frozen(weight) ? frozen_storage_ : storage_;
+    const Entry entry{weight, packing, storage.take(words), is_mapped(weight)};
     const int step = entry.mapped ? rows_per_run(weight) : weight.rows;
     // Pages that were read before would add to the peak.
     if (entry.mapped) drop_rows(weight, weight.rows);
@@ -42,6 +49,8 @@ class WeightCache {
   float* copy_of_mapped(const Matrix& weight, Packing packing);
 
   void clear();
+  // Clears all but the copies of frozen weights.
+  void clear_trained();
   // Forgets the copies of weights that lay in memory which has been released.
   void forget(const void* memory, std::size_t bytes) noexcept;
 
@@ -53,6 +62,10 @@ class WeightCache {
     bool mapped;
   };
 
+  PackedCopies lifetime_of(const Matrix& weight) const;
+  bool is_frozen(const Matrix& weight) const {
+    return lifetime_of(weight) == PackedCopies::kAcrossUpdates;
+  }
   const Entry* find(const Matrix& weight, Packing packing) const;
   bool is_mapped(const Matrix& weight) const;
   static int rows_per_run(const Matrix& weight);
@@ -60,7 +73,8 @@ class WeightCache {
 
   const Allocator& allocator_;
   std::mutex mutex_;
-  Scratch storage_;
+  Scratch storage_, frozen_storage_;
+  std::vector<std::pair<Span, PackedCopies>> lifetimes_;
   std::vector<Entry> entries_;
 };
 

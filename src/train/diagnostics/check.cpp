@@ -12,6 +12,7 @@
 #include "onmt/data/update_stream.h"
 #include "train/reporting/summary.h"
 #include "train/setup/preflight.h"
+#include "train/step/parameters.h"
 
 namespace onmt {
 namespace {
@@ -47,8 +48,11 @@ void estimate_memory(const TrainSetup& setup, const DeviceRequest& request, Chec
   report.description = describe_setup(setup, plan);
   if (request.on_gpu) report.description.push_back(describe_padding(setup.options.model));
   report.device_bytes = static_cast<std::int64_t>(plan.bytes());
-  // The CPU also keeps its weights packed for two GEMMs.
-  const std::int64_t weight_bytes = report.parameters * std::int64_t{sizeof(float)};
+  // The CPU also keeps weights packed for two GEMMs.
+  const ParamStore& store = setup.model->store();
+  const std::size_t unpacked = Parameters::packs_anew(store) ? store.logical_trainable_size() : 0;
+  const auto weight_bytes =
+      static_cast<std::int64_t>((store.logical_size() - unpacked) * sizeof(float));
   report.host_bytes = report.survey.loader_bytes +
                       static_cast<std::int64_t>(host_bytes_for_weights(setup)) +
                       (request.on_gpu ? 0 : report.device_bytes + 2 * weight_bytes);

@@ -1,6 +1,7 @@
 // Moves parameters between a checkpoint's tensors and the device, a piece at a time.
 #include <algorithm>
 
+#include "onmt/backend/cpu.h"
 #include "train/step/parameters.h"
 
 namespace onmt {
@@ -108,6 +109,8 @@ void Parameters::read_pieces(const Span& flat, const TensorSpec& tensor,
 }
 
 void Parameters::stream(const std::function<void(TensorPiece)>& sink) {
+  // This leaves room for the pieces that wait for the disk.
+  if (packs_anew(store_)) lend_pages(backend_, gradients());
   for (const auto& entry : sections()) {
     const Saved& saved = *entry.first;
     // Between updates the gradients are free, and exactly as large as the whole of any shard.

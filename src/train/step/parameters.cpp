@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "onmt/backend/cpu.h"
 #include "onmt/backend/graph.h"
 
 namespace onmt {
@@ -14,6 +15,9 @@ constexpr float kInitialLossScale = 65536;
 // Each run of gradients between two projections costs a launch to zero. That pays once the
 // projections have this many weights for each run.
 constexpr std::size_t kOverwrittenPerRun = std::size_t{1} << 20;
+// Packed copies of more weights than this lie outside the CPU's caches, so that reading them costs
+// nearly as much as packing anew.
+constexpr std::size_t kMostPackedWeights = std::size_t{32} << 20;
 
 // The buffer `plan_` is a row of slots, each the smallest Span: the UpdatePlan, this rank's sum of
 // squares, and one for each rank's. A sum is a double followed by zeros.
@@ -70,10 +74,19 @@ Parameters::Parameters(Backend& backend, Communicator& communicator, const StepS
   counters_ = Buffer::zeroed(backend, sizeof(DeviceCounters));
   plan_ = Buffer::zeroed(backend, (kRankSquaresSlots + communicator.size()) * kSlotBytes);
 
-  const Span read_by_layers = compute_ ? compute_.span(dtype) : master_.span();
   training_weights_ = spec.model.weights(
-      backend, ParamViews(store_, read_by_layers, frozen_.span(dtype)), spec.max_length);
+      backend, ParamViews(store_, read_by_layers(), frozen_.span(dtype)), spec.max_length);
   gradient_views_ = ParamViews(store_, gradients(), {});
+  if (frozen_) keep_packed_copies(backend, frozen_.span(dtype), PackedCopies::kAcrossUpdates);
+  if (packs_anew(store_)) keep_packed_copies(backend, read_by_layers(), PackedCopies::kNever);
+}
+
+bool Parameters::packs_anew(const ParamStore& store) {
+  return store.trainable_size() > kMostPackedWeights;
+}
+
+Span Parameters::read_by_layers() const {
+  return compute_ ? compute_.span(backend_.info().dtype) : master_.span();
 }
 
 Parameters::Saved Parameters::allocate(const optim::StateSpec& state) const {
@@ -142,12 +155,20 @@ void Parameters::publish(const Saved& source) {
 }
 
 void Parameters::with_final_weights(const std::function<void(const Weights&)>& work) {
-  if (!average_.buffer) return work(training_weights_);
-  Weights averaged = training_weights_;
-  if (!compute_) averaged.params = ParamViews(store_, average_.span(), frozen_.span(DType::kF32));
-  publish(average_);
-  work(averaged);
-  publish(master_);
+  // Search multiplies a few rows at a time, so it needs packed copies. They take the place of the
+  // gradients, which are idle between updates.
+  if (packs_anew(store_)) {
+    lend_pages(backend_, gradients());
+    keep_packed_copies(backend_, read_by_layers(), PackedCopies::kUntilUpdate);
+  }
+  Weights final = training_weights_;
+  if (average_.buffer) {
+    if (!compute_) final.params = ParamViews(store_, average_.span(), frozen_.span(DType::kF32));
+    publish(average_);
+  }
+  work(final);
+  if (average_.buffer) publish(master_);
+  if (packs_anew(store_)) keep_packed_copies(backend_, read_by_layers(), PackedCopies::kNever);
 }
 
 bool Parameters::clear_gradients(bool can_overwrite) {

@@ -68,6 +68,9 @@ class Parameters {
   // Collective: applies the summed gradients. `step` is on the device, and `arena` is empty.
   void update(const StepInputs* step, Arena& arena);
 
+  // Whether a CPU packs the trained weights for each GEMM, and keeps no copies of them.
+  static bool packs_anew(const ParamStore& store);
+
   bool scales_loss() const { return backend_.info().dtype == DType::kF16; }
   bool adapts_loss_scale() const { return scales_loss() && spec_.loss_scale == 0; }
   // The scale that a job begins with. A saved scale of 0 has not been chosen yet.
@@ -83,6 +86,7 @@ class Parameters {
     Span span() const { return buffer.span(DType::kF32); }
   };
 
+  Span read_by_layers() const;
   Saved allocate(const optim::StateSpec& state) const;
   // Each of them, with its section of a checkpoint: the average takes the place of the weights.
   std::vector<std::pair<const Saved*, std::string>> sections() const;

@@ -31,7 +31,7 @@ class SimdBackend final : public Runtime {
   void twin_loss(const TwinLossArgs& args) override { start(args); }
   void update(const UpdateArgs& args) override {
     start(args);
-    weights_changed();
+    context().weights().clear_trained();
   }
   void sum_squares(const SumSquaresArgs& args) override { start(args); }
   void plan_update(const PlanUpdateArgs& args) override { start(args); }

@@ -68,10 +68,11 @@ class OutputLayer {
         training_(args.step != nullptr),
         blocks_(ceil_div(args.weight.rows, kClassBlock)),
         parts_(std::min(blocks_, context.threads() == 1 ? 1 : 2 * context.threads())),
-        forward_(pack(context, args.weight, Packing::kTransposed, true)),
-        kind_(forward_.kind),
+        kind_(word_kind(context)),
         chunks_(ceil_div(args.hidden.rows, kDepthBlock * values_per_word(kind_))),
         max_rows_(round_up(ceil_div(args.hidden.rows, chunks_), kLineFloats)) {
+    const bool kept = context.weights().keeps(args.weight);
+    if (kept) forward_ = pack(context, args.weight, Packing::kTransposed, true);
     Scratch& shared = context.shared();
     losses_ = shared.take<RowLoss>(args.hidden.rows);
     hidden_room_ = room_for_words(kind_, args.hidden.row_range(0, max_rows_), shared);
@@ -80,7 +81,7 @@ class OutputLayer {
     }
     if (!training_) return;
     if (args.d_hidden) {
-      backward_ = pack(context, args.weight, Packing::kClassBlocks, true);
+      if (kept) backward_ = pack(context, args.weight, Packing::kClassBlocks, true);
       d_hidden_parts_ = shared.matrix((parts_ - 1) * max_rows_, args.hidden.cols);
     }
     hidden_panels_ = {kind_, kDepthBlock, args.hidden.cols};
@@ -127,8 +128,28 @@ class OutputLayer {
     context_.for_ranges(hidden_panels_.depth, hidden.cols, pack_part);
   }
 
+  // The panels that hold these classes' weights, and the classes' columns in them.
+  std::pair<Panels, Range> forward_panels(Range classes, Scratch& scratch) const {
+    if (forward_.data != nullptr) return {forward_, classes};
+    Panels own{kind_, args_.weight.cols / values_per_word(kind_), classes.size()};
+    own.data = scratch.take(own.words());
+    const Range cols{0, classes.size()};
+    pack_transposed(args_.weight.row_range(classes.first, classes.size()), cols, own, scratch);
+    return {own, cols};
+  }
+
+  // `room` holds a whole block, unless the weight's copy is kept.
+  Panels backward_panels(Range classes, Panels room) const {
+    const int per_word = values_per_word(kind_);
+    if (backward_.data != nullptr) return backward_.block(classes.first / per_word);
+    room.depth = classes.size() / per_word;
+    pack_rows(args_.weight.row_range(classes.first, classes.size()), {0, room.depth}, room);
+    return room;
+  }
+
   void project(int block, Scratch& scratch) const {
     const Range classes = classes_of(block);
+    const auto [weights, cols] = forward_panels(classes, scratch);
     const int real = real_classes_of(block);
     const float* bias = optional_row(args_.bias.col_range(classes.first, classes.size()));
     // Scoring needs only the sums.
@@ -139,7 +160,7 @@ class OutputLayer {
                                       : room.row_range(0, count);
       const Upcoming upcoming =
           training_ ? Upcoming{logits.row<float>(count), logits.elements()} : Upcoming{};
-      multiply(hidden_words_.row_range(first, count), forward_, classes, {logits, false, bias},
+      multiply(hidden_words_.row_range(first, count), weights, cols, {logits, false, bias},
                upcoming);
       float* maxima = maxima_.row<float>(block) + first;
       for (int i = 0; i < count; ++i) {
@@ -237,8 +258,11 @@ class OutputLayer {
     const Matrix word_room =
         room_for_words(kind_, exponentials_.row_range(0, kRowsAtOnce), scratch);
     const ColumnStrips strips(kind_, kClassBlock, scratch);
+    Panels room{kind_, kClassBlock / per_word, d_hidden.cols};
+    if (d_hidden && backward_.data == nullptr) room.data = scratch.take(room.words());
     for (int block = blocks.first; block < blocks.end; ++block) {
       const Range classes = classes_of(block);
+      const Panels weights = d_hidden ? backward_panels(classes, room) : Panels{};
       auto* d_bias = static_cast<float*>(args_.d_bias.col_range(classes.first, 0).data);
       for (int first = 0; first < rows_.size(); first += kRowsAtOnce) {
         const int count = std::min(kRowsAtOnce, rows_.size() - first);
@@ -247,17 +271,25 @@ class OutputLayer {
         write_gradient(block, first, gradient);
         strips.fill(gradient, first / per_word, d_bias);
         if (!d_hidden) continue;
-        multiply(as_words(kind_, gradient, word_room), backward_.block(classes.first / per_word),
-                 {0, d_hidden.cols}, {d_hidden.row_range(first, count), block > blocks.first},
+        multiply(as_words(kind_, gradient, word_room), weights, {0, d_hidden.cols},
+                 {d_hidden.row_range(first, count), block > blocks.first},
                  {gradient.row<float>(count), std::size_t{kRowsAtOnce} * kClassBlock});
       }
       if (!args_.d_weight) continue;
       const bool more = d_hidden && block + 1 < blocks.end;
-      const Panels next = more ? backward_.block(classes.end / per_word) : Panels{};
       strips.multiply(hidden_panels_,
                       {args_.d_weight.row_range(classes.first, classes.size()), true},
-                      {next.data, next.words()});
+                      more ? weights_of(classes_of(block + 1)) : Upcoming{});
     }
+  }
+
+  Upcoming weights_of(Range classes) const {
+    if (backward_.data == nullptr) {
+      const Matrix rows = args_.weight.row_range(classes.first, classes.size());
+      return {rows.row<float>(0), rows.elements()};
+    }
+    const Panels packed = backward_panels(classes, {});
+    return {packed.data, packed.words()};
   }
 
   void backward() const {
@@ -275,9 +307,8 @@ class OutputLayer {
   const OutputLossArgs& args_;
   bool training_;
   int blocks_;
-  int parts_;  // runs of blocks, each of which one task takes backward
-  Panels forward_;
-  Panels backward_;
+  int parts_;                  // runs of blocks, each of which one task takes backward
+  Panels forward_, backward_;  // without data where each task packs its own block
   WordKind kind_;
   int chunks_;
   int max_rows_;

@@ -11,10 +11,6 @@ namespace {
 // A weight gradient of at most this many values is divided along the depth instead.
 constexpr std::size_t kSmallResult = 131072;
 
-WordKind word_kind(const Context& context) {
-  return context.settings().precision == Precision::kBf16 ? WordKind::kBf16 : WordKind::kFp32;
-}
-
 // Packs some rows of `b`.
 void fill_panels(Context& context, const Matrix& b, Range rows, bool transposed,
                  const Panels& panels) {
@@ -170,7 +166,7 @@ Panels pack(Context& context, const Matrix& b, Packing packing, bool is_weight) 
     panels.data = memory;
     fill_panels(context, b, rows, transposed, panels);
   };
-  if (is_weight) {
+  if (is_weight && context.weights().keeps(b)) {
     panels.data = context.weights().get(b, packing, panels.words(), fill);
   } else {
     fill(context.shared().take(panels.words()), {0, b.rows});

@@ -9,8 +9,12 @@ inline constexpr int kRowsPerTask = 96;
 // The classes that the output layer takes at a time.
 inline constexpr int kClassBlock = 256;
 
-// Packs the right operand of a GEMM in parallel. A weight is packed only the first time;
-// anything else lasts as long as the shared scratch.
+inline WordKind word_kind(const Context& context) {
+  return context.settings().precision == Precision::kBf16 ? WordKind::kBf16 : WordKind::kFp32;
+}
+
+// Packs the right operand of a GEMM in parallel. A weight that the cache keeps is packed only the
+// first time; anything else lasts as long as the shared scratch.
 Panels pack(Context& context, const Matrix& b, Packing packing, bool is_weight);
 
 // Calls body(rows, scratch) on pieces of a weight's `rows` that are whole panels of its transpose.
