@@ -103,6 +103,11 @@ void BatchOptions::declare(OptionTable& table) {
       .add("max_train_length", &max_train_length,
            "Pairs with more tokens than this on a side, end token included, are dropped")
       .range(2, kLongestTrainableSentence);
+  table
+      .add("mix_temperature", &mix_temperature,
+           "Draw each language pair in proportion to its size to the power of 1 / this, times any "
+           "weight; 0 goes by the corpora's weights alone")
+      .range(0, 1000);
   table.add("single_pass", &single_pass, "Train on every pair of every corpus once, then stop");
   table.add("max_epochs", &max_epochs, "Stop after this many epochs; 0 sets no limit")
       .range(0)

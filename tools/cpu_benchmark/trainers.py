@@ -119,4 +119,10 @@ TRAINERS = [
     Trainer("Eole", "eole", eole_command),
     Trainer("Marian", "pymarian", marian_command, re.compile(r"([\d.]+) words/s")),
 ]
-FINE_TUNERS = [ONMT, ONMT_BF16, Trainer("transformers", "transformers", transformers_command)]
+ONMT_TRIMMED = Trainer("onmt, trimmed", "", lambda job: onmt_command(job, "-trim_vocab"))
+FINE_TUNERS = [
+    ONMT,
+    ONMT_BF16,
+    ONMT_TRIMMED,
+    Trainer("transformers", "transformers", transformers_command),
+]

@@ -22,7 +22,7 @@ from .machine import (
     has_instructions,
     measure_ceiling,
 )
-from .trainers import ONMT, ONMT_BF16, Config, Job, Trainer
+from .trainers import ONMT, ONMT_BF16, ONMT_TRIMMED, Config, Job, Trainer
 from .workloads import Workload
 
 SCALINGS = {"twice the batch": ["batch_size"], "twice the depth": ["enc_layers", "dec_layers"]}
@@ -195,7 +195,7 @@ def print_rounds(rounds: list[Round]) -> None:
             ", ".join(sorted({each.libraries[name] for each in ran})),
             str(len(ran)),
             spread([each.speeds[name] for each in ran], ",.0f"),
-            spread(shares, ".0%"),
+            "" if name == ONMT_TRIMMED.name else spread(shares, ".0%"),  # it does less
             spread([each.speeds[ONMT.name] / each.speeds[name] for each in ran], ".2f"),
             f"{max(each.peak_megabytes[name] for each in ran):,.0f}",
         )

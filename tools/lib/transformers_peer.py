@@ -1,5 +1,6 @@
 """What transformers and CTranslate2 do with a Hugging Face translation model, for comparisons."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +8,21 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 
+def choose_languages(tokenizer: Any, source: str, target: str) -> None:
+    """Also those that onmt has added, as docs/guides/new-language.md shows."""
+    for code in (source, target) if hasattr(tokenizer, "lang_code_to_token") else ():
+        token = tokenizer.lang_code_to_token[code] = f"__{code}__"
+        tokenizer.lang_token_to_id[token] = tokenizer.convert_tokens_to_ids(token)
+    tokenizer.src_lang, tokenizer.tgt_lang = source, target
+
+
 class TransformersPeer:
     """A folder, told its languages in the model's own codes or by a prefix of the source."""
 
     def __init__(self, folder: Path, source: str = "", target: str = "", prefix: str = "") -> None:
-        languages = {"src_lang": source, "tgt_lang": target} if target else {}
-        self.tokenizer = AutoTokenizer.from_pretrained(folder, **languages)
+        self.tokenizer = AutoTokenizer.from_pretrained(folder)
+        if target:
+            choose_languages(self.tokenizer, source, target)
         self.model, loading = AutoModelForSeq2SeqLM.from_pretrained(
             folder, output_loading_info=True
         )
@@ -66,8 +76,10 @@ class TransformersPeer:
         import ctranslate2
 
         spell = self.tokenizer.convert_ids_to_tokens
+        appends_end = json.loads((export / "config.json").read_text())["add_source_eos"]
         results = ctranslate2.Translator(str(export), intra_threads=1).translate_batch(
-            [spell(ids) for ids in self.source_ids(sources)],
+            [spell(ids[:-1] if appends_end else ids) for ids in self.source_ids(sources)],
+            max_batch_size=32,
             target_prefix=[spell(self.target_start)] * len(sources),
             beam_size=1,
             min_decoding_length=len(self.target_start) + 1,

@@ -6,6 +6,9 @@
 
 namespace onmt {
 
+// `codec` with the corpus's transforms and languages. Throws UserError, naming the corpus.
+TextCodec codec_of_corpus(const TextCodec& codec, const Corpus& corpus);
+
 // `codec` with the languages that a model trained on these corpora should translate by default.
 // Throws UserError, naming the corpus, for a language that is missing or that the model lacks.
 TextCodec with_corpus_languages(const TextCodec& codec, const Corpora& corpora);

@@ -45,6 +45,7 @@ struct BatchOptions {
   int max_epochs = 0;
   int loader_threads = 0;
   int token_cache_mb = 256;
+  double mix_temperature = 0;  // 0 mixes by the weights alone
 
   void declare(OptionTable& table);
   // Call once presets and saved values are applied. Turns a preset's -tokens_per_update off if the

@@ -11,6 +11,7 @@
 #include "onmt/data/options.h"
 #include "onmt/data/samples.h"
 #include "onmt/model/transformer.h"
+#include "onmt/text/resize.h"
 
 // The options of `train`, `check`, `bench` and `tune`. Fields are named after their options, and
 // the defaults are OpenNMT-py's; a preset replaces them.
@@ -121,6 +122,8 @@ struct RunOptions {
   std::string train_time;
   Words early_stopping_sets;
   std::string valid_bleu_tokenizer = "auto";
+  ExtensionOptions extension;
+  TrimOptions trim;
 
   void declare(OptionTable& table);
 };

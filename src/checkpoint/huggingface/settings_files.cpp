@@ -187,6 +187,14 @@ Json tokenizer_settings(const TextCodec& codec, const std::string& tokenizer_cla
   return settings;
 }
 
+void keep_built_in_languages(Json& settings, std::string_view built_in) {
+  for (const Side side : kSides) {
+    const std::string key = side_option(side, "lang");
+    if (std::ranges::count(split_words(built_in), settings.value(key, "")) == 0)
+      settings.erase(key);
+  }
+}
+
 Json token_ids(const Vocabulary& vocabulary) {
   Json ids = Json::object();
   for (TokenId id = 0; id < vocabulary.size(); ++id) ids.emplace(vocabulary.token(id), id);

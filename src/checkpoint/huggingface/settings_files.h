@@ -25,4 +25,8 @@ Json tokenizer_settings(const TextCodec& codec, const std::string& tokenizer_cla
 // vocab.json.
 Json token_ids(const Vocabulary& vocabulary);
 
+// For a tokeniser that loads only with a language of its own list: removes any other from
+// `settings`.
+void keep_built_in_languages(Json& settings, std::string_view built_in);
+
 }  // namespace onmt

@@ -3,7 +3,7 @@
 #include "onmt/base/log.h"
 #include "onmt/checkpoint/adapter.h"
 #include "onmt/checkpoint/export.h"
-#include "onmt/text/codec.h"
+#include "onmt/checkpoint/token_rows.h"
 
 namespace onmt {
 namespace {
@@ -26,6 +26,7 @@ class ConvertCommand final : public Command {
     declare_adapter(table, &adapter_);
     export_.declare(table);
     text_.declare(table);
+    trim_.declare(table);
   }
 
   ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
@@ -40,6 +41,10 @@ class ConvertCommand final : public Command {
     if (const OptionValues given = given_text_options(table); !given.empty()) {
       checkpoint.text = TextCodec::from_blobs(checkpoint.text).overridden(given).to_blobs();
     }
+    if (trim_.wanted() && export_.format == ModelFormat::kPeft) {
+      throw UserError("-format peft writes no vocabulary; leave out -trim_vocab and -trim_text");
+    }
+    if (trim_.wanted()) trim_model(checkpoint, trim_);
     if (!checkpoint.shortlist.empty() && export_.format != ModelFormat::kOnmt) {
       log::warning("The model's shortlist is left out: only -format onmt holds one");
     }
@@ -52,6 +57,7 @@ class ConvertCommand final : public Command {
   std::string adapter_;
   ExportOptions export_;
   TextOptions text_;
+  TrimOptions trim_;
 };
 
 }  // namespace

@@ -25,16 +25,6 @@ bool may_hold_reserved_token(std::string_view line) {
          (holds(kEndToken) || holds(kStartToken) || holds(kPaddingToken) || holds("<pad>"));
 }
 
-TextCodec codec_of_corpus(const TextCodec& codec, const Corpus& corpus) {
-  try {
-    TextCodec own = codec.with_transforms(corpus.spec().resolve(codec.recipe().options.transforms));
-    own.require_languages();
-    return own;
-  } catch (const UserError& fault) {
-    throw UserError(fmt::format("corpus '{}': {}", corpus.name(), fault.what()));
-  }
-}
-
 void warn_of_doubts(const TextCodec& codec, const Corpus& corpus) {
   // The loader reports unknown tokens, as a share of the whole corpus.
   std::set<Doubt::Kind> reported = {Doubt::kUnknownText};
@@ -57,6 +47,16 @@ void warn_of_doubts(const TextCodec& codec, const Corpus& corpus) {
 
 }  // namespace
 
+TextCodec codec_of_corpus(const TextCodec& codec, const Corpus& corpus) {
+  try {
+    TextCodec own = codec.with_transforms(corpus.spec().resolve(codec.recipe().options.transforms));
+    own.require_languages();
+    return own;
+  } catch (const UserError& fault) {
+    throw UserError(fmt::format("corpus '{}': {}", corpus.name(), fault.what()));
+  }
+}
+
 TextCodec with_corpus_languages(const TextCodec& codec, const Corpora& corpora) {
   CorpusTransforms top = codec.recipe().options.transforms;
   for (const Side side : kSides) {
@@ -73,7 +73,7 @@ TextCodec with_corpus_languages(const TextCodec& codec, const Corpora& corpora) 
     top.language[side] = codes.size() == 1 ? *codes.begin() : "";
   }
   TextCodec settled = codec.with_transforms(top);
-  if (codec.languages().marks == LanguageMarks::kNone) return settled;
+  if (codec.languages().codes == Sided<Words>{}) return settled;
   for (const auto* list : {&corpora.training, &corpora.validation}) {
     for (const Corpus& corpus : *list) codec_of_corpus(settled, corpus);
   }

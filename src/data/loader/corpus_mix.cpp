@@ -1,10 +1,17 @@
 // Mixes and shuffles the corpora into epochs.
 #include "data/loader/corpus_mix.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
 #include <string>
 
 #include "data/loader/permutation.h"
+#include "onmt/data/mix.h"
+#include "onmt/text/resize.h"
 
 namespace onmt {
 namespace {
@@ -14,17 +21,90 @@ std::int64_t scale_exactly(std::int64_t value, std::int64_t numerator, std::int6
   return static_cast<std::int64_t>(static_cast<__int128>(value) * numerator / denominator);
 }
 
+constexpr double kLargestMixWeight = 1e6;
+
+// For each corpus, the first one that has the same languages.
+std::vector<std::size_t> directions_of(std::span<const Corpus> corpora,
+                                       const CorpusTransforms& top_level) {
+  std::vector<Sided<std::string>> languages;
+  std::vector<std::size_t> directions;
+  for (const Corpus& corpus : corpora) {
+    const Sided<std::string> own =
+        languages.emplace_back(corpus.spec().resolve(top_level).language);
+    const auto is_same = [&](const Sided<std::string>& other) {
+      return is_same_code(own.source, other.source) && is_same_code(own.target, other.target);
+    };
+    directions.push_back(std::ranges::find_if(languages, is_same) - languages.begin());
+  }
+  return directions;
+}
+
 }  // namespace
 
-CorpusMix::CorpusMix(std::span<const Corpus> corpora, bool once_each, std::uint64_t seed)
+int count_directions(std::span<const Corpus> corpora, const CorpusTransforms& top_level) {
+  const std::vector<std::size_t> directions = directions_of(corpora, top_level);
+  return static_cast<int>(std::set(directions.begin(), directions.end()).size());
+}
+
+std::vector<std::int64_t> mix_weights(std::span<const Corpus> corpora,
+                                      const CorpusTransforms& top_level, double temperature) {
+  std::vector<std::int64_t> weights;
+  for (const Corpus& corpus : corpora) weights.push_back(corpus.spec().weight);
+  if (temperature == 0) return weights;
+  // With a single language pair, the temperature balances its corpora.
+  std::vector<std::size_t> groups = directions_of(corpora, top_level);
+  if (std::ranges::max(groups) == 0) std::iota(groups.begin(), groups.end(), 0);
+  std::vector<double> group_pairs(corpora.size());
+  for (std::size_t i = 0; i < corpora.size(); ++i) {
+    group_pairs[groups[i]] += static_cast<double>(corpora[i].filled_pairs());
+  }
+  std::vector<double> logs;
+  for (std::size_t i = 0; i < corpora.size(); ++i) {
+    logs.push_back(std::log(static_cast<double>(weights[i] * corpora[i].filled_pairs())) +
+                   (1 / temperature - 1) * std::log(group_pairs[groups[i]]));
+  }
+  const double largest = std::ranges::max(logs);
+  for (std::size_t i = 0; i < corpora.size(); ++i) {
+    weights[i] =
+        std::max<std::int64_t>(std::llround(kLargestMixWeight * std::exp(logs[i] - largest)), 1);
+  }
+  return weights;
+}
+
+Words describe_mix(std::span<const Corpus> corpora, const CorpusTransforms& top_level,
+                   const BatchOptions& batch) {
+  Words lines;
+  if (corpora.size() < 2) return lines;
+  const CorpusMix mix(corpora, top_level, batch, 0);
+  for (std::size_t i = 0; i < corpora.size(); ++i) {
+    const auto [source, target] = corpora[i].spec().resolve(top_level).language;
+    const std::string languages =
+        target.empty() ? ""
+                       : fmt::format(" ({}{}to {})", source, source.empty() ? "" : " ", target);
+    const auto draws = static_cast<double>(mix.draws_per_epoch(i));
+    lines.push_back(
+        fmt::format("Corpus {}{}: {} pairs, {:.1f}% of the mix, each seen {:.2f} times in an epoch",
+                    corpora[i].name(), languages, corpora[i].filled_pairs(),
+                    100 * draws / static_cast<double>(mix.epoch_pairs()),
+                    draws / static_cast<double>(corpora[i].filled_pairs())));
+  }
+  return lines;
+}
+
+CorpusMix::CorpusMix(std::span<const Corpus> corpora, const CorpusTransforms& top_level,
+                     const BatchOptions& batch, std::uint64_t seed)
     : seed_(seed) {
-  const Corpus& slowest = *std::ranges::max_element(corpora, [](const Corpus& a, const Corpus& b) {
-    return a.filled_pairs() * b.spec().weight < b.filled_pairs() * a.spec().weight;
-  });
-  for (const Corpus& corpus : corpora) {
+  const std::vector<std::int64_t> weights = mix_weights(corpora, top_level, batch.mix_temperature);
+  std::size_t slowest = 0;
+  for (std::size_t i = 1; i < corpora.size(); ++i) {
+    if (corpora[slowest].filled_pairs() * weights[i] < corpora[i].filled_pairs() * weights[slowest])
+      slowest = i;
+  }
+  for (std::size_t i = 0; i < corpora.size(); ++i) {
+    const std::int64_t pairs = corpora[i].filled_pairs();
     const std::int64_t weighted =
-        scale_exactly(slowest.filled_pairs(), corpus.spec().weight, slowest.spec().weight);
-    shares_.push_back({corpus.filled_pairs(), once_each ? corpus.filled_pairs() : weighted});
+        scale_exactly(corpora[slowest].filled_pairs(), weights[i], weights[slowest]);
+    shares_.push_back({pairs, batch.single_pass ? pairs : weighted});
     epoch_pairs_ += shares_.back().draws_per_epoch;
   }
 }

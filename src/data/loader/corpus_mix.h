@@ -23,9 +23,11 @@ struct Draw {
 // ends when the slowest has been seen once. Every pass over a corpus has its own full shuffle.
 class CorpusMix {
  public:
-  // With `once_each`, an epoch is every pair once, whatever the weights.
-  CorpusMix(std::span<const Corpus> corpora, bool once_each, std::uint64_t seed);
+  // With -single_pass, an epoch is every pair once, whatever the weights.
+  CorpusMix(std::span<const Corpus> corpora, const CorpusTransforms& top_level,
+            const BatchOptions& batch, std::uint64_t seed);
 
+  std::int64_t draws_per_epoch(std::size_t corpus) const { return shares_[corpus].draws_per_epoch; }
   std::int64_t epoch_pairs() const { return epoch_pairs_; }
   // About `end - begin` draws, sorted: that stretch of an epoch (from 0). Stretches that tile the
   // epoch hold each of its draws exactly once.

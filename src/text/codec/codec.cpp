@@ -9,6 +9,7 @@
 
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
+#include "onmt/text/resize.h"
 #include "onmt/text/utf8.h"
 #include "text/codec/codec_state.h"
 #include "text/codec/imported_tokenizers.h"
@@ -64,10 +65,7 @@ bool has_prefix(const CorpusTransforms& corpus, Side side) {
 // A prefix takes the place of the marks on its side, and their languages are then only labels.
 LanguageChoice languages_beside_prefixes(const Languages& languages,
                                          const CorpusTransforms& corpus) {
-  const auto is_label = [&](Side side) {
-    return has_prefix(corpus,
-                      languages.marks == LanguageMarks::kSourcePrefix ? Side::kSource : side);
-  };
+  const auto is_label = [&](Side side) { return is_replaced_by_prefix(languages, corpus, side); };
   Sided<std::string> asked;
   for (const Side side : kSides) asked[side] = is_label(side) ? "" : corpus.language[side];
   LanguageChoice choice = choose_languages(languages, asked);
@@ -84,7 +82,7 @@ void warn_of_changed_labels(const TextCodec& before, const TextCodec& after) {
   for (const Side side : kSides) {
     const std::string& trained = before.chosen_languages().codes[side];
     const std::string& asked = after.chosen_languages().codes[side];
-    if (before.languages().is_marked(side) || trained.empty() || asked.empty() ||
+    if (!before.languages().codes[side].empty() || trained.empty() || asked.empty() ||
         is_same_language(trained, asked)) {
       continue;
     }
@@ -115,19 +113,30 @@ std::string as_one_line(std::string_view text) {
   return line;
 }
 
+// Our own subword models do not know the language tags, so a typed one is set aside.
+std::string_view text_to_cut(const CodecContents& contents, Side side, std::string_view line) {
+  if (side != Side::kSource || contents.kind != CodecKind::kOpenNmt ||
+      contents.languages.pattern.empty())
+    return line;
+  const auto typed = contents.languages.prefix_of(trim(line));
+  return typed ? trim(line).substr(typed->text.size()) : line;
+}
+
 class PipelineEncoder final : public PairEncoder {
  public:
   using LookUp = std::function<void(Side, std::string_view line, Tokens&, TokenIds&)>;
 
-  PipelineEncoder(Pipeline pipeline, LookUp look_up)
-      : pipeline_(std::move(pipeline)), look_up_(std::move(look_up)) {}
+  // `look_up` keeps `contents` alive.
+  PipelineEncoder(const CodecContents& contents, Pipeline pipeline, LookUp look_up)
+      : contents_(contents), pipeline_(std::move(pipeline)), look_up_(std::move(look_up)) {}
 
   Drop encode(std::string_view source, std::string_view target, Random* random,
               Sided<TokenIds>& ids) const override {
     constexpr std::size_t kUsualTokens = 32;
     Sided<Tokens> tokens;
     for (const Side side : kSides) tokens[side].reserve(kUsualTokens);
-    const Drop drop = pipeline_.apply(source, target, random, tokens);
+    const Drop drop =
+        pipeline_.apply(text_to_cut(contents_, Side::kSource, source), target, random, tokens);
     look_up_(Side::kSource, source, tokens.source, ids.source);
     look_up_(Side::kTarget, target, tokens.target, ids.target);
     return drop;
@@ -136,11 +145,16 @@ class PipelineEncoder final : public PairEncoder {
   bool deterministic() const override { return pipeline_.deterministic(); }
 
  private:
+  const CodecContents& contents_;
   Pipeline pipeline_;
   LookUp look_up_;
 };
 
 }  // namespace
+
+bool is_replaced_by_prefix(const Languages& languages, const CorpusTransforms& corpus, Side side) {
+  return has_prefix(corpus, languages.marks == LanguageMarks::kSourcePrefix ? Side::kSource : side);
+}
 
 TextCodec::State::State(CodecContents given, std::shared_ptr<Segmenters> loaded)
     : contents(checked(std::move(given))),
@@ -184,9 +198,13 @@ void TextCodec::State::add_frame(const Frame& around, Side side, std::string_vie
                                  Tokens& tokens) const {
   if (!around.languages.missing[side].empty()) throw UserError(around.languages.missing[side]);
   const Tokens& before = around.before[side];
-  const bool replaced =
-      side == Side::kSource && !before.empty() && contents.languages.prefix_of(trim(line));
-  if (!replaced) tokens.insert(tokens.begin(), before.begin(), before.end());
+  const bool may_be_typed = side == Side::kSource && !contents.languages.pattern.empty();
+  const auto typed = may_be_typed ? contents.languages.prefix_of(trim(line)) : std::nullopt;
+  if (!typed) {
+    tokens.insert(tokens.begin(), before.begin(), before.end());
+  } else if (contents.kind == CodecKind::kOpenNmt) {
+    tokens.emplace(tokens.begin(), typed->text);
+  }
   tokens.insert(tokens.end(), around.after[side].begin(), around.after[side].end());
 }
 
@@ -288,7 +306,7 @@ TokenIds TextCodec::encode(Side side, std::string_view line) const {
 }
 
 EncodedLine TextCodec::encode_with_tokens(Side side, std::string_view line) const {
-  EncodedLine encoded{{}, state_->pipeline.apply(side, line)};
+  EncodedLine encoded{{}, state_->pipeline.apply(side, text_to_cut(contents(), side, line))};
   state_->add_frame(state_->frame, side, line, encoded.tokens);
   state_->look_up(side, encoded.tokens, encoded.ids);
   return encoded;
@@ -331,7 +349,7 @@ std::unique_ptr<PairEncoder> TextCodec::pair_encoder(const CorpusTransforms& cor
     state->add_frame(frame, side, line, tokens);
     state->look_up(side, tokens, ids);
   };
-  return std::make_unique<PipelineEncoder>(std::move(pipeline), std::move(look_up));
+  return std::make_unique<PipelineEncoder>(contents(), std::move(pipeline), std::move(look_up));
 }
 
 CodecKind TextCodec::kind() const {

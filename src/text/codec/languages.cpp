@@ -2,28 +2,21 @@
 #include "onmt/text/languages.h"
 
 #include <fmt/format.h>
-#include <unicode/locid.h>
 
 #include <algorithm>
 
 #include "onmt/base/error.h"
 #include "onmt/base/suggest.h"
 #include "onmt/text/unicode.h"
+#include "text/codec/language_codes.h"
 
 namespace onmt {
 namespace {
 
 constexpr std::size_t kCodesShown = 6;
-constexpr std::size_t kLongestCode = 32;
 
 std::string_view placeholder(Side side) {
   return side == Side::kSource ? "{src}" : "{tgt}";
-}
-
-// ICU knows that "deu" is "de", and that "arb" and "swh" are what people mean by "ar" and "sw".
-icu::Locale locale_of(const std::string& code) {
-  if (code.size() > kLongestCode) return icu::Locale::getRoot();
-  return icu::Locale::createCanonical(replace_all(code, "-", "_").c_str());
 }
 
 // The script that a code states or, through its region, implies; empty for a bare language.
@@ -34,22 +27,9 @@ std::string script_of(const std::string& code) {
   return locale.getScript();
 }
 
-Words codes_for(const Words& codes, const std::string& asked) {
-  const std::string script = script_of(asked);
-  Words found;
-  for (const std::string& code : codes) {
-    if (to_lower(replace_all(code, "-", "_")) == to_lower(replace_all(asked, "-", "_")))
-      return {code};
-    if (!is_same_language(code, asked)) continue;
-    const std::string own_script = locale_of(code).getScript();
-    if (script.empty() || own_script.empty() || own_script == script) found.push_back(code);
-  }
-  return found;
-}
-
 std::string nearest_codes(Words codes, const std::string& asked) {
   if (codes.size() <= kCodesShown) return fmt::format("it has {}", fmt::join(codes, ", "));
-  const std::string typed = to_lower(asked.substr(0, kLongestCode));
+  const std::string typed = to_lower(asked.substr(0, kLongestLanguageCode));
   // A bare code is compared with the language part of each code.
   const bool bare = typed.find_first_of("_-") == std::string::npos;
   const auto distance = [&](const std::string& code) {
@@ -70,6 +50,24 @@ std::string missing_language(const Languages& languages, Side side) {
 }
 
 }  // namespace
+
+icu::Locale locale_of(const std::string& code) {
+  if (code.size() > kLongestLanguageCode) return icu::Locale::getRoot();
+  return icu::Locale::createCanonical(replace_all(code, "-", "_").c_str());
+}
+
+Words codes_for(const Words& codes, const std::string& asked) {
+  const std::string script = script_of(asked);
+  Words found;
+  for (const std::string& code : codes) {
+    if (to_lower(replace_all(code, "-", "_")) == to_lower(replace_all(asked, "-", "_")))
+      return {code};
+    if (!is_same_language(code, asked)) continue;
+    const std::string own_script = locale_of(code).getScript();
+    if (script.empty() || own_script.empty() || own_script == script) found.push_back(code);
+  }
+  return found;
+}
 
 bool is_same_language(const std::string& left, const std::string& right) {
   const std::string language = locale_of(left).getLanguage();
@@ -134,7 +132,9 @@ LanguageChoice choose_languages(const Languages& languages, const Sided<std::str
   LanguageChoice choice{.codes = asked};
   Sided<std::string> names;
   for (const Side side : kSides) {
-    if (!languages.is_marked(side)) continue;
+    // A model may list languages that it is not told, such as the sources of our own.
+    if (!languages.is_marked(side) && (asked[side].empty() || languages.codes[side].empty()))
+      continue;
     // Users may type a prefix themselves, so only -tgt_lang adds one.
     const bool needed = !by_prefix || !asked.target.empty();
     if (asked[side].empty() && (!needed || languages.codes[side].size() != 1)) {
@@ -143,7 +143,7 @@ LanguageChoice choose_languages(const Languages& languages, const Sided<std::str
     }
     const std::size_t index = asked[side].empty() ? 0 : languages.find(side, asked[side]);
     choice.codes[side] = languages.codes[side][index];
-    names[side] = languages.names[side][index];
+    if (languages.is_marked(side)) names[side] = languages.names[side][index];
   }
   if (!by_prefix) {
     choice.marks = names;

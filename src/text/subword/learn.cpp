@@ -69,9 +69,7 @@ Tokens find_alphabet(std::span<const TokenCount> words) {
 // Cuts words between letters, digits and the rest, so that "dog." and "dog" share a piece.
 std::vector<TokenCount> split_by_class(std::span<const TokenCount> words, bool split_digits) {
   const auto class_of = [](char32_t character) {
-    // The zero-width joiner and non-joiner are part of Sinhala and Persian words.
-    const bool joins = character == 0x200C || character == 0x200D;
-    if (is_letter(character) || is_mark(character) || joins) return 'L';
+    if (is_part_of_word(character)) return 'L';
     return is_number(character) ? 'N' : 'P';
   };
   std::vector<TokenCount> runs;

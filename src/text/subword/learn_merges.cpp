@@ -137,6 +137,11 @@ class MergeLearner {
 
 }  // namespace
 
+bool is_part_of_word(char32_t character) {
+  // The zero-width joiner and non-joiner are part of Sinhala and Persian words.
+  return is_letter(character) || is_mark(character) || character == 0x200C || character == 0x200D;
+}
+
 std::vector<Merge> learn_merges(std::span<const TokenCount> words, const Tokens& alphabet,
                                 std::size_t count, std::string_view word_end) {
   return MergeLearner(words, alphabet, word_end).learn(count);

@@ -16,6 +16,9 @@ struct Merge {
   std::string right;
 };
 
+// Learned pieces never join such a character with a digit or with punctuation.
+bool is_part_of_word(char32_t character);
+
 // Byte-pair encoding (Sennrich et al. 2016): merges, best first, of pairs that occur at least twice
 // in `words`, until there are `count` new symbols. `word_end` is joined to each word's last
 // character. Characters outside `alphabet` take part in none.

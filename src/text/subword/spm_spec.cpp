@@ -1,6 +1,7 @@
 // Reads and writes the fields of a SentencePiece model file.
 #include "text/subword/spm_spec.h"
 
+#include <algorithm>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 #include <type_traits>
@@ -17,6 +18,7 @@ enum SpmField : protozero::pbf_tag_type {
   kModelPiece = 1,
   kModelTrainer = 2,
   kModelNormalizer = 3,
+  kModelDenormalizer = 5,
 
   kPieceText = 1,
   kPieceScore = 2,
@@ -85,6 +87,22 @@ void read_normalizer(pbf_reader reader, SpmSpec& spec) {
   }
 }
 
+void write_pieces(pbf_writer& model, const std::vector<SpmSpec::Piece>& pieces) {
+  for (const SpmSpec::Piece& piece : pieces) {
+    pbf_writer message(model, kModelPiece);
+    message.add_string(kPieceText, piece.text);
+    message.add_float(kPieceScore, piece.score);
+    message.add_enum(kPieceType, static_cast<int>(piece.type));
+  }
+}
+
+// SentencePiece goes by the pieces' types, but `transformers` reads this field.
+void write_unknown_id(pbf_writer& trainer, const std::vector<SpmSpec::Piece>& pieces) {
+  for (std::size_t id = 1; id < pieces.size(); ++id) {
+    if (pieces[id].type == SpmSpec::Type::kUnknown) trainer.add_uint64(kTrainerUnknownId, id);
+  }
+}
+
 }  // namespace
 
 bool SpmSpec::parse(std::string_view bytes) try {
@@ -107,21 +125,13 @@ bool SpmSpec::parse(std::string_view bytes) try {
 std::string SpmSpec::serialize() const {
   std::string bytes;
   pbf_writer model(bytes);
-  for (const Piece& piece : pieces) {
-    pbf_writer message(model, kModelPiece);
-    message.add_string(kPieceText, piece.text);
-    message.add_float(kPieceScore, piece.score);
-    message.add_enum(kPieceType, static_cast<int>(piece.type));
-  }
+  write_pieces(model, pieces);
   pbf_writer trainer(model, kModelTrainer);
   trainer.add_enum(kTrainerAlgorithm, static_cast<int>(algorithm));
   trainer.add_uint64(kTrainerSize, pieces.size());
   trainer.add_bool(kTrainerSpaceAsSuffix, space_as_suffix);
   trainer.add_bool(kTrainerByteFallback, byte_fallback);
-  // SentencePiece goes by the pieces' types, but `transformers` reads this field.
-  for (std::size_t id = 1; id < pieces.size(); ++id) {
-    if (pieces[id].type == Type::kUnknown) trainer.add_uint64(kTrainerUnknownId, id);
-  }
+  write_unknown_id(trainer, pieces);
   trainer.commit();
   pbf_writer normalizer(model, kModelNormalizer);
   normalizer.add_string(kNormalizerName, character_map.empty() ? "identity" : "user_defined");
@@ -130,6 +140,44 @@ std::string SpmSpec::serialize() const {
   normalizer.add_bool(kNormalizerCollapse, collapse_spaces);
   normalizer.commit();
   return bytes;
+}
+
+std::vector<std::string> SpmSpec::texts() const {
+  std::vector<std::string> all;
+  all.reserve(pieces.size());
+  for (const Piece& piece : pieces) all.push_back(piece.text);
+  return all;
+}
+
+float SpmSpec::lowest_score() const {
+  float lowest = 0;
+  for (const Piece& piece : pieces) {
+    if (piece.type == Type::kNormal) lowest = std::min(lowest, piece.score);
+  }
+  return lowest;
+}
+
+// The file's self-test is left out, since it holds the old pieces' results.
+std::string with_other_pieces(std::string_view bytes, const std::vector<SpmSpec::Piece>& pieces) {
+  std::string changed;
+  pbf_writer model(changed);
+  write_pieces(model, pieces);
+  for (pbf_reader old(bytes.data(), bytes.size()); old.next();) {
+    const protozero::pbf_tag_type field = old.tag();
+    std::string_view message;
+    if (take(old, kModelTrainer, message) || take(old, kModelNormalizer, message) ||
+        take(old, kModelDenormalizer, message)) {
+      model.add_message(field, message.data(), message.size());
+    } else {
+      old.skip();
+    }
+  }
+  // A repeated message overrides the fields that it has.
+  pbf_writer trainer(model, kModelTrainer);
+  trainer.add_uint64(kTrainerSize, pieces.size());
+  write_unknown_id(trainer, pieces);
+  trainer.commit();
+  return changed;
 }
 
 }  // namespace onmt

@@ -33,6 +33,13 @@ struct SpmSpec {
   // False if `bytes` is no such file.
   bool parse(std::string_view bytes);
   std::string serialize() const;
+
+  std::vector<std::string> texts() const;
+  // Of the normal pieces.
+  float lowest_score() const;
 };
+
+// The model file `bytes` with other pieces, and all of its settings, also those that SpmSpec lacks.
+std::string with_other_pieces(std::string_view bytes, const std::vector<SpmSpec::Piece>& pieces);
 
 }  // namespace onmt

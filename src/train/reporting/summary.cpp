@@ -8,6 +8,7 @@
 
 #include "onmt/backend/cpu.h"
 #include "onmt/base/units.h"
+#include "onmt/data/mix.h"
 #include "train/reporting/reporter.h"
 #include "train/setup/continuation.h"
 
@@ -68,6 +69,7 @@ std::vector<std::string> describe_setup(const TrainSetup& setup, const MemoryPla
                             ? Words{"tokens_per_update"}
                             : Words{"batch_size", "batch_type", "accum_count"};
   recipe.insert(recipe.end(), batches.begin(), batches.end());
+  if (setup.options.data.batch.mix_temperature > 0) recipe.emplace_back("mix_temperature");
   recipe.insert(recipe.end(), {"batch_size_multiple", "train_steps", "seed"});
   Words lines = {
       fmt::format(" * src vocab size = {}", model.src_vocab_size),
@@ -81,6 +83,9 @@ std::vector<std::string> describe_setup(const TrainSetup& setup, const MemoryPla
                   spelled_bytes(plan.parameter_bytes), spelled_bytes(plan.activation_bytes),
                   plan.limit.source_tokens, plan.limit.target_tokens)};
   lines.insert(lines.end(), plan.notes.begin(), plan.notes.end());
+  const Words mix = describe_mix(setup.corpora.training, setup.codec.recipe().options.transforms,
+                                 setup.options.data.batch);
+  lines.insert(lines.end(), mix.begin(), mix.end());
   return lines;
 }
 

@@ -8,6 +8,7 @@
 
 #include "onmt/base/log.h"
 #include "onmt/checkpoint/adapter.h"
+#include "train/setup/vocabulary.h"
 
 namespace onmt {
 namespace {
@@ -60,7 +61,7 @@ void adopt_adapter(SetupDraft& setup, Checkpoint& origin) {
       }
     }
   }
-  if (run.update_vocab && !setup.options.learning.frozen.lora.layers.empty()) {
+  if (adds_tokens(run) && !setup.options.learning.frozen.lora.layers.empty()) {
     table.offer("lora_train_embeddings", {"true"}, OptionSource::kImplied);
   }
 }

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <set>
-#include <sstream>
 
 #include "onmt/base/log.h"
 #include "onmt/text/hints.h"
@@ -102,16 +101,20 @@ void declare_idle_positions(const ModelConfig& model, OptionTable& table) {
 // A model that is trained on keeps its vocabulary, which set-up says in its own words.
 void declare_idle_vocabulary(const TrainOptions& options, OptionTable& table) {
   const VocabularyOptions& vocabulary = options.data.vocabulary;
+  const auto learns = [&] { return needs_learning(options.data.text, vocabulary); };
+  idle_if(
+      table, {"new_pieces", "new_pieces_from", "new_lang_like"},
+      [&options, learns] { return !options.run.update_vocab || !learns(); },
+      "unless -update_vocab is given, without vocabulary files");
   const auto when_made = [&](const Words& names, const std::function<bool()>& condition,
                              const char* why) {
     idle_if(
         table, names,
-        [&run = options.run, condition] {
-          return (run.train_from.empty() || run.update_vocab) && condition();
+        [&run = options.run, learns, condition] {
+          return (run.train_from.empty() || (run.update_vocab && !learns())) && condition();
         },
         why);
   };
-  const auto learns = [&] { return needs_learning(options.data.text, vocabulary); };
   when_made({"vocab_size", "vocab_type", "split_digits"}, std::not_fn(learns),
             "when a vocabulary or a subword model is given, since none is learned");
   when_made(
@@ -147,15 +150,15 @@ void warn_of_lost_affix(const Corpus& corpus, const CorpusTransforms& used, cons
 }
 
 // A new vocabulary has these tokens among its specials, but the one of -train_from may lack them.
-void warn_of_unknown_affix(const Vocabulary& vocabulary, const std::string& option,
+void warn_of_unknown_affix(const TextCodec& codec, Side side, const std::string& option,
                            const std::string& affix, std::set<std::string>& named) {
-  std::istringstream tokens(affix);
-  for (std::string token; tokens >> token;) {
-    if (vocabulary.find(token) != kNoToken || !named.insert(option + token).second) continue;
+  for (const std::string& token : affix_tokens(codec, affix)) {
+    if (codec.vocabulary(side).find(token) != kNoToken || !named.insert(option + token).second)
+      continue;
     log::warning(
-        fmt::format("{} {} is not in the model's vocabulary, so the model will see <unk> "
+        fmt::format("{} {} is not in the model's vocabulary, so the model will see {} "
                     "for it; -update_vocab adds it",
-                    option, token));
+                    option, token, codec.kind() == CodecKind::kSentencePiece ? "pieces" : "<unk>"));
   }
 }
 
@@ -178,8 +181,8 @@ void warn_of_corpus_affixes(const TrainSetup& setup) {
         for (const auto& [transform, affix] :
              {std::pair{"prefix", used.prefix}, {"suffix", used.suffix}}) {
           if (std::ranges::count(used.names, transform) == 0) continue;
-          warn_of_unknown_affix(setup.codec.vocabulary(side), side_option(side, transform),
-                                affix[side], named);
+          warn_of_unknown_affix(setup.codec, side, side_option(side, transform), affix[side],
+                                named);
         }
       }
     }
@@ -210,10 +213,12 @@ void warn_of_idle_settings(const TrainSetup& setup, OptionTable& table) {
              "unless validation measures BLEU");
 
   declare_idle_corpus_options(setup.options.data.corpus, table);
-  const char* no_tokens =
-      "with a vocabulary that lacks its tokens; a model that train learns has them";
+  const char* no_tokens = "with a vocabulary that lacks its tokens; -update_vocab adds them";
   idle_given(table, {"teach_copying"}, known_placeholders(setup.codec) == 0, no_tokens);
   idle_given(table, {"teach_terms"}, !knows_term_tokens(setup.codec), no_tokens);
+  idle_given(table, {"mix_temperature"},
+             setup.corpora.training.size() == 1 || setup.options.data.batch.single_pass,
+             "with a single training corpus or -single_pass");
   // An OpenNMT-py config names them whether or not it starts from a model.
   for (const char* name : {"param_init", "param_init_glorot", "param_init_scaled"}) {
     idle_given(table, {name},

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "onmt/data/update_stream.h"
+#include "train/setup/vocabulary.h"
 
 namespace onmt {
 namespace {
@@ -96,7 +97,15 @@ std::size_t host_bytes_for_weights(const TrainSetup& setup) {
   if (setup.options.run.save_format == SaveFormat::kPytorch) return checkpoint;
   // A new model's weights are drawn on the host. A file's pass through it a piece at a time.
   const bool drawn = setup.start_kind == StartKind::kFresh;
-  return std::max(drawn ? setup.model->store().logical_size() * sizeof(float) : 0,
+  // The tables of a changed vocabulary are in no file.
+  const ModelConfig& model = setup.options.model;
+  const bool moved =
+      setup.start_kind == StartKind::kFromModel && changes_vocabulary(setup.options.run);
+  const std::size_t rows = model.src_vocab_size +
+                           (model.share_embeddings ? 0 : model.tgt_vocab_size) +
+                           (model.share_decoder_embeddings ? 0 : model.tgt_vocab_size);
+  return (moved ? rows * model.hidden_size * sizeof(float) : 0) +
+         std::max(drawn ? setup.model->store().logical_size() * sizeof(float) : 0,
                   std::min(save_queue_bytes(setup), checkpoint));
 }
 

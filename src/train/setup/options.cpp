@@ -70,8 +70,10 @@ void declare_saving(RunOptions& run, OptionTable& table) {
   table.add_enum("reset_optim", &run.reset_optim, {"none", "all", "states", "keep_states"},
                  "With -train_from: none keeps its optimiser options, step and moments; states "
                  "clears the moments; keep_states takes new options; all starts afresh.");
-  table.add("update_vocab", &run.update_vocab,
-            "With -train_from: move to the given vocabularies, keeping the rows of known tokens.");
+  table.add(
+      "update_vocab", &run.update_vocab,
+      "With -train_from: add the languages, characters and pieces that the corpora need. With "
+      "vocabulary files, move to those, keeping the rows of known tokens.");
   table.add("override_opts", &run.override_opts,
             "With -train_from: let model options differ from its own, if the tensors still fit.");
 }
@@ -274,6 +276,8 @@ void RunOptions::declare(OptionTable& table) {
   declare_duration(*this, table);
   declare_saving(*this, table);
   declare_precision_and_reports(*this, table);
+  extension.declare(table);
+  trim.declare(table);
 }
 
 void TrainOptions::declare(OptionTable& table) {
@@ -312,6 +316,10 @@ void TrainOptions::normalize(OptionTable& table) {
   }
   if (run.update_vocab && run.train_from.empty()) {
     throw UserError("-update_vocab needs -train_from, the model whose vocabulary it changes");
+  }
+  if (run.trim.wanted() && run.train_from.empty()) {
+    throw UserError(
+        "-trim_vocab and -trim_text need -train_from, the model whose vocabulary they trim");
   }
 }
 

@@ -211,18 +211,37 @@ OptionValues decoding_values(Preset requested, const CorpusFacts& facts) {
   return {{"beam_patience", {"1"}}, {"alpha", {"1.25"}}};
 }
 
-TrainOptions fine_tuning_recipe(int hidden_size, int given_steps, const CorpusFacts& facts) {
+TrainOptions fine_tuning_recipe(const TrainOptions& chosen, const OptionTable& table,
+                                const CorpusFacts& facts) {
+  // Our own models and OPUS-MT's are small, and have seen little but parallel text. The other
+  // families take larger steps, and fewer of them unless they must learn a language.
+  const std::string& family = chosen.model.family;
+  const bool small = family.empty() || family == "marian";
+  const double rate_times_width = small ? 0.03 : family.ends_with("t5") ? 0.5 : 0.1;
+  const double epochs = chosen.run.update_vocab && !small ? 20 : small ? 8 : 3;
   const double tokens = estimated_tokens(facts);
-  const int update = rounded(tokens / 100, 512, 1024, 8192);
-  const int steps = given_steps > 0 ? given_steps : rounded(8 * tokens / update, 100, 200, 50000);
+  const int update = rounded(tokens / (small ? 100 : 200), 512, 1024, 8192);
+  const int given_steps = table.given("train_steps") ? chosen.run.train_steps : -1;
+  const int steps =
+      given_steps > 0 ? given_steps : rounded(epochs * tokens / update, 100, 200, 50000);
+
   TrainOptions recipe = common_training();
-  recipe.optimizer.learning_rate = to_two_digits(0.03 / hidden_size);
+  recipe.optimizer.learning_rate = to_two_digits(rate_times_width / chosen.model.hidden_size);
   recipe.optimizer.warmup_steps = std::min(steps / 10, 500);
   recipe.learning.dropout = {0.1};
   recipe.data.batch.tokens_per_update = update;
   if (facts.on_gpu) recipe.learning.average_every = 0;
   recipe.run.early_stopping = 5;
-  set_duration(recipe, steps, rounded(steps / 16.0, 25, 25, 1000));
+  set_duration(recipe, steps, rounded(steps / (small ? 16.0 : 8.0), 25, 25, 1000));
+
+  // A rate that falls to zero does the average's work without its copy of the weights.
+  const BatchOptions& batch = chosen.data.batch;
+  const bool end_is_known = given_steps != 0 && !batch.single_pass && batch.max_epochs == 0;
+  if (!small && end_is_known && !table.given("decay_method")) {
+    recipe.optimizer.decay_method = DecayMethod::kConstant;
+    recipe.optimizer.cooldown = 1;
+    recipe.learning.average_decay = 0;
+  }
   return recipe;
 }
 

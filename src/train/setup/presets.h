@@ -26,9 +26,10 @@ TrainOptions preset_recipe(Preset requested, const CorpusFacts& facts);
 // The options of `translate` that a model trained with this preset carries as its defaults.
 OptionValues decoding_values(Preset requested, const CorpusFacts& facts);
 
-// Gentle settings for going on with a trained model on other data. The warm-up and the validations
-// fit into `given_steps`, unless that is 0.
-TrainOptions fine_tuning_recipe(int hidden_size, int given_steps, const CorpusFacts& facts);
+// Settings for going on with the trained model `chosen.model` on other data. The schedule and the
+// validations fit the length that the user gave in `table`, if any.
+TrainOptions fine_tuning_recipe(const TrainOptions& chosen, const OptionTable& table,
+                                const CorpusFacts& facts);
 
 // Adjusts what the user's own choices would contradict, and offers the recipe to `table`, which is
 // bound to `chosen`.

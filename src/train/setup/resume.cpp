@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "onmt/base/log.h"
-#include "onmt/data/new_codec.h"
 #include "train/loop/time_plan.h"
 #include "train/setup/adapters.h"
 #include "train/setup/continuation.h"
+#include "train/setup/vocabulary.h"
 
 namespace onmt {
 namespace {
@@ -36,7 +36,7 @@ void check_origin(SetupDraft& setup, const Checkpoint& newest) {
     return;
   }
   const bool is_newest = named == merged_fingerprint(newest);
-  if (!is_newest || run.reset_optim == ResetOptim::kAll || run.update_vocab) {
+  if (!is_newest || run.reset_optim == ResetOptim::kAll || changes_vocabulary(run)) {
     throw UserError(fmt::format(
         "-save_model {} already holds a run, at step {}, and -train_from {} {}. Give another "
         "-save_model, or -resume never to move that run aside",
@@ -82,9 +82,15 @@ void adopt_trajectory(SetupDraft& setup, const OptionValues& saved) {
 
 void adopt_codec(SetupDraft& setup, const Checkpoint& newest) {
   const TextCodec stored = TextCodec::from_blobs(newest.text);
-  setup.codec = stored.overridden(given_text_options(setup.table));
+  OptionValues given = given_text_options(setup.table);
+  // The stored subword model has since gained or lost pieces.
+  const RunOptions& run = setup.options.run;
+  if (run.trim.wanted() || !run.extension.add_tokens.empty()) {
+    for (const Side side : kSides) given.erase(side_option(side, "subword_model"));
+  }
+  setup.codec = stored.overridden(given);
   const bool own_vocabulary = setup.table.given("src_vocab") && setup.start.state.origins.empty();
-  const TextCodec named = own_vocabulary ? new_codec(setup.corpora, setup.options.data) : stored;
+  const TextCodec named = own_vocabulary ? fresh_codec(setup, stored.languages()) : stored;
   for (const Side side : kSides) {
     const std::string& subwords = stored.recipe().files[side].model;
     const bool same_subwords =

@@ -5,9 +5,9 @@
 #include <array>
 
 #include "onmt/base/log.h"
-#include "onmt/data/new_codec.h"
 #include "train/setup/adapters.h"
 #include "train/setup/continuation.h"
+#include "train/setup/vocabulary.h"
 
 namespace onmt {
 namespace {
@@ -46,16 +46,15 @@ void choose_recipe(SetupDraft& setup, const Checkpoint& origin, const CorpusFact
   }
   const bool same_text = setup.start.state.corpus == setup.corpora.fingerprint();
   const bool new_adapter = !origin.adapter && !setup.options.learning.frozen.lora.layers.empty();
-  if (!same_text || run.update_vocab || new_adapter)
+  if (!same_text || changes_vocabulary(run) || new_adapter)
     table.offer("reset_optim", {"all"}, OptionSource::kImplied);
   if (run.reset_optim != ResetOptim::kAll && !table.given("preset")) {
     inherit_trajectory(table, origin);
     inherit_dropout(table, origin);
     return;
   }
-  const int given_steps = table.given("train_steps") ? run.train_steps : 0;
   TrainOptions recipe = run.preset == Preset::kAuto
-                            ? fine_tuning_recipe(origin.model.hidden_size, given_steps, facts)
+                            ? fine_tuning_recipe(setup.options, table, facts)
                             : preset_recipe(run.preset, facts);
   // The model keeps its shape and its vocabulary.
   recipe.model = setup.options.model;
@@ -64,49 +63,6 @@ void choose_recipe(SetupDraft& setup, const Checkpoint& origin, const CorpusFact
   apply_recipe(std::move(recipe), setup.options, table);
   if (run.preset == Preset::kAuto) log::info("Preset auto chose the settings for fine-tuning");
   setup.validate_first = true;
-}
-
-// Moves the rows of a tensor with one row per token to the new vocabulary's ids.
-void remap_rows(StartingPoint& start, const std::string& name, const Vocabulary& from,
-                const Vocabulary& to) {
-  if (!start.weights.contains(name)) return;
-  const HostTensor& tensor = start.weights.at(name);
-  const std::vector<float> old_values = tensor.floats();
-  const std::size_t width = old_values.size() / from.size();
-  std::vector<float> values(to.size() * width);
-  std::vector<int>& new_rows = start.new_rows[name];
-  for (TokenId id = 0; id < to.size(); ++id) {
-    const TokenId old_id = from.find(to.token(id));
-    if (old_id == kNoToken) {
-      new_rows.push_back(id);
-    } else {
-      std::copy_n(&old_values[old_id * width], width, &values[id * width]);
-    }
-  }
-  std::vector<std::int64_t> shape = tensor.shape;
-  shape[0] = to.size();
-  start.weights[name] = HostTensor::from_floats(std::move(shape), std::move(values));
-}
-
-void update_vocabulary(SetupDraft& setup) {
-  const RunOptions& run = setup.options.run;
-  if (run.reset_optim != ResetOptim::kAll && run.reset_optim != ResetOptim::kStates) {
-    throw UserError("-update_vocab needs -reset_optim all or states");
-  }
-  const TextCodec old = std::exchange(setup.codec, new_codec(setup.corpora, setup.options.data));
-  if (setup.options.model.share_embeddings && !setup.codec.shares_vocabulary()) {
-    throw UserError("the model's embeddings are shared, so -update_vocab needs -share_vocab");
-  }
-  const auto remap = [&](const std::string& name, Side side) {
-    remap_rows(setup.start, name, old.vocabulary(side), setup.codec.vocabulary(side));
-  };
-  remap("encoder.embeddings.make_embedding.emb_luts.0.weight", Side::kSource);
-  remap("decoder.embeddings.make_embedding.emb_luts.0.weight", Side::kTarget);
-  remap("generator.weight", Side::kTarget);
-  remap("generator.bias", Side::kTarget);
-  setup.start.training.raw_weights.clear();
-  log::info(fmt::format("The target vocabulary has {} new tokens",
-                        setup.start.new_rows["generator.bias"].size()));
 }
 
 // Keeps what -reset_optim says of the origin's training state. The rest belongs to its own run.
@@ -131,17 +87,6 @@ void reset_state(SetupDraft& setup) {
         "{} is already at step {}, so -train_steps {} leaves nothing to do. Raise it, or give "
         "-reset_optim all to count from zero",
         setup.start_path, training.step, limit));
-  }
-}
-
-void note_kept_vocabulary(const OptionTable& table) {
-  VocabularyOptions fields;
-  OptionTable own;
-  fields.declare(own);
-  for (const Option& option : own.options()) {
-    if (!table.given(option.name())) continue;
-    log::info(fmt::format("-{} has no effect: the model keeps its vocabulary, unless -update_vocab",
-                          option.name()));
   }
 }
 
@@ -189,12 +134,10 @@ void start_from_model(SetupDraft& setup, const CorpusFacts& facts) {
   if (run.override_opts) check_tensors(Transformer(setup.options.model).store(), origin.weights);
   choose_recipe(setup, origin, facts);
   keep_or_merge_adapter(setup, origin);
+  take_over_vocabulary(setup, origin);
   const bool keeps_optimizer = origin.training && (run.reset_optim == ResetOptim::kNone ||
                                                    run.reset_optim == ResetOptim::kStates);
   if (keeps_optimizer) keep_optimizer_options(setup.table, origin);
-  setup.codec = TextCodec::from_blobs(origin.text).overridden(given_text_options(setup.table));
-  if (run.update_vocab) update_vocabulary(setup);
-  if (!run.update_vocab) note_kept_vocabulary(setup.table);
   reset_state(setup);
   setup.start.state.inherited_optimizer = keeps_optimizer;
   setup.start.state.origins[run.train_from] = origin_fingerprint;

@@ -10,7 +10,6 @@
 #include "onmt/base/paths.h"
 #include "onmt/base/stopwatch.h"
 #include "onmt/data/misreading.h"
-#include "onmt/data/new_codec.h"
 #include "onmt/nn/initialize.h"
 #include "train/loop/early_stopping.h"
 #include "train/loop/validation.h"
@@ -18,6 +17,7 @@
 #include "train/setup/idle_options.h"
 #include "train/setup/preflight.h"
 #include "train/setup/presets.h"
+#include "train/setup/vocabulary.h"
 
 namespace onmt {
 namespace {
@@ -50,7 +50,7 @@ void start_fresh(SetupDraft& setup, const CorpusFacts& facts) {
   // Learning subwords can take minutes, so everything that does not depend on it is checked first.
   options.validate();
   options.data.batch.settle(table);
-  setup.codec = new_codec(setup.corpora, options.data);
+  make_vocabulary(setup);
   if (!setup.codec.shares_vocabulary()) {
     table.offer("share_embeddings", {"false"}, OptionSource::kImplied);
     if (options.model.share_embeddings) {

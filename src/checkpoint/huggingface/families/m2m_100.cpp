@@ -104,7 +104,9 @@ FolderFiles write_m2m(const Checkpoint& checkpoint, const TextCodec& codec) {
     tokenizer["legacy_behaviour"] = languages.marks == LanguageMarks::kTokenAtEnd;
     return files;
   }
-  tokenizer["language_codes"] = first_language == "__en__" ? "wmt21" : "m2m100";
+  const bool wmt21 = first_language == "__en__";
+  tokenizer["language_codes"] = wmt21 ? "wmt21" : "m2m100";
+  keep_built_in_languages(tokenizer, wmt21 ? kWmt21Languages : kM2mLanguages);
   // Their languages' ids start where vocab.json ends.
   Tokens pieces = codec.vocabulary(Side::kSource).tokens();
   pieces.resize(codec.vocabulary(Side::kSource).find(first_language));

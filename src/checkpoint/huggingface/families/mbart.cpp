@@ -92,6 +92,7 @@ FolderFiles write_mbart(const Checkpoint& checkpoint, const TextCodec& codec) {
   config["normalize_before"] = config["normalize_embedding"] = true;
   require_exportable(checkpoint, mbart_model({"config.json", config}));
   files.settings["tokenizer_config.json"] = tokenizer_settings(codec, "MBart50Tokenizer");
+  keep_built_in_languages(files.settings["tokenizer_config.json"], kMbartLanguages);
   files.bytes["sentencepiece.bpe.model"] = codec.sentencepiece_model(Side::kSource);
   return files;
 }

@@ -174,6 +174,22 @@ HostTensor output_table_with_scale(const Checkpoint& checkpoint) {
   return converted(HostTensor::from_floats(table.shape, std::move(values)), table.dtype);
 }
 
+// `transformers` puts the sentinels that it is told of after the last piece. Once pieces have been
+// added after them, they are only special tokens with ids of their own.
+void describe_sentinels(const TextCodec& codec, Json& tokenizer) {
+  const auto is_sentinel = [](const std::string& token) {
+    return token.starts_with(kSentinelStart);
+  };
+  const bool among_pieces =
+      codec.sentencepiece_model(Side::kSource).find(kSentinelStart) != std::string_view::npos;
+  Tokens listed = tokenizer.value("additional_special_tokens", Tokens());
+  if (among_pieces) {
+    std::erase_if(listed, is_sentinel);
+    tokenizer["additional_special_tokens"] = listed;
+  }
+  tokenizer["extra_ids"] = std::ranges::count_if(listed, is_sentinel);
+}
+
 FolderFiles write_t5(const Checkpoint& checkpoint, const TextCodec& codec) {
   const ModelConfig& model = checkpoint.model;
   const TensorNames names = t5_tensor_names(model);
@@ -215,9 +231,7 @@ FolderFiles write_t5(const Checkpoint& checkpoint, const TextCodec& codec) {
 
   Json& tokenizer = files.settings["tokenizer_config.json"] =
       tokenizer_settings(codec, "T5Tokenizer");
-  tokenizer["extra_ids"] = std::ranges::count_if(
-      codec.contents().imported.special_tokens,
-      [](const std::string& token) { return token.starts_with(kSentinelStart); });
+  describe_sentinels(codec, tokenizer);
   files.bytes["spiece.model"] = codec.sentencepiece_model(Side::kSource);
   return files;
 }
