@@ -1,1 +1,1 @@
-onmt_library(infer USES checkpoint model text comm backend_cpu)
+onmt_library(infer USES checkpoint model documents text comm backend_cpu)

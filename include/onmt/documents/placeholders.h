@@ -47,6 +47,7 @@ class Protection {
   explicit Protection(bool placeholders, const std::vector<std::string>& patterns = {});
 
   bool empty() const { return !placeholders_ && !patterns_; }
+  bool has_placeholders() const { return placeholders_; }
   // As find_placeholders. Those that overlap become one.
   // Throws UserError if a pattern takes too long on this text.
   std::vector<Placeholder> find(std::string_view text) const;

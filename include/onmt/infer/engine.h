@@ -33,6 +33,7 @@ struct Request {
   // If not empty, the output layer computes only these ids and those that the search needs, and
   // probabilities are normalised over them.
   TokenIds shortlist;
+  bool aligned = false;  // its hypotheses get an `alignment`, even if those of others do not
 };
 
 // Attention to the source, to be kept with each hypothesis.

@@ -11,6 +11,9 @@
 #include <utility>
 #include <vector>
 
+#include "onmt/documents/glossary.h"
+#include "onmt/documents/marked_text.h"
+#include "onmt/documents/placeholders.h"
 #include "onmt/infer/jobs.h"
 
 namespace onmt {
@@ -18,7 +21,7 @@ namespace onmt {
 // A stretch of a line that is translated by itself: the whole line, a sentence, or part of one.
 struct Segment {
   std::string text;        // trimmed, and without a language tag
-  std::size_t offset = 0;  // of `text` in the line
+  std::size_t offset = 0;  // of `text` in the line; 0 if that has tags, spans or terms
   EncodedLine encoded;
   bool copied = false;  // it has no words, and never reaches the model
 };
@@ -30,6 +33,8 @@ struct SourceLine {
   // Optional: gives the constraints of each segment that is not copied. It runs on the caller's
   // thread, and may change the segment's ids and tokens, within the limit of a segment.
   std::function<Constraints(Segment&)> constrain;
+  // If not empty, it is translated instead of `text`: from read_markup, or a document's passage.
+  MarkedText marked;
 };
 
 // One of the translations of a line.
@@ -38,7 +43,8 @@ struct Alternative {
   double score = 0;  // the mean over the segments
   // With `report_align`: sorted (source token, target token), counted over the whole line.
   std::vector<std::pair<std::size_t, std::size_t>> links;
-  Tokens tokens;  // with `report_align`, `verbose`, `attn_debug` or `replace_unk`
+  Tokens tokens;      // with `report_align`, `verbose`, `attn_debug` or `replace_unk`
+  MarkedText marked;  // for a SourceLine that is `marked`; `text` is then its plain_text
 };
 
 struct Translation {
@@ -50,6 +56,9 @@ struct Translation {
   std::vector<Doubt> doubts;           // about the source, which they may quote
   std::vector<Segment> segments;       // none for a blank line
   std::vector<Hypotheses> hypotheses;  // of each segment; without tokens if it was copied
+  // Terms, spans and numbers that the best alternative lacks or may have misplaced. Like
+  // `warnings`, but they quote.
+  std::vector<std::string> misses;
 };
 
 // What the lines of one call share.
@@ -58,6 +67,9 @@ struct TranslationOrder {
   int priority = 0;          // see Request::priority
   // Replaces the model's codec, with other language tags say. The vocabularies must be the same.
   std::optional<TextCodec> codec;
+  // What these find in a line is in its translation. Neither goes with `report_align`.
+  Protection protection;
+  std::shared_ptr<const Glossary> glossary;
 };
 
 // Which engine a blocking call uses.
@@ -113,13 +125,13 @@ class Translator {
   // Encodes the lines on this thread, and adds them to the batches that threads of the translator
   // run. One of those calls `on_done`, which must be quick, when `get` would not wait; so may
   // this call or `cancel`.
-  PendingTranslation submit(std::span<const SourceLine> lines, TranslationOrder order,
+  PendingTranslation submit(std::span<const SourceLine> lines, const TranslationOrder& order,
                             std::function<void()> on_done = {});
 
   // Runs the lines on this thread, with an engine to themselves. Their batches, and so their
   // rounding, depend on nothing else.
-  std::vector<Translation> translate(std::span<const SourceLine> lines, TranslationOrder order,
-                                     EngineChoice engine = {});
+  std::vector<Translation> translate(std::span<const SourceLine> lines,
+                                     const TranslationOrder& order, EngineChoice engine = {});
 
   // For the jobs of this module.
   EnginePool& engines();

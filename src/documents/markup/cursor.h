@@ -20,7 +20,7 @@ inline bool is_ascii_space(char byte) {
 }
 
 // Each `take` moves past what it finds, and otherwise stays.
-struct Cursor {
+struct TextCursor {
   // NUL at the end.
   char peek() const { return at < text.size() ? text[at] : '\0'; }
 

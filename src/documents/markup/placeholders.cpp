@@ -62,7 +62,7 @@ bool is_mailbox_byte(char byte) {
 
 // The size of a URL or an e-mail address at the start of `text`, or 0.
 std::size_t leading_address(std::string_view text) {
-  Cursor cursor{text};
+  TextCursor cursor{text};
   const std::string_view first = cursor.take_while(is_mailbox_byte);
   if (cursor.take("@")) {
     std::string_view host = cursor.take_while(is_mailbox_byte);
@@ -135,7 +135,7 @@ class PlaceholderScanner {
   }
 
   std::optional<Placeholder> at_percent() const {
-    Cursor cursor{rest(), 1};
+    TextCursor cursor{rest(), 1};
     const std::string_view word = cursor.take_while(is_word_byte);
     // %NAME%, unless the second sign starts a directive, as in %dx%d
     if (word.size() > 1 && !is_ascii_digit(word[0]) && cursor.take("%") && cursor.peek() != '%' &&
@@ -148,12 +148,12 @@ class PlaceholderScanner {
       return of_size(Placeholder::kPrintf, numbered ? 2 : 0);
     }
     const bool is_percentage = directive.sequential && is_ascii_digit(before()) &&
-                               is_ascii_letter(Cursor{rest(), directive.size}.peek());
+                               is_ascii_letter(TextCursor{rest(), directive.size}.peek());
     return of_size(Placeholder::kPrintf, is_percentage ? 0 : directive.size, directive.sequential);
   }
 
   std::optional<Placeholder> at_dollar() const {
-    Cursor cursor{rest(), 1};
+    TextCursor cursor{rest(), 1};
     const bool enclosed = cursor.take("(");
     const std::string_view word = cursor.take_while(is_word_byte);
     if (word.empty() || (enclosed && !cursor.take(")"))) return std::nullopt;
@@ -165,7 +165,7 @@ class PlaceholderScanner {
   }
 
   // "one {" or "=0 {" in ICU's MessageFormat.
-  static bool take_selector(Cursor& cursor) {
+  static bool take_selector(TextCursor& cursor) {
     cursor.skip_spaces();
     if (cursor.take("offset:")) {
       cursor.take_while(is_ascii_digit);
@@ -178,7 +178,7 @@ class PlaceholderScanner {
   }
 
   std::optional<Placeholder> at_brace() {
-    Cursor cursor{rest(), 1};
+    TextCursor cursor{rest(), 1};
     const auto take_field = [&cursor] {
       cursor.skip_spaces();
       const std::string_view field = cursor.take_while(is_word_byte);
@@ -197,7 +197,7 @@ class PlaceholderScanner {
 
   std::optional<Placeholder> at_end_of_branch() {
     if (open_choices_ == 0) return std::nullopt;
-    Cursor cursor{rest(), 1};
+    TextCursor cursor{rest(), 1};
     cursor.skip_spaces();
     if (cursor.take("}")) {
       --open_choices_;
@@ -211,7 +211,7 @@ class PlaceholderScanner {
     if (!is_word_byte(text_[at_]) || at_ < no_address_before_) return std::nullopt;
     const std::size_t size = leading_address(rest());
     if (size == 0) {
-      no_address_before_ = at_ + Cursor{rest()}.take_while(is_mailbox_byte).size();
+      no_address_before_ = at_ + TextCursor{rest()}.take_while(is_mailbox_byte).size();
       return std::nullopt;
     }
     const std::vector<Placeholder> inside = PlaceholderScanner(rest().substr(0, size)).scan(false);

@@ -16,7 +16,7 @@ bool is_attribute_byte(char byte) {
 
 // `angles` counts down the "<" that quoted values may hold, which keeps a scan of many unfinished
 // tags linear.
-bool read_value(Cursor& cursor, int& angles, std::string_view& value) {
+bool read_value(TextCursor& cursor, int& angles, std::string_view& value) {
   const char quote = cursor.peek();
   if (!cursor.take_one_of("\"'")) {
     value = cursor.take_while(
@@ -29,14 +29,14 @@ bool read_value(Cursor& cursor, int& angles, std::string_view& value) {
 }
 
 // "12$", which numbers an argument.
-bool take_argument_number(Cursor& cursor) {
-  Cursor ahead = cursor;
+bool take_argument_number(TextCursor& cursor) {
+  TextCursor ahead = cursor;
   if (ahead.take_while(is_ascii_digit).empty() || !ahead.take("$")) return false;
   cursor = ahead;
   return true;
 }
 
-bool take_width(Cursor& cursor) {
+bool take_width(TextCursor& cursor) {
   if (!cursor.take("*")) return !cursor.take_while(is_ascii_digit).empty();
   take_argument_number(cursor);
   return true;
@@ -45,7 +45,7 @@ bool take_width(Cursor& cursor) {
 }  // namespace
 
 Tag leading_tag(std::string_view text) {
-  Cursor cursor{text};
+  TextCursor cursor{text};
   Tag tag;
   if (!cursor.take("<")) return {};
   if (cursor.take("/")) tag.kind = Tag::kEnd;
@@ -75,7 +75,7 @@ Tag leading_tag(std::string_view text) {
 }
 
 std::size_t leading_reference(std::string_view text) {
-  Cursor cursor{text};
+  TextCursor cursor{text};
   if (!cursor.take("&")) return 0;
   const auto is_entity_byte = [](char byte) { return is_name_byte(byte) && (byte & 0x80) == 0; };
   const bool numeric = cursor.take("#");
@@ -85,7 +85,7 @@ std::size_t leading_reference(std::string_view text) {
 }
 
 Directive leading_directive(std::string_view text, bool in_format_string) {
-  Cursor cursor{text};
+  TextCursor cursor{text};
   if (!cursor.take("%")) return {};
   if (cursor.take("%")) return {cursor.at, false};
   bool named = take_argument_number(cursor);
@@ -109,7 +109,7 @@ Directive leading_directive(std::string_view text, bool in_format_string) {
   }
   for (const std::string_view size :
        {"hh", "ll", "I64", "I32", "h", "l", "L", "q", "j", "z", "t"}) {
-    Cursor ahead = cursor;
+    TextCursor ahead = cursor;
     if (ahead.take(size) && is_ascii_letter(ahead.peek())) return {ahead.at + 1, !named};
   }
   if (!is_ascii_letter(cursor.peek()) && cursor.peek() != '@') return {};

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "documents/pairs/pair_sink.h"
+#include "documents/translate/plural_forms.h"
 #include "onmt/documents/po_reader.h"
 #include "onmt/documents/xliff.h"
 #include "onmt/text/utf8.h"
@@ -87,9 +88,10 @@ void add_xliff_unit(const XliffUnit& unit, PairSink& sink) {
 }
 
 // The place of the singular among the forms. Arabic's first form is for zero.
-std::size_t singular_form(std::string formula) {
-  std::erase_if(formula, [](char byte) { return byte == ' ' || byte == '('; });
-  return formula.find("plural=n==0?0:n==1?1") == std::string::npos ? 0 : 1;
+std::size_t singular_form(std::string_view field) {
+  const std::vector<PluralForm> forms = plural_forms(field);
+  const auto singular = std::ranges::find_if(forms, &PluralForm::is_singular);
+  return singular == forms.end() ? 0 : singular - forms.begin();
 }
 
 }  // namespace
@@ -140,7 +142,7 @@ void read_po_pairs(ByteStream stream, PairSink& sink) {
     if (entry.is_header()) {
       languages.source = entry.field("X-Source-Language");
       languages.target = entry.field(entry.field("Language").empty() ? "X-Language" : "Language");
-      singular = singular_form(std::string(entry.field("Plural-Forms")));
+      singular = singular_form(entry.field("Plural-Forms"));
       continue;
     }
     const PairSink::Places places = sink.choose_direction(languages);

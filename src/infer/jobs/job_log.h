@@ -33,7 +33,7 @@ struct PartNotes {
 
 class JobLog {
  public:
-  explicit JobLog(const LineBlocks& blocks) : blocks_(blocks) {}
+  explicit JobLog(const BlockSource& blocks) : blocks_(blocks) {}
 
   // Logs the warnings, and the first doubt of each kind, and calls `write`. Then throws RunError if
   // a line failed.
@@ -47,7 +47,7 @@ class JobLog {
     std::uint64_t lines = 0;
   };
 
-  const LineBlocks& blocks_;
+  const BlockSource& blocks_;
   std::map<std::pair<Side, int>, Doubted> doubted_;
 };
 

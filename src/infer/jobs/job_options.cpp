@@ -39,7 +39,8 @@ void TranslateOptions::declare(OptionTable& table) {
             "Choose among the words that the model's shortlist gives for each sentence, if it has "
             "one; see `onmt shortlist`");
   table.add("split_sentences", &split_sentences,
-            "Translate each line sentence by sentence, and join the results");
+            "Translate each line sentence by sentence, and join the results; the default for "
+            "markup and documents");
   table.add("split_language", &split_language,
             "Language code whose abbreviations do not end a sentence");
   table.add("copy_wordless", &copy_wordless,

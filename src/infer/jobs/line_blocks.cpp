@@ -44,6 +44,8 @@ std::uint64_t count_lines(const std::string& path, BadLines bad_lines = BadLines
   return lines;
 }
 
+}  // namespace
+
 std::vector<Part> cut_block(Part block, const BlockShape& shape, double progress_before) {
   const std::size_t lines = block.sources.size();
   const std::size_t count =
@@ -66,8 +68,6 @@ std::vector<Part> cut_block(Part block, const BlockShape& shape, double progress
   }
   return parts;
 }
-
-}  // namespace
 
 LineBlocks::LineBlocks(const JobOptions& job, BadLines bad_sources)
     : source_(job.src, bad_sources) {

@@ -32,17 +32,29 @@ struct Part {
   double progress = -1;              // the share of the job that ends with it; negative if unknown
 };
 
+// Gives a job its input, a block at a time.
+class BlockSource {
+ public:
+  virtual ~BlockSource() = default;
+
+  // Empty at the end, or once `stop` is set.
+  virtual std::vector<Part> next(const BlockShape& shape, const std::atomic<bool>& stop) = 0;
+  // "FILE, line N", for messages.
+  virtual std::string where(Side side, std::uint64_t line) const = 0;
+};
+
+// The parts of `block`, whose progress is that at its end.
+std::vector<Part> cut_block(Part block, const BlockShape& shape, double progress_before);
+
 // Reads -src and -tgt, or one shard of them, in blocks. Files are always cut at the same lines; a
 // pipe's block also ends when the writer pauses, so that each line is answered at once.
-class LineBlocks {
+class LineBlocks final : public BlockSource {
  public:
   // Throws UserError for unreadable files, a bad -shard, and files of unequal length.
   explicit LineBlocks(const JobOptions& job, BadLines bad_sources = BadLines::kRepair);
 
-  // Empty at the end, or once `stop` is set.
-  std::vector<Part> next(const BlockShape& shape, const std::atomic<bool>& stop);
-  // "FILE, line N", for messages.
-  std::string where(Side side, std::uint64_t line) const;
+  std::vector<Part> next(const BlockShape& shape, const std::atomic<bool>& stop) override;
+  std::string where(Side side, std::uint64_t line) const override;
 
  private:
   static constexpr auto kEndless = std::numeric_limits<std::uint64_t>::max();

@@ -79,7 +79,8 @@ std::string output_lines(const ReportedLine& line) {
   for (int rank = 0; rank < options.search.n_best; ++rank) {
     if (!line.translation.segments.empty()) {
       const Alternative& alternative = line.translation.alternatives[rank];
-      std::string text = alternative.text;
+      std::string text =
+          alternative.marked.empty() ? alternative.text : write_markup(alternative.marked);
       // A tab of the translation's own would move the score to another column.
       if (options.with_score) std::ranges::replace(text, '\t', ' ');
       lines += text;

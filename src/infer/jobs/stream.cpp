@@ -25,7 +25,7 @@ constexpr std::uint64_t kPartsAheadPerWorker = 3;
 
 class Stream {
  public:
-  Stream(LineBlocks& blocks, const StreamPlan& plan, const PartWork& work)
+  Stream(BlockSource& blocks, const StreamPlan& plan, const PartWork& work)
       : blocks_(blocks),
         plan_(plan),
         work_(work),
@@ -106,7 +106,7 @@ class Stream {
     written_more_.notify_all();
   }
 
-  LineBlocks& blocks_;
+  BlockSource& blocks_;
   const StreamPlan& plan_;
   const PartWork& work_;
   std::atomic<bool> stop_ = false;
@@ -132,7 +132,7 @@ StreamPlan plan_stream(const EnginePool& pool) {
   return {{pool.places(), kLinesPerCore, kFewestLinesPerCore}, pool.places()};
 }
 
-void stream_parts(LineBlocks& blocks, const StreamPlan& plan, const PartWork& work) {
+void stream_parts(BlockSource& blocks, const StreamPlan& plan, const PartWork& work) {
   Stream(blocks, plan, work).run();
 }
 

@@ -32,6 +32,6 @@ inline EngineChoice engine_for(const Part& part) {
 }
 
 // Holds only a few blocks at a time. Rethrows the first failure, once all workers have stopped.
-void stream_parts(LineBlocks& blocks, const StreamPlan& plan, const PartWork& work);
+void stream_parts(BlockSource& blocks, const StreamPlan& plan, const PartWork& work);
 
 }  // namespace onmt

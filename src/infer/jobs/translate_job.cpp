@@ -1,5 +1,5 @@
 // The work of `onmt translate`.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <random>
@@ -7,6 +7,7 @@
 #include "infer/jobs/line_output.h"
 #include "infer/jobs/pairs.h"
 #include "infer/jobs/reports.h"
+#include "infer/markup/document_input.h"
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
 #include "onmt/base/stopwatch.h"
@@ -33,6 +34,7 @@ struct TranslationTotals {
 
 struct PartReport {
   std::string output;
+  std::vector<MarkedText> marked;  // of each line
   std::vector<std::string> log_entries;
   PartNotes notes;
   TranslationTotals totals;
@@ -47,10 +49,20 @@ void log_mean_score(const char* name, double sum, std::uint64_t sentences) {
 
 // The options that change the output, for a later job to compare its own with.
 JobIdentity identify_translation(const InferenceModel& model, const JobOptions& job,
-                                 TranslateOptions options) {
+                                 const TranslationOrder& order, DocumentOptions documents) {
   OptionTable table;
+  TranslateOptions options = order.options;
   options.declare(table);
+  documents.input_format = documents.format_of(job);
+  documents.declare(table);
   OptionValues values = table.values();
+  if (order.glossary) {
+    std::string terms;
+    for (const Term& term : order.glossary->terms()) {
+      terms += fmt::format("{}\t{}\n", term.source, fmt::join(term.targets, "\t"));
+    }
+    values["glossary"] = {fmt::format("{:016x}", stable_hash(terms))};
+  }
   for (const char* name : {"verbose", "attn_debug", "align_debug", "report_time"})
     values.erase(name);
   if (options.shortlist && model.shortlist && job.resume == ResumeOutput::kAuto) {
@@ -65,38 +77,63 @@ JobIdentity identify_translation(const InferenceModel& model, const JobOptions& 
 
 class TranslationJob {
  public:
-  TranslationJob(InferenceModel model, const JobOptions& job, const TranslateOptions& options,
+  TranslationJob(InferenceModel model, const JobOptions& job, const TranslationOrder& order,
                  const JobIdentity& identity)
-      : options_(options),
-        scores_gold_(!job.tgt.empty() && !options.tgt_file_prefix),
+      : order_(order),
+        options_(order.options),
+        scores_gold_(!job.tgt.empty() && !options_.tgt_file_prefix),
         gold_limit_(input_limit(model, job, kDefaultScoringLimit)),
-        blocks_(job, BadLines::kRepairEncoding),
-        translator_(std::move(model), job, options),
-        output_(job, options.search.n_best, identity) {}
+        translator_(std::move(model), job, options_),
+        output_(job, options_.search.n_best, identity) {}
 
-  void run() {
+  void translate_lines(LineBlocks& blocks, bool as_markup) {
     const Stopwatch watch;
-    JobLog job_log(blocks_);
-    output_.fill(blocks_, translator_.engines(), [&](const Part& part) {
-      return [&, report = translate(part)] {
-        for (const std::string& entry : report.log_entries) log::info(entry);
-        job_log.report(report.notes, [&] { output_.write(part, report.output); });
-        totals_.add(report.totals);
+    JobLog job_log(blocks);
+    output_.fill(blocks, translator_.engines(), [&](const Part& part) {
+      std::vector<SourceLine> sources;
+      for (std::size_t i = 0; i < part.sources.size(); ++i) {
+        const bool has_prefix = options_.tgt_file_prefix && !part.targets.empty();
+        sources.push_back(
+            {part.sources[i], has_prefix ? part.targets[i] : "", part.first_line + i});
+        if (as_markup) sources.back().marked = read_markup(part.sources[i]);
+      }
+      return [&, report = translate(part, sources)] {
+        take(report, job_log, [&] { output_.write(part, report.output); });
       };
     });
     job_log.finish();
     log_totals(watch.seconds());
   }
 
+  // The output is written when all of it is known.
+  void translate_document(const Document& document) {
+    const Stopwatch watch;
+    PassageBlocks blocks(document);
+    JobLog job_log(blocks);
+    const std::vector<SourceLine> sources = source_lines(document);
+    std::vector<MarkedText> translations;
+    stream_parts(blocks, plan_stream(translator_.engines()), [&](const Part& part) {
+      const auto own = std::span(sources).subspan(part.first_line - 1, part.sources.size());
+      return [&, report = translate(part, own)] {
+        take(report, job_log,
+             [&] { std::ranges::copy(report.marked, std::back_inserter(translations)); });
+      };
+    });
+    job_log.finish();
+    output_.write_whole(document.write(translations));
+    log::info(fmt::format("Passages filled in: {}", translations.size()));
+    log_totals(watch.seconds());
+  }
+
  private:
-  PartReport translate(const Part& part) {
-    std::vector<SourceLine> sources;
-    for (std::size_t i = 0; i < part.sources.size(); ++i) {
-      const bool has_prefix = options_.tgt_file_prefix && !part.targets.empty();
-      sources.push_back({part.sources[i], has_prefix ? part.targets[i] : "", part.first_line + i});
-    }
-    const std::vector<Translation> lines =
-        translator_.translate(sources, {options_}, engine_for(part));
+  void take(const PartReport& report, JobLog& job_log, const std::function<void()>& write) {
+    for (const std::string& entry : report.log_entries) log::info(entry);
+    job_log.report(report.notes, write);
+    totals_.add(report.totals);
+  }
+
+  PartReport translate(const Part& part, std::span<const SourceLine> sources) {
+    std::vector<Translation> lines = translator_.translate(sources, order_, engine_for(part));
 
     PartReport report;
     std::vector<Request> pairs;
@@ -122,14 +159,16 @@ class TranslationJob {
       }
       report.output += output_lines(line);
       if (i >= part.already_written) describe(line, report);
+      report.marked.push_back(std::move(lines[i].alternatives.front().marked));
     }
     return report;
   }
 
   void describe(const ReportedLine& line, PartReport& report) const {
     const Translation& translation = line.translation;
-    for (const std::string& warning : translation.warnings) {
-      report.notes.warn(Side::kSource, line.number, warning);
+    for (const auto* warnings : {&translation.warnings, &translation.misses}) {
+      for (const std::string& warning : *warnings)
+        report.notes.warn(Side::kSource, line.number, warning);
     }
     // With references, encode_pairs has had the same doubts.
     if (!scores_gold_) report.notes.doubt(Side::kSource, line.number, translation.doubts);
@@ -152,7 +191,11 @@ class TranslationJob {
 
   void log_totals(double seconds) const {
     if (totals_.copied_lines > 0) {
-      log::info(fmt::format("Lines copied for having no letter or digit: {}; see -copy_wordless",
+      log::info(
+          order_.protection.empty()
+              ? fmt::format("Lines copied for having no letter or digit: {}; see -copy_wordless",
+                            totals_.copied_lines)
+              : fmt::format("Lines copied for having nothing to translate: {}",
                             totals_.copied_lines));
     }
     log_mean_score("PRED", totals_.score, totals_.sentences);
@@ -165,10 +208,10 @@ class TranslationJob {
         fmt::format("Tokens per second: {:.1f}", static_cast<double>(totals_.tokens) / seconds));
   }
 
+  const TranslationOrder& order_;
   const TranslateOptions& options_;
   bool scores_gold_;
   int gold_limit_;
-  LineBlocks blocks_;
   Translator translator_;
   LineOutput output_;
   TranslationTotals totals_;
@@ -177,7 +220,13 @@ class TranslationJob {
 }  // namespace
 
 void run_translate(InferenceModel model, const JobOptions& job, TranslateOptions options) {
+  run_translate(std::move(model), job, std::move(options), {InputFormat::kText});
+}
+
+void run_translate(InferenceModel model, const JobOptions& job, TranslateOptions options,
+                   const DocumentOptions& documents) {
   options.validate(job);
+  const std::unique_ptr<Document> document = open_document(job, options, documents, model.codec);
   model.codec.require_languages();
   if (options.tgt_file_prefix && job.tgt.empty() && model.codec.encode_target_prefix("").empty()) {
     throw UserError("-tgt_file_prefix needs -tgt, or the prefix transform with -tgt_prefix");
@@ -187,12 +236,17 @@ void run_translate(InferenceModel model, const JobOptions& job, TranslateOptions
   } else if (options.shortlist && model.shortlist) {
     log::info("Using the model's shortlist; -shortlist false searches the whole vocabulary");
   }
-  const JobIdentity identity = identify_translation(model, job, options);
+  TranslationOrder order = documents.order(std::move(options), model.codec);
+  const JobIdentity identity = identify_translation(model, job, order, documents);
   if (!identity.repeatable) {
-    options.search.seed = std::int64_t{std::random_device()()} + 1;
-    log::info(fmt::format("Sampling with -seed {}", options.search.seed));
+    order.options.search.seed = std::int64_t{std::random_device()()} + 1;
+    log::info(fmt::format("Sampling with -seed {}", order.options.search.seed));
   }
-  TranslationJob(std::move(model), job, options, identity).run();
+  if (document)
+    return TranslationJob(std::move(model), job, order, identity).translate_document(*document);
+  LineBlocks blocks(job, BadLines::kRepairEncoding);
+  TranslationJob(std::move(model), job, order, identity)
+      .translate_lines(blocks, documents.format_of(job) == InputFormat::kMarkup);
 }
 
 }  // namespace onmt

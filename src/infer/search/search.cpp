@@ -39,6 +39,7 @@ Search::Search(Request request, const SearchOptions& options, const AttentionWan
       step_limit_(std::min(positions,
                            free_steps(options_, request_.source.size()) + rules_.added_tokens())),
       random_(options_.seed, "sampling", request_.number) {
+  wanted_.alignment |= request_.aligned;
   const int words = codec.vocabulary(Side::kSource).size();
   const auto is_word = [words](TokenId id) { return id >= 0 && id < words; };
   const auto refuse_if = [](bool wrong, const char* message) {

@@ -23,14 +23,18 @@ constexpr int kDefaultSegmentLimit = 256;
 // A line has fewer segments than bytes.
 constexpr std::uint64_t kMostSegments = kMaxLineBytes;
 
+constexpr const char* kNoLinks =
+    "-report_align counts the model's tokens, which are not the text's once it has tags, protected "
+    "spans or terms; leave out one or the other";
+
 std::size_t most_attended(const std::vector<float>& weights, std::size_t step, std::size_t tokens) {
   const auto row = std::span(weights).subspan(step * tokens, tokens);
   return std::ranges::max_element(row) - row.begin();
 }
 
 // Empty for a line that can be read.
-std::string refusal_of(const SourceLine& source) {
-  for (const std::string* text : {&source.text, &source.prefix}) {
+std::string refusal_of(const std::string& line, const std::string& prefix) {
+  for (const std::string* text : {&line, &prefix}) {
     if (text->size() > kMaxLineBytes) return "it is longer than 1 MiB; divide it into lines";
     if (find_invalid_utf8(*text) != std::string::npos) return "it is not valid UTF-8";
   }
@@ -59,12 +63,20 @@ TextResources::TextResources(const InferenceModel& model, const JobOptions& job,
   }
 }
 
-TextStage::TextStage(std::shared_ptr<const TextResources> resources, TranslationOrder order)
+void check_order(const TranslationOrder& order) {
+  order.options.search.validate();
+  if (order.options.report_align && (order.glossary || !order.protection.empty()))
+    throw UserError(kNoLinks);
+}
+
+TextStage::TextStage(std::shared_ptr<const TextResources> resources, const TranslationOrder& order)
     : resources_(std::move(resources)),
       codec_(order.codec.value_or(resources_->codec)),
-      options_(std::move(order.options)),
-      priority_(order.priority) {
-  options_.search.validate();
+      options_(order.options),
+      priority_(order.priority),
+      glossary_(order.glossary),
+      markup_(codec_, order.protection, glossary_.get()) {
+  check_order(order);
   if (options_.report_align && options_.alignment_layer >= resources_->decoder_layers) {
     throw UserError(fmt::format("-alignment_layer {}: the decoder's layers are 0 to {}",
                                 options_.alignment_layer, resources_->decoder_layers - 1));
@@ -75,8 +87,10 @@ TextStage::TextStage(std::shared_ptr<const TextResources> resources, Translation
 }
 
 AttentionWanted TextStage::attention() const {
-  return {options_.replace_unk || options_.attn_debug, options_.report_align,
-          options_.alignment_layer, options_.alignment_heads};
+  const bool last_layer = options_.replace_unk || options_.attn_debug;
+  if (!options_.report_align)
+    return {last_layer, false, word_alignment_layer(resources_->decoder_layers)};
+  return {last_layer, true, options_.alignment_layer, options_.alignment_heads};
 }
 
 std::vector<Request> TextStage::encode(std::span<const SourceLine> lines) {
@@ -86,16 +100,43 @@ std::vector<Request> TextStage::encode(std::span<const SourceLine> lines) {
     shortlist_ = resources_->shortlist.get();
   }
   lines_.resize(lines.size());
+  sources_.resize(lines.size());
   for (std::size_t i = 0; i < lines.size(); ++i) {
-    lines_[i].failure = refusal_of(lines[i]);
-    if (lines_[i].failure.empty()) encode(lines[i], lines_[i], requests);
+    Source& source = sources_[i];
+    source.is_marked = !lines[i].marked.empty();
+    if (source.is_marked && options_.report_align) throw UserError(kNoLinks);
+    source.text = source.is_marked ? plain_text(lines[i].marked) : lines[i].text;
+    lines_[i].failure = refusal_of(source.text, lines[i].prefix);
+    if (lines_[i].failure.empty()) encode(lines[i], source, lines_[i], requests);
   }
   return requests;
 }
 
-void TextStage::encode(const SourceLine& source, Translation& line,
-                       std::vector<Request>& requests) const {
-  SegmentedLine split = split_line(source.text, codec_, options_, resources_->segment_limit);
+SegmentedLine TextStage::split(const SourceLine& given, Source& source) {
+  const bool keeps_layout =
+      source.is_marked || (!markup_.protection.empty() && !source.text.empty());
+  if (!keeps_layout && (!glossary_ || glossary_->find(source.text).empty())) {
+    return split_line(source.text, codec_, options_, resources_->segment_limit);
+  }
+  const std::string_view text = keeps_layout ? source.text : trim(source.text);
+  SegmentedLine split =
+      source.marked_line
+          .emplace(source.is_marked ? given.marked : MarkedText{{Piece::kText, std::string(text)}},
+                   keeps_layout, markup_, options_, resources_->segment_limit)
+          .take_segments();
+  if (split.segments.empty()) split.segments.push_back({.text = source.text, .copied = true});
+  return split;
+}
+
+void TextStage::encode(const SourceLine& given, Source& source, Translation& line,
+                       std::vector<Request>& requests) {
+  SegmentedLine split;
+  try {
+    split = this->split(given, source);
+  } catch (const UserError& error) {
+    line.failure = error.what();
+    return;
+  }
   line.segments = std::move(split.segments);
   if (split.overlong_tokens > 0) {
     line.warnings.push_back(fmt::format(
@@ -105,22 +146,23 @@ void TextStage::encode(const SourceLine& source, Translation& line,
   for (std::size_t i = 0; i < line.segments.size(); ++i) {
     Segment& segment = line.segments[i];
     // The line's prefix starts its first segment. The others get only the one that transforms add.
-    const std::string_view prefix = i == 0 ? std::string_view(source.prefix) : "";
+    const std::string_view prefix = i == 0 ? std::string_view(given.prefix) : "";
     if (options_.tgt_file_prefix && !is_blank(prefix) && !segment.encoded.ids.empty()) {
       codec_.truncate_source(segment.encoded.ids, resources_->segment_limit);
       segment.encoded.tokens.resize(segment.encoded.ids.size());
       segment.copied = false;
     }
     if (segment.copied) continue;
-    Constraints constraints = source.constrain ? source.constrain(segment) : Constraints();
+    Constraints constraints = given.constrain ? given.constrain(segment) : Constraints();
     if (line.doubts.empty()) {
       const std::string tagged = with_tag(codec_.typed_prefix(source.text), segment.text);
       line.doubts = codec_.doubts(Side::kSource, tagged, segment.encoded.ids);
     }
     requests.push_back(
-        {segment.encoded.ids, forced_prefix(prefix, line), source.number * kMostSegments + i,
+        {segment.encoded.ids, forced_prefix(prefix, line), given.number * kMostSegments + i,
          priority_, std::move(constraints),
-         shortlist_ != nullptr ? shortlist_->words_for(segment.encoded.ids) : TokenIds()});
+         shortlist_ != nullptr ? shortlist_->words_for(segment.encoded.ids) : TokenIds(),
+         source.marked_line && source.marked_line->sentences()[i].needs_alignment()});
   }
 }
 
@@ -136,7 +178,8 @@ TokenIds TextStage::forced_prefix(std::string_view text, Translation& line) cons
 
 std::vector<Translation> TextStage::decode(std::vector<SearchOutcome> outcomes) {
   auto outcome = outcomes.begin();
-  for (Translation& line : lines_) {
+  for (std::size_t i = 0; i < lines_.size(); ++i) {
+    Translation& line = lines_[i];
     std::string doubt;
     for (const Segment& segment : line.segments) {
       if (segment.copied) {
@@ -150,8 +193,13 @@ std::vector<Translation> TextStage::decode(std::vector<SearchOutcome> outcomes) 
     if (!line.failure.empty()) continue;
     if (!doubt.empty()) line.warnings.push_back(doubt);
     for (int rank = 0; rank < options_.search.n_best; ++rank) {
-      line.alternatives.push_back(join(line, rank));
+      line.alternatives.push_back(join(sources_[i], line, rank));
     }
+    const std::string& best = line.alternatives.front().text;
+    if (sources_[i].marked_line) sources_[i].marked_line->check_terms(best, line.misses);
+    check_literals(
+        std::string_view(sources_[i].text).substr(codec_.typed_prefix(sources_[i].text).size()),
+        best, line.misses);
   }
   return std::move(lines_);
 }
@@ -159,7 +207,7 @@ std::vector<Translation> TextStage::decode(std::vector<SearchOutcome> outcomes) 
 Tokens TextStage::tokens(const Segment& segment, const Hypothesis& hypothesis) const {
   Tokens tokens = spell(codec_, hypothesis.ids);
   const Tokens& sources = segment.encoded.tokens;
-  const auto& weights = hypothesis.alignment.empty() ? hypothesis.attention : hypothesis.alignment;
+  const auto& weights = options_.report_align ? hypothesis.alignment : hypothesis.attention;
   for (std::size_t i = 0; options_.replace_unk && i < tokens.size(); ++i) {
     if (hypothesis.ids[i] != codec_.special_ids().unknown.target) continue;
     const std::string& source = sources[most_attended(weights, i, sources.size())];
@@ -170,13 +218,15 @@ Tokens TextStage::tokens(const Segment& segment, const Hypothesis& hypothesis) c
 }
 
 // A segment that the model found no text for is copied, so that nothing vanishes.
-Alternative TextStage::join(Translation& line, int rank) const {
-  const bool spelled =
-      options_.replace_unk || options_.report_align || options_.verbose || options_.attn_debug;
+Alternative TextStage::join(const Source& source, Translation& line, int rank) const {
+  const bool spelled = source.marked_line || options_.replace_unk || options_.report_align ||
+                       options_.verbose || options_.attn_debug;
   const auto translated = std::ranges::count(line.segments, false, &Segment::copied);
   Alternative joined;
   std::size_t first_source = 0;
   bool lacks_text = false;
+  std::vector<MarkedText> restored;
+  std::vector<std::string> misses;
   for (std::size_t i = 0; i < line.segments.size(); ++i) {
     const Segment& segment = line.segments[i];
     const Hypothesis& hypothesis = line.hypotheses[i][rank];
@@ -185,7 +235,12 @@ Alternative TextStage::join(Translation& line, int rank) const {
         options_.replace_unk ? codec_.decode_tokens(words) : codec_.decode(hypothesis.ids);
     const bool blank = is_blank(text);
     lacks_text = lacks_text || (blank && !segment.copied);
-    append_sentence(joined.text, blank ? segment.text : text);
+    if (!source.marked_line) {
+      append_sentence(joined.text, blank ? segment.text : text);
+    } else if (!segment.copied) {
+      restored.push_back(
+          source.marked_line->sentences()[i].restore({text, words, hypothesis.alignment}, misses));
+    }
     std::ranges::move(words, std::back_inserter(joined.tokens));
     if (!segment.copied) joined.score += hypothesis.score / static_cast<double>(translated);
     if (options_.report_align) {
@@ -194,6 +249,12 @@ Alternative TextStage::join(Translation& line, int rank) const {
     first_source += segment.encoded.ids.size();
   }
   std::ranges::sort(joined.links);
+  if (source.marked_line) {
+    MarkedText marked = source.marked_line->join(std::move(restored));
+    joined.text = plain_text(marked);
+    if (source.is_marked) joined.marked = std::move(marked);
+  }
+  if (rank == 0) line.misses = std::move(misses);
   if (lacks_text && rank == 0) {
     line.warnings.emplace_back("the model gave no text, so the source stands in for it");
   }

@@ -3,10 +3,12 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "infer/markup/marked_line.h"
 #include "onmt/infer/translator.h"
 
 namespace onmt {
@@ -24,11 +26,14 @@ struct TextResources {
   std::map<std::string, std::string, std::less<>> phrases;
 };
 
+// Throws UserError for options that contradict each other.
+void check_order(const TranslationOrder& order);
+
 // One call's lines.
 class TextStage {
  public:
   // Throws UserError for wrong options.
-  TextStage(std::shared_ptr<const TextResources> resources, TranslationOrder order);
+  TextStage(std::shared_ptr<const TextResources> resources, const TranslationOrder& order);
 
   const SearchOptions& search() const { return options_.search; }
   AttentionWanted attention() const;
@@ -38,16 +43,28 @@ class TextStage {
   std::vector<Translation> decode(std::vector<SearchOutcome> outcomes);
 
  private:
-  void encode(const SourceLine& source, Translation& line, std::vector<Request>& requests) const;
+  // What is kept of a line for the making of its translation.
+  struct Source {
+    std::string text;  // as a reader sees it
+    bool is_marked = false;
+    std::optional<MarkedLine> marked_line;  // unless it is plain text without terms or protection
+  };
+
+  SegmentedLine split(const SourceLine& given, Source& source);
+  void encode(const SourceLine& given, Source& source, Translation& line,
+              std::vector<Request>& requests);
   TokenIds forced_prefix(std::string_view text, Translation& line) const;
   Tokens tokens(const Segment& segment, const Hypothesis& hypothesis) const;
-  Alternative join(Translation& line, int rank) const;
+  Alternative join(const Source& source, Translation& line, int rank) const;
 
   std::shared_ptr<const TextResources> resources_;
   TextCodec codec_;
   TranslateOptions options_;
   int priority_;
   const Shortlist* shortlist_ = nullptr;  // if these lines use it
+  std::shared_ptr<const Glossary> glossary_;
+  MarkupContext markup_;
+  std::vector<Source> sources_;
   std::vector<Translation> lines_;
 };
 

@@ -85,11 +85,12 @@ EnginePool& Translator::engines() {
   return state_->pool;
 }
 
-PendingTranslation Translator::submit(std::span<const SourceLine> lines, TranslationOrder order,
+PendingTranslation Translator::submit(std::span<const SourceLine> lines,
+                                      const TranslationOrder& order,
                                       std::function<void()> on_done) {
   auto searches = std::make_shared<SearchBundle>();
   searches->priority = order.priority;
-  auto stage = std::make_unique<TextStage>(state_->resources, std::move(order));
+  auto stage = std::make_unique<TextStage>(state_->resources, order);
   searches->requests = stage->encode(lines);
   searches->options = stage->search();
   searches->wanted = stage->attention();
@@ -100,8 +101,8 @@ PendingTranslation Translator::submit(std::span<const SourceLine> lines, Transla
 }
 
 std::vector<Translation> Translator::translate(std::span<const SourceLine> lines,
-                                               TranslationOrder order, EngineChoice engine) {
-  TextStage stage(state_->resources, std::move(order));
+                                               const TranslationOrder& order, EngineChoice engine) {
+  TextStage stage(state_->resources, order);
   const std::vector<Request> requests = stage.encode(lines);
   std::vector<SearchOutcome> outcomes;
   state_->pool.use(engine, [&](EngineSlot& slot) {

@@ -1,0 +1,59 @@
+// Text with tags and protected spans in it, whatever format it came from.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onmt {
+
+struct Piece {
+  enum Kind : std::uint8_t {
+    kText,
+    kOpen,       // a start tag; it goes before the words that translate those inside
+    kClose,      // ends the nearest kOpen that is not yet closed; every kOpen has one
+    kPoint,      // a tag or comment that encloses nothing and is no word
+    kProtected,  // stands for a word, and is never translated: a placeholder, a URL, code
+    kWrap,       // a line break that only wraps a sentence; dropped if its translation is too short
+    kBreak,      // ends a sentence and stays where it is: a block's tag, a line break
+  };
+
+  Kind kind = kText;
+  // What a reader sees, with no escapes; empty for a tag of the document's own syntax.
+  std::string text;
+  // How the document spells it. If this is empty, the document's writer escapes `text`.
+  std::string bytes;
+  // It keeps its order among such: a kProtected that takes the next argument, as "%s" does, or a
+  // kPoint that is a start or end tag without a partner.
+  bool sequential = false;
+  // Of a kProtected that stands for a number: the one to translate the sentence with, if any.
+  std::string example;
+
+  // Bytes [begin, end) of a kText's `text`, spelled as before if that needs no escapes.
+  Piece part(std::size_t begin, std::size_t end) const;
+
+  bool operator==(const Piece&) const = default;
+};
+
+// A translation has the source's pieces, each once and well nested, with new kText between them.
+using MarkedText = std::vector<Piece>;
+
+// The `text` of all pieces.
+std::string plain_text(const MarkedText& marked);
+
+class Protection;
+
+// Cuts what `protection` finds out of the kText pieces. Throws UserError as Protection::find does.
+MarkedText protect(const MarkedText& marked, const Protection& protection);
+
+// Whether a placeholder is like "%d" or "{count}".
+bool stands_for_number(std::string_view placeholder);
+
+// A fragment of XML or HTML, which need not be well formed. Any valid UTF-8 is accepted, and
+// write_markup gives the same bytes back.
+MarkedText read_markup(std::string_view fragment);
+std::string write_markup(const MarkedText& marked);
+
+}  // namespace onmt

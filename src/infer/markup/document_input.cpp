@@ -1,0 +1,152 @@
+// The options for documents, and a document's way to the translator and back.
+#include "infer/markup/document_input.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "infer/translator/text_stage.h"
+#include "onmt/base/error.h"
+#include "onmt/base/log.h"
+#include "onmt/text/byte_stream.h"
+
+namespace onmt {
+namespace {
+
+void refuse_line_options(const JobOptions& job, const TranslateOptions& options,
+                         InputFormat format) {
+  const bool is_whole = format != InputFormat::kMarkup;
+  const std::pair<bool, const char*> uses[] = {
+      {!job.tgt.empty(), "-tgt"},
+      {options.report_align, "-report_align"},
+      {is_whole && options.search.n_best > 1, "-n_best"},
+      {is_whole && options.with_score, "-with_score"},
+      {is_whole && !job.shard.empty(), "-shard"},
+      {is_whole && job.resume == ResumeOutput::kAuto, "-resume auto"}};
+  for (const auto& [used, name] : uses) {
+    if (!used) continue;
+    throw UserError(
+        fmt::format("{} is for lines of text, and the input is read as {}; see -input_format", name,
+                    kInputFormatNames[static_cast<int>(format)]));
+  }
+}
+
+// A model that was told a language, or has only one, keeps it.
+void follow_languages(const Document& document, TextCodec& codec) {
+  const Sided<std::string> declared{document.source_language(), document.target_language()};
+  Sided<std::string> chosen;
+  for (const Side side : kSides) {
+    const std::string& code = codec.chosen_languages().codes[side];
+    if (declared[side].empty()) continue;
+    if (code.empty() && codec.languages().is_marked(side)) chosen[side] = declared[side];
+    if (code.empty() || code == declared[side] || is_same_language(code, declared[side])) continue;
+    log::warning(fmt::format("{} says that its {} is {}, but the model's is {}", document.name(),
+                             side == Side::kSource ? "source language" : "target language",
+                             declared[side], code));
+  }
+  try {
+    codec = codec.with_languages(chosen);
+  } catch (const UserError& error) {
+    throw UserError(
+        fmt::format("the languages are those that {} declares: {}", document.name(), error.what()));
+  }
+}
+
+}  // namespace
+
+void DocumentOptions::declare(OptionTable& table) {
+  table.group("Documents and terms");
+  table
+      .add_enum("input_format", &input_format, kInputFormatNames,
+                "What -src holds; auto goes by its extension. With markup, each line is a fragment "
+                "of XML or HTML, and html is a whole page or XML document")
+      .names_no_file();
+  table.add(
+      "protect", &protect,
+      "Keep placeholders, tags, URLs, e-mail addresses and outer white space as they are; the "
+      "default for every -input_format but text");
+  table
+      .add("protect_pattern", &protect_pattern, "Keep the matches of these regular expressions too")
+      .keep_commas();
+  table
+      .add("glossary", &glossary,
+           "File of terms with the translations that they must get: lines of source TAB target, "
+           "CSV or TBX")
+      .reads();
+}
+
+InputFormat DocumentOptions::format_of(const JobOptions& job) const {
+  return input_format == InputFormat::kAuto ? input_format_of(job.src) : input_format;
+}
+
+TranslationOrder DocumentOptions::order(TranslateOptions options, const TextCodec& codec) const {
+  TranslationOrder order{.options = std::move(options),
+                         .protection = Protection(protect, protect_pattern)};
+  if (!glossary.empty()) {
+    order.glossary =
+        std::make_shared<Glossary>(Glossary::read(glossary, codec.chosen_languages().codes));
+  }
+  check_order(order);
+  return order;
+}
+
+std::unique_ptr<Document> open_document(const JobOptions& job, const TranslateOptions& options,
+                                        const DocumentOptions& documents, TextCodec& codec) {
+  const InputFormat format = documents.format_of(job);
+  if (format != InputFormat::kText) refuse_line_options(job, options, format);
+  if (format == InputFormat::kText || format == InputFormat::kMarkup) return nullptr;
+  ByteStream stream(job.src);
+  std::string bytes;
+  while (!stream.ended() && bytes.size() <= kMaxDocumentBytes) bytes += stream.read_piece();
+  std::unique_ptr<Document> document =
+      read_document(bytes, stream.name(), format, codec.chosen_languages().codes.target);
+  for (const std::string& warning : document->warnings()) log::warning(warning);
+  follow_languages(*document, codec);
+  return document;
+}
+
+std::vector<Part> PassageBlocks::next(const BlockShape& shape, const std::atomic<bool>& stop) {
+  const std::size_t all = document_.passages().size();
+  const std::size_t first = given_;
+  given_ = std::min(all, first + static_cast<std::size_t>(shape.parts) * shape.lines_per_part);
+  if (stop || first == all) return {};
+  const auto share = [all](std::size_t done) {
+    return static_cast<double>(done) / static_cast<double>(all);
+  };
+  return cut_block(
+      {.first_line = first + 1, .sources = Words(given_ - first), .progress = share(given_)}, shape,
+      share(first));
+}
+
+std::string PassageBlocks::where(Side /*side*/, std::uint64_t line) const {
+  return fmt::format("{}, line {}", document_.name(), document_.passages()[line - 1].line);
+}
+
+std::vector<SourceLine> source_lines(const Document& document) {
+  std::vector<SourceLine> lines;
+  for (const Passage& passage : document.passages()) {
+    lines.push_back({.number = lines.size() + 1, .marked = passage.text});
+  }
+  return lines;
+}
+
+TranslatedDocument fill_document(const Document& document, std::vector<Translation> translations) {
+  TranslatedDocument result{.warnings = document.warnings()};
+  std::vector<MarkedText> passages;
+  for (Translation& translation : translations) {
+    const std::string where =
+        PassageBlocks(document).where(Side::kSource, passages.size() + 1) + ": ";
+    if (!translation.failure.empty()) {
+      result.failure = where + translation.failure;
+      return result;
+    }
+    for (const auto* warnings : {&translation.warnings, &translation.misses}) {
+      for (const std::string& warning : *warnings) result.warnings.push_back(where + warning);
+    }
+    passages.push_back(std::move(translation.alternatives.front().marked));
+  }
+  result.bytes = document.write(passages);
+  return result;
+}
+
+}  // namespace onmt
