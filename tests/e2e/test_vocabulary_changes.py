@@ -288,3 +288,62 @@ def test_bad_requests_are_refused_by_name(family_folder, onmt, text, tmp_path):
     ):
         assert reason in onmt(*command, status=2).stderr
     assert not list(tmp_path.glob("m*"))
+
+
+@pytest.mark.parametrize("family", ["nllb", "t5"])
+def test_an_export_takes_another_language_and_is_trimmed(
+    family, family_folder, onmt, text, tmp_path
+):
+    runes = [
+        line.translate({0x13A0 + index: 0x16A0 + index for index in range(30)})
+        for line in text["chr"]
+    ]
+    (tmp_path / "non").write_text("\n".join(runes) + "\n", "utf-8")
+    options = ["train", "-train_src", "en", "-src_lang", "en", "-update_vocab", *STILL]
+    first = [
+        "-train_tgt",
+        "chr",
+        "-tgt_lang",
+        "chr",
+        "-add_tokens",
+        "<name>",
+        "-save_model",
+        "first",
+    ]
+    onmt(*options, "-train_from", family_folder(family), *first)
+    onmt("convert", "-model", "first", "-output", "folder", "-format", "huggingface")
+    second = ["-train_tgt", "non", "-tgt_lang", "non", "-trim_text", "chr", "-save_model", "m"]
+    assert "WARNING" not in onmt(*options, "-train_from", "folder", *second).stderr
+    assert cut(onmt, "m", text["chr"], "-side", "tgt", "-tgt_lang", "chr") == cut(
+        onmt, "first", text["chr"], "-side", "tgt"
+    )
+    direction = {
+        "nllb": Direction(source="eng_Latn", target="non_Runr"),
+        "t5": Direction(prefix="translate English to Old-Norse: "),
+    }[family]
+    sources = [*text["en"][:4], "A <name> sees a car.", text["chr"][0]]
+    assert_exports_agree(
+        onmt, "m", direction, sources, runes[:6], "-src_lang", "en", "-tgt_lang", "non"
+    )
+
+
+def test_whole_tokens_join_a_new_model_and_a_taught_one(sample_model, onmt, text):
+    data = ["train", "-train_src", "en", "-train_tgt", "de", *STILL]
+    shape = [
+        "-layers",
+        1,
+        "-hidden_size",
+        8,
+        "-heads",
+        1,
+        "-vocab_size",
+        400,
+        "-add_tokens",
+        "%1$s",
+    ]
+    onmt(*data, *shape, "-save_model", "m")
+    onmt(*data, *shape, "-save_model", "m", "-train_steps", 2)
+    assert "%1$s" in cut(onmt, "m", ["a%1$sb"])[0]
+    taught = ["-train_from", sample_model, "-teach_copying", 0.5, "-save_model", "n"]
+    assert "WARNING" not in onmt(*data, *taught, "-update_vocab").stderr
+    assert "｟ph_12_std｠" in cut(onmt, "n", ["a ｟ph_12_std｠"])[0]
