@@ -236,3 +236,15 @@ def test_a_model_normalizes_what_it_translates_and_langid_is_refused(onmt, tmp_p
     options = ["-save_model", "n", "-transforms", "clean"]
     assert "-langid is not supported" in onmt(*train, *options, "-langid", "en", status=2).stderr
     assert "'Klingon' is not" in onmt(*train, *options, "-scripts_ok", "Klingon", status=2).stderr
+
+
+def test_a_big_corpus_is_filtered_once_for_all_jobs(onmt, tmp_path):
+    pairs = [(f"a dog {n}", f"ein Hund {n}") for n in range(50)] + [("x" * 500_000,) * 2] * 35
+    write_table(tmp_path / "train", pairs)
+    train = ["train", *RECIPE, "-train_tsv", "train", "-filters", "copies", "-save_model", "m"]
+    first, second = (onmt(*train, "-train_steps", steps).stderr for steps in (1, 2))
+    assert "Filtering" in first and "Filtering" not in second
+    assert "35 of 85 pairs are dropped: 35 copy of the source (as in train line 51)" in second
+    [saved] = tmp_path.glob("m_cache/*kept*.index")
+    saved.write_bytes(saved.read_bytes()[::-1])
+    assert "Filtering" in onmt(*train).stderr

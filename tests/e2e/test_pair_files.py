@@ -11,7 +11,7 @@ import subprocess
 import pytest
 from lib.training_runs import tensor_hashes
 from lxml import etree
-from option_tables import SHAPE, UPDATES
+from option_tables import SHAPE, UPDATES, enter_workplace
 from translate.storage import po, tmx, xliff
 
 LANGUAGES = ["-src_lang", "en", "-tgt_lang", "de"]
@@ -286,3 +286,21 @@ def test_a_catalogue_that_gettext_rewrote_gives_the_same_pairs(onmt, tmp_path):
     assert pairs_in(onmt, "b.po") == [
         (source, target.replace("\t", " ")) for source, target in pairs
     ]
+
+
+def test_the_commands_that_read_pairs_take_a_memory(onmt, once, tmp_path):
+    enter_workplace(once, tmp_path)
+    sides = [(tmp_path / f"train.{language}").read_text().splitlines() for language in ("en", "de")]
+    (tmp_path / "a.tmx").write_bytes(as_tmx(zip(*sides, strict=True)))
+    plain, packed = ["-src", "train.en", "-tgt", "train.de"], ["-pair_file", "a.tmx"]
+    model = ["-model", "run/m", "-threads", 1]
+    for command in (["score", "-shard", "2/3"], ["embed", "-similarity"]):
+        assert onmt(*command, *model, *packed).stdout == onmt(*command, *model, *plain).stdout != ""
+    for name, text in (("a", plain), ("b", packed)):
+        onmt("shortlist", *model, *text, "-output", f"{name}.safetensors")
+    assert tensor_hashes(tmp_path / "a.safetensors") == tensor_hashes(tmp_path / "b.safetensors")
+    onmt("build-vocab", "-train_file", "a.tmx", "-share_vocab", "-src_vocab", "again")
+    assert (tmp_path / "again").read_text() == (tmp_path / "vocab").read_text()
+    (tmp_path / "a.tmx").write_bytes(as_tmx([("a", "b"), ("a dog " * 9, "b")]))
+    assert "a.tmx, pair 2" in onmt("score", *model, *packed, "-max_input_length", 8).stderr
+    assert "one or the other" in onmt("score", *model, *packed, *plain, status=2).stderr

@@ -45,6 +45,8 @@ struct PairFileSummary {
 
   // "12 pairs, from en-US to de; left out: 3 without both sides"
   std::string text() const;
+  // Logs that, as a warning if a side mixes variants of its language.
+  void log(const std::string& path) const;
 };
 
 // Throws UserError for a broken file, with its line; for a side over 1 MiB; and for a file without

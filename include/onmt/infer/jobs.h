@@ -56,6 +56,7 @@ struct JobOptions {
   std::string precision;
   BatchLimit batch;
   DeviceOptions devices;
+  std::string pair_file;  // for messages, if `src` and `tgt` are copies of its sides
 
   // `tgt_help` says what -tgt means to the command.
   void declare(OptionTable& table, const std::string& tgt_help);

@@ -19,6 +19,7 @@ struct ShortlistOptions {
   int translations = 50;
   int max_pairs = 1'000'000;
   int threads = 0;
+  std::string pair_file;  // for messages, if `src` and `tgt` are copies of its sides
 
   void declare(OptionTable& table);
 };

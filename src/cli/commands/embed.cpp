@@ -1,6 +1,7 @@
 // The command `onmt embed`.
 #include "cli/command.h"
 #include "cli/inference_setup.h"
+#include "cli/pair_input.h"
 
 namespace onmt {
 namespace {
@@ -20,6 +21,7 @@ class EmbedCommand : public Command {
                          setup_.job.output.ends_with(".npy") ? FileKind::kVectors : FileKind::kText,
                          true}};
     });
+    pairs_.declare(table);
     table.group("Vectors");
     table.add("similarity", &similarity_, "Print the cosine of each pair instead of vectors");
   }
@@ -28,6 +30,9 @@ class EmbedCommand : public Command {
     if (setup_.models.size() > 1) throw UserError("embed takes one -model, not an ensemble");
     InferenceModel model = setup_.load(table);
     table.warn_of_idle_options();
+    if (!pairs_.path().empty() && !similarity_) throw UserError("-pair_file needs -similarity");
+    pairs_.open(table, model.codec.chosen_languages().codes, setup_.job.src, setup_.job.tgt);
+    setup_.job.pair_file = pairs_.path();
     const VectorHead head = model.head;
     run_embed(std::move(model), setup_.job, head, similarity_);
     return ExitStatus::kFinished;
@@ -35,6 +40,7 @@ class EmbedCommand : public Command {
 
  private:
   InferenceSetup setup_;
+  PairInput pairs_;
   bool similarity_ = false;
 };
 

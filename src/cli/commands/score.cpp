@@ -1,6 +1,7 @@
 // The command `onmt score`.
 #include "cli/command.h"
 #include "cli/inference_setup.h"
+#include "cli/pair_input.h"
 
 namespace onmt {
 namespace {
@@ -15,6 +16,7 @@ class ScoreCommand : public Command {
 
   void declare(OptionTable& table) override {
     setup_.declare(table, "The translations to score, one per line of -src");
+    pairs_.declare(table);
     table.group("Scores");
     table.add("normalize", &normalize_, "Divide each log-probability by its number of tokens");
   }
@@ -22,12 +24,15 @@ class ScoreCommand : public Command {
   ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
     InferenceModel model = setup_.load(table);
     table.warn_of_idle_options();
+    pairs_.open(table, model.codec.chosen_languages().codes, setup_.job.src, setup_.job.tgt);
+    setup_.job.pair_file = pairs_.path();
     run_score(std::move(model), setup_.job, normalize_);
     return ExitStatus::kFinished;
   }
 
  private:
   InferenceSetup setup_;
+  PairInput pairs_;
   bool normalize_ = false;
 };
 

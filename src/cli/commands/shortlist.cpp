@@ -2,6 +2,7 @@
 #include "onmt/infer/shortlist.h"
 
 #include "cli/command.h"
+#include "cli/pair_input.h"
 #include "onmt/checkpoint/export.h"
 #include "onmt/text/idle_transforms.h"
 
@@ -23,6 +24,7 @@ class ShortlistCommand final : public Command {
     table.add("output", &output_, "The file for the model with its shortlist")
         .writes(FileKind::kModel);
     options_.declare(table);
+    pairs_.declare(table);
     text_.declare(table);
   }
 
@@ -40,6 +42,8 @@ class ShortlistCommand final : public Command {
     codec.require_languages();
     declare_idle_transforms(table, codec.recipe());
     table.warn_of_idle_options();
+    pairs_.open(table, codec.chosen_languages().codes, options_.src, options_.tgt);
+    options_.pair_file = pairs_.path();
     checkpoint.text = codec.to_blobs();
     checkpoint.shortlist = Shortlist::learn(codec, options_).to_bytes();
     export_model(std::move(checkpoint), {.output = output_});
@@ -50,6 +54,7 @@ class ShortlistCommand final : public Command {
   std::string model_;
   std::string output_;
   ShortlistOptions options_;
+  PairInput pairs_;
   TextOptions text_;
 };
 

@@ -6,6 +6,7 @@
 #include "build_info.h"
 #include "cli/help.h"
 #include "cli/manual/manual.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {
@@ -22,7 +23,9 @@ std::string roff_lines(const std::string& text) {
 std::string roff_options(const OptionGroup& group) {
   std::string text;
   for (const Option* option : group.options) {
-    text += ".TP\n.B\n" + roff_lines(option_synopsis(*option)) + roff_lines(described(*option));
+    // `\:` lets a long list of choices wrap.
+    const std::string synopsis = replace_all(roff_lines(option_synopsis(*option)), "|", "|\\:");
+    text += ".TP\n.B\n" + synopsis + roff_lines(described(*option));
   }
   return text;
 }

@@ -163,10 +163,7 @@ void IndexedFile::scan_records(CacheFolder& cache, const std::string& copy_name)
         copy->write(line += '\n');
       });
   finish_scan(copy);
-  const bool mixes = summary.taken.source.size() > 1 || summary.taken.target.size() > 1;
-  (mixes ? log::warning : log::info)(
-      fmt::format("{}: {}{}", path_, summary.text(),
-                  mixes ? ". To take one variant of a language alone, give its whole code" : ""));
+  summary.log(path_);
 }
 
 void IndexedFile::add_line(std::string_view line, std::uint64_t offset) {

@@ -8,6 +8,7 @@
 
 #include "documents/pairs/pair_sink.h"
 #include "onmt/base/error.h"
+#include "onmt/base/log.h"
 #include "onmt/text/unicode.h"
 
 namespace onmt {
@@ -42,6 +43,15 @@ std::string PairFileSummary::text() const {
   }
   make_one_line(text);
   return text;
+}
+
+void PairFileSummary::log(const std::string& path) const {
+  if (taken.source.size() > 1 || taken.target.size() > 1) {
+    log::warning(fmt::format("{}: {}. To take one variant of a language alone, give its whole code",
+                             path, text()));
+  } else {
+    log::info(fmt::format("{}: {}", path, text()));
+  }
 }
 
 PairFileSummary read_pair_file(ByteStream stream, const PairChoice& choice,

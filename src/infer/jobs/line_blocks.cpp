@@ -70,7 +70,7 @@ std::vector<Part> cut_block(Part block, const BlockShape& shape, double progress
 }
 
 LineBlocks::LineBlocks(const JobOptions& job, BadLines bad_sources)
-    : source_(job.src, bad_sources) {
+    : source_(job.src, bad_sources), pair_file_(job.pair_file) {
   names_.source = source_.name();
   const bool countable = job.src != "-" && source_.is_regular_file();
   if (!job.tgt.empty()) {
@@ -95,6 +95,7 @@ LineBlocks::LineBlocks(const JobOptions& job, BadLines bad_sources)
 }
 
 std::string LineBlocks::where(Side side, std::uint64_t line) const {
+  if (!pair_file_.empty()) return fmt::format("{}, pair {}", pair_file_, line);
   return fmt::format("{}, line {}", names_[side], line);
 }
 

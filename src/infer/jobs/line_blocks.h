@@ -66,6 +66,7 @@ class LineBlocks final : public BlockSource {
   LineReader source_;
   std::optional<LineReader> target_;
   Sided<std::string> names_;
+  std::string pair_file_;
   std::uint64_t lines_read_ = 0;
   std::uint64_t begin_ = 0;
   std::uint64_t end_ = kEndless;

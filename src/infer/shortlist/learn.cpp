@@ -48,6 +48,11 @@ std::vector<Sided<std::string>> sample_lines(const ShortlistOptions& options) {
   }
 }
 
+const std::string& name_of_side(const ShortlistOptions& options, Side side) {
+  if (!options.pair_file.empty()) return options.pair_file;
+  return side == Side::kSource ? options.src : options.tgt;
+}
+
 void require_known_text(const TextCodec& codec, const ShortlistOptions& options,
                         std::span<const Sided<std::string>> lines,
                         std::span<const Sided<TokenIds>> pairs) {
@@ -62,7 +67,7 @@ void require_known_text(const TextCodec& codec, const ShortlistOptions& options,
     if (2 * unknown <= judged) continue;
     throw UserError(fmt::format(
         "{}: most of its text is unknown to the model; check its language and -transforms",
-        side == Side::kSource ? options.src : options.tgt));
+        name_of_side(options, side)));
   }
 }
 
@@ -86,7 +91,8 @@ std::vector<Sided<TokenIds>> read_pairs(const TextCodec& codec, const ShortlistO
   });
   if (pairs.empty()) {
     throw UserError(fmt::format("-src {} and -tgt {} have no pair of 1 to {} tokens a side",
-                                options.src, options.tgt, kLongestLearnedSide));
+                                name_of_side(options, Side::kSource),
+                                name_of_side(options, Side::kTarget), kLongestLearnedSide));
   }
   return pairs;
 }
