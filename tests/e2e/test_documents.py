@@ -122,7 +122,7 @@ DOCUMENTS = {
     "a.vtt": WEB_SUBTITLES,
     "a.html": PAGE,
     "a.xml": RESOURCES,
-    "lines.html": f"<b>«{MAN}|{MANN}»</b>\n\n«{BAG}|{TASCHE}»\n",
+    "lines.html": f"<b>«{MAN}|{MANN}»</b>\n\n«{BAG.replace(' ', '&nbsp;')}|{TASCHE}»\n",
 }
 
 
@@ -222,6 +222,7 @@ def test_a_document_chooses_the_language_and_messages_name_its_lines(onmt, famil
         ("a.po", 'msgid "a"\nmsgstr "b\n', [], "line 2"),
         ("a.srt", MAN, [], "no line is like 00:00:01,000"),
         ("a.srt", b"1\n00:00:01,000 --> 00:00:02,000\n\xe4\n", [], "line 3 is not UTF-8"),
+        ("a.vtt", "WEBVTT\r\r00:01.000 --> 00:02.000\ra\r", [], "carriage returns"),
         ("a.po", "", ["-n_best", 2], "-n_best is for lines of text"),
         ("a.po", "", ["-shard", "1/2"], "-shard is for lines of text"),
     ],

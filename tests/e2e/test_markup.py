@@ -9,6 +9,10 @@ from conftest import SAMPLE, Program, downloaded
 from lib import markup_checks as checks
 
 PLACEHOLDERS = ["%s", "%d", "%1$s", "%5.2f", "%(name)s", "{name}", "{0}", "{{name}}", "${name}"]
+BARELY_TRAINED = (
+    "-preset tiny -layers 1 -hidden_size 16 -heads 2 -transformer_ff 16 -train_steps 1 "
+    "-batch_size 64 -save_model m -seed 1 -threads 1"
+)
 SAMPLING = ["-random_sampling_topk", -1, "-beam_size", 1, "-seed", 3]
 
 
@@ -42,11 +46,8 @@ def untrained(once) -> Path:
     def train(folder):
         draw = random.Random(1)
         (folder / "text").write_text(text_of(random_line(draw, True) for _ in range(300)), "utf-8")
-        options = (
-            "-train_src text -train_tgt text -vocab_size 400 -preset tiny -layers 1 -hidden_size 16"
-        )
-        more = "-heads 2 -transformer_ff 16 -train_steps 1 -batch_size 64 -save_model m"
-        Program("onmt", folder)("train", *options.split(), *more.split(), "-seed", 1, "-threads", 1)
+        corpus = ["-train_src", "text", "-train_tgt", "text", "-vocab_size", 400]
+        Program("onmt", folder)("train", *corpus, *BARELY_TRAINED.split())
 
     return once("untrained_on_markup", train) / "m"
 
@@ -191,6 +192,20 @@ def test_a_resumed_job_needs_the_same_glossary(translate, tmp_path):
         (tmp_path / "terms").write_text(f"flower\t{term}\n", "utf-8")
         log = translate([], *options, status=status)[1]
     assert "glossary" in log
+
+
+def test_a_taught_model_reads_its_own_tokens(onmt, translate, tmp_path):
+    corpus = ["-train_src", SAMPLE / "valid.en", "-train_tgt", SAMPLE / "valid.de"]
+    lessons = ["-teach_copying", 0.1, "-teach_terms", 0.1]
+    onmt("train", *corpus, *lessons, *BARELY_TRAINED.split(), "-vocab_size", 400)
+    (tmp_path / "terms").write_text("flower\tRose\n")
+    lines = ["<b>%s</b> needs a <i>flower</i>, {a}."] * 40
+    options = ["-input_format", "markup", "-glossary", "terms", "-verbose", *SAMPLING]
+    outputs, log = translate(lines, *options, model="m")
+    hints = re.findall("｟(.*?)｠", re.search("SENT 1: .*", log)[0])
+    assert hints == ["ph_1_std", "src_term_start", "tgt_term_start", "tgt_term_end", "ph_2_std"]
+    check_guarantees(lines, outputs, True)
+    assert all("Rose" in line and "｟" not in line for line in outputs)
 
 
 def test_t5_small(translate, tmp_path):

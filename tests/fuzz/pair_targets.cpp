@@ -1,7 +1,9 @@
-// The fuzz targets for the readers of translation memories, catalogues and tables.
+// The fuzz targets for the readers of translation memories, catalogues, tables and documents.
 #include "fuzz/targets.h"
 #include "onmt/base/error.h"
+#include "onmt/documents/document.h"
 #include "onmt/documents/pair_file.h"
+#include "onmt/documents/placeholders.h"
 #include "onmt/text/utf8.h"
 
 namespace onmt::testing {
@@ -25,6 +27,41 @@ void parse_pairs(std::string_view bytes) {
   };
   const PairFileSummary summary = read_pair_file(ByteStream("input", bytes), choice, check);
   require(summary.pairs == pairs && !summary.text().empty(), "the pairs are miscounted");
+}
+
+// A document whose passages are copied must be readable again.
+template <InputFormat kFormat>
+void parse_document(std::string_view bytes) {
+  const auto document = read_document(bytes, "input", kFormat, "ru");
+  std::vector<MarkedText> copies;
+  for (const Passage& passage : document->passages()) {
+    copies.push_back(protect(passage.text, Protection(true)));
+    require(plain_text(copies.back()) == plain_text(passage.text), "protection changed the text");
+  }
+  const std::string filled = document->write(copies);
+  try {
+    read_document(filled, "output", kFormat);
+  } catch (const UserError& error) {
+    require(false, error.what());
+  }
+}
+
+std::vector<std::string> unfilled_xliff_seeds() {
+  return {R"(<xliff><file><trans-unit><source>a <bpt id="1">&lt;b></bpt>%s<ept id="1"/> <g>b<x/></g>
+      </source></trans-unit><trans-unit><source>a</source><target state="new"/><seg-source>
+      <mrk mtype="seg" mid="1">a</mrk></seg-source></trans-unit></file></xliff>)",
+          R"(<xliff srcLang="en"><file><unit><segment state="initial"><source>
+      <sm id="m" translate="no"/>a<em startRef="m"/></source></segment></unit></file></xliff>)"};
+}
+
+std::vector<std::string> subtitle_seeds() {
+  return {"1\n00:00:01,000 --> 00:00:02,000\n{\\an8}<i>- a\n- b</i>\n\n",
+          "WEBVTT\n\n00:01.000 --> 00:02.000\n<v A>a <00:01.500>b\n"};
+}
+
+std::vector<std::string> page_seeds() {
+  return {R"(<!DOCTYPE a [<!ENTITY b "c">]><p>a <b translate="no">&auml;&#x41;</b><br>
+      <script>a<b</script><!-- c --><![CDATA[<i>{n, plural, one {#} other {%1$s}}]]> a@b.org)"};
 }
 
 std::vector<std::string> tmx_seeds() {
@@ -79,7 +116,11 @@ std::vector<FuzzTarget> pair_targets() {
           {"xliff", parse_pairs<PairFormat::kXliff>, xliff_seeds},
           {"po", parse_pairs<PairFormat::kPo>, po_seeds},
           {"csv", parse_pairs<PairFormat::kCsv>, csv_seeds},
-          {"jsonl", parse_pairs<PairFormat::kJsonLines>, jsonl_seeds}};
+          {"jsonl", parse_pairs<PairFormat::kJsonLines>, jsonl_seeds},
+          {"xliff_document", parse_document<InputFormat::kXliff>, unfilled_xliff_seeds},
+          {"po_document", parse_document<InputFormat::kPo>, po_seeds},
+          {"subtitles", parse_document<InputFormat::kSrt>, subtitle_seeds},
+          {"page", parse_document<InputFormat::kHtml>, page_seeds}};
 }
 
 }  // namespace onmt::testing

@@ -18,7 +18,7 @@ struct FuzzTarget {
 };
 
 std::vector<FuzzTarget> fuzz_targets();
-// Those of them that read pairs.
+// Those of them that read pairs and documents.
 std::vector<FuzzTarget> pair_targets();
 
 }  // namespace onmt::testing

@@ -56,9 +56,10 @@ MarkedText marked_message(std::string_view message, bool is_format) {
   for (std::size_t at = message.find('%'); is_format && at != message.npos;
        at = message.find('%')) {
     const std::string_view rest = message.substr(at);
+    constexpr std::size_t kLongestQuote = 400;
     // GCC's quotation marks, %< and %>, and its %qs.
     const bool is_quote =
-        rest.starts_with("%>") || (rest.starts_with("%<") && rest.find("%>") != rest.npos);
+        rest.starts_with("%>") || (rest.starts_with("%<") && rest.substr(0, kLongestQuote).find("%>") != rest.npos);
     Directive directive = is_quote ? Directive{2, true} : leading_directive(rest, true);
     if (rest.starts_with("%q") && is_ascii_letter(TextCursor{rest, 2}.peek())) directive.size = 3;
     if (directive.size == 0)

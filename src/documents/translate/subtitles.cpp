@@ -7,6 +7,7 @@
 #include "documents/markup/pieces.h"
 #include "documents/translate/filled_document.h"
 #include "onmt/base/error.h"
+#include "onmt/text/line_reader.h"
 #include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
 
@@ -91,6 +92,9 @@ void read_subtitles(std::string_view text, FilledDocument& document) {
   const auto is_cue_text = [&](std::string_view rest) {
     return !starts_cue(rest) && !is_blank(pop_line(rest));
   };
+  if (trim(text.substr(0, text.find('\n'))).find('\r') != std::string_view::npos) {
+    throw UserError(fmt::format("{}: line 1 {}", document.name(), kCrLineEndsAdvice));
+  }
   const bool is_empty = is_blank(text);
   bool has_cues = false;
   bool after_timing = false;
@@ -112,10 +116,7 @@ void read_subtitles(std::string_view text, FilledDocument& document) {
   }
   if (!has_cues && !is_web && !is_empty) {
     throw UserError(
-        fmt::format("{}: line 1 starts no subtitles: no line is like 00:00:01,000 --> "
-                    "00:00:02,500, and only LF "
-                    "ends a line",
-                    document.name()));
+        fmt::format("{} has no subtitles: no line is like 00:00:01,000 --> 00:00:02,500", document.name()));
   }
 }
 

@@ -90,6 +90,10 @@ std::vector<Range> append_readable(std::span<const Piece> pieces,
 
 MarkedSentence::MarkedSentence(MarkedText pieces, const MarkupContext& context, bool hints_terms)
     : context_(&context), pieces_(std::move(pieces)) {
+  // Some tokenisers do not end a word at a no-break space, which pages are full of.
+  for (Piece& piece : pieces_) {
+    if (piece.kind == Piece::kText) piece.text = replace_all(piece.text, "\u00A0", " ");
+  }
   std::string folded;
   for (const Piece& piece : pieces_)
     folded += piece.kind == Piece::kText ? to_lower(piece.text) : "";
