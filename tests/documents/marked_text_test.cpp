@@ -37,9 +37,9 @@ TEST(MarkedText, EachTagGetsItsRole) {
            {"<a><div>a</div></a><!-- <b> -->", "||a||."}}) {
     EXPECT_EQ(outline_of(read_markup(fragment)), expected) << fragment;
   }
-  EXPECT_EQ(outline_of(protect(read_markup("&lt;b&gt;a <i>%s</i> <![CDATA[<u>b</u> <file>]]>"),
+  EXPECT_EQ(outline_of(protect(read_markup("&lt;b&gt;a <i>%s</i>&lt;/b&gt; <![CDATA[<u>b</u> <file>]]>"),
                                Protection(true))),
-            "(a (#) (b) #");
+            "(a (#)) (b) #");
 }
 
 TEST(MarkedText, AnyTextComesBackByteForByteWithItsPairsBalanced) {

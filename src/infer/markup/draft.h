@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <set>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -30,7 +31,8 @@ std::vector<float> cut_gains(const Draft& draft, Range within, std::size_t sourc
 
 struct TaggedText {
   MarkedText pieces;
-  int empty_pairs = 0;  // those that got no word, though they had some
+  std::set<std::size_t> terms;  // the places of the kText pieces that are terms
+  bool has_wordless_pair = false;  // which had words in the source
 };
 
 // Writes `draft` with the tags of `source` in it. `words` has the source words of each piece; for

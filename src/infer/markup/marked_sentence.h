@@ -70,10 +70,18 @@ class MarkedSentence {
     std::string spelling;  // a span's stand-in, or the term as the source has it
   };
 
+  // Where the model wrote one.
+  struct Occurrence {
+    Range bytes;
+    int anchor;               // -1 for a taught token that has no place in a translation
+    std::string_view target;  // how a term is to be spelled; empty for a span
+  };
+
   std::string stand_in(Range pieces, const std::string& folded_text);
   void add_terms(bool with_hints);
   Range source_words(const Anchor& anchor) const { return words_in(words_, anchor.bytes); }
   DraftWord word_of(int anchor, std::string_view target) const;
+  std::vector<Occurrence> find_anchors(std::string_view text) const;
   Draft first_draft(const RawTranslation& raw) const;
   bool find_in_compound(int anchor, Draft& draft) const;
   Range words_to_replace(const Anchor& anchor, const Draft& draft) const;

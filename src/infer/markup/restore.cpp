@@ -154,21 +154,11 @@ DraftWord MarkedSentence::word_of(int anchor, std::string_view target) const {
   return word;
 }
 
-// The model's words, with each stand-in and term that it wrote made into its anchor.
-Draft MarkedSentence::first_draft(const RawTranslation& raw) const {
-  struct Occurrence {
-    Range bytes;
-    int anchor;  // -1 for a hint that the model repeated
-    std::string_view target;
-  };
-  const FoldedText folded(anchors_.empty() ? "" : raw.text);
+std::vector<MarkedSentence::Occurrence> MarkedSentence::find_anchors(std::string_view text) const {
+  const FoldedText folded(anchors_.empty() ? "" : text);
   std::vector<Occurrence> found;
-  std::vector<std::size_t> cuts;
   const auto add_stand_ins = [&](const std::string& spelling, int anchor) {
-    for (const Range& bytes : find_stand_in(folded, spelling)) {
-      found.push_back({bytes, anchor});
-      cuts.insert(cuts.end(), {bytes.begin, bytes.end});
-    }
+    for (const Range& bytes : find_stand_in(folded, spelling)) found.push_back({bytes, anchor});
   };
   for (int i = 0; i < std::ssize(anchors_); ++i) {
     if (anchors_[i].term == nullptr) {
@@ -176,8 +166,8 @@ Draft MarkedSentence::first_draft(const RawTranslation& raw) const {
       continue;
     }
     for (const std::string& target : anchors_[i].term->targets) {
-      for (const std::string_view view : find_target_term(raw.text, target)) {
-        found.push_back({range_in(raw.text, view), i,
+      for (const std::string_view view : find_target_term(text, target)) {
+        found.push_back({range_in(text, view), i,
                          accepted_spelling(view, target, *anchors_[i].term, anchors_[i].spelling)});
       }
     }
@@ -185,8 +175,17 @@ Draft MarkedSentence::first_draft(const RawTranslation& raw) const {
   for (int i = 1; i <= context_->placeholder_tokens; ++i) add_stand_ins(placeholder_token(i), -1);
   for (const std::string_view hint : {kTermStart, kTermTarget, kTermEnd})
     add_stand_ins(std::string(hint), -1);
-  std::ranges::sort(cuts);
+  return found;
+}
 
+// The model's words, with each stand-in and term that it wrote made into its anchor.
+Draft MarkedSentence::first_draft(const RawTranslation& raw) const {
+  std::vector<Occurrence> found = find_anchors(raw.text);
+  std::vector<std::size_t> cuts;
+  for (const Occurrence& it : found) {
+    if (it.target.empty()) cuts.insert(cuts.end(), {it.bytes.begin, it.bytes.end});
+  }
+  std::ranges::sort(cuts);
   const std::vector<Range> words = written_words(raw.text, cuts);
   std::vector<std::vector<float>> shares(words.size());
   if (needs_alignment()) {
@@ -430,12 +429,11 @@ MarkedText MarkedSentence::restore(const RawTranslation& raw,
 
   std::vector<Range> piece_words;
   for (const Range& bytes : piece_bytes_) piece_words.push_back(words_in(words_, bytes));
-  auto [restored, empty_pairs] = place_tags(draft, pieces_, piece_words);
-  if (empty_pairs > 0)
-    misses.emplace_back("the translation has too few words for its tags, so one encloses none");
+  auto [restored, terms, has_wordless_pair] = place_tags(draft, pieces_, piece_words);
+  if (has_wordless_pair) misses.emplace_back("a pair of tags has no words; the model may have left them out");
   for (std::size_t i = 0; i < restored.size(); ++i) {
-    if (restored[i].kind != Piece::kText) continue;
-    const bool before_span = i + 1 < restored.size() && restored[i + 1].kind == Piece::kProtected;
+    if (restored[i].kind != Piece::kText || terms.contains(i)) continue;
+    const bool before_span = terms.contains(i + 1) || (i + 1 < restored.size() && restored[i + 1].kind == Piece::kProtected);
     std::string& text = restored[i].text;
     clean(text, pieces_, context_->protection.has_placeholders(), before_span);
     if (i + 1 == restored.size()) text.resize(trim_end(text).size());

@@ -159,6 +159,18 @@ class SiblingPlacer {
     return (draft_[word].share_of(source) - 0.5F) * (is_span(draft_[word]) ? kCertainty : 1);
   }
 
+  // An article or a preposition attends to the word that follows it, as "auf" does in "Klicken Sie
+  // auf Speichern". It stays outside unless the source starts with such a short word too.
+  bool starts_with_particle(Range run, const TagNode& pair) const {
+    constexpr std::size_t kLongest = 3;
+    constexpr float kSure = 0.8F;
+    const DraftWord& first = draft_[run.begin];
+    const std::string_view source = trim(source_[pair.open + 1].text);
+    return run.size() > 1 && first.anchor < 0 && !first.is_punctuation && first.pieces[0].text.size() <= kLongest &&
+           !draft_[run.begin + 1].space.text.empty() && first.share_of(pair.source) < kSure &&
+           source.substr(0, source.find(' ')).size() > kLongest;
+  }
+
   // The run of free words with the highest gain, by Kadane's method.
   std::optional<Run> best_run(const TagNode& pair) const {
     std::optional<Run> best;
@@ -176,6 +188,7 @@ class SiblingPlacer {
       return best->words.size() > 1 && draft_[word].is_punctuation && !is_punctuation(edge) &&
              !is_symbol(edge);
     };
+    if (best && starts_with_particle(best->words, pair)) ++best->words.begin;
     while (best && is_stray(best->words.begin, pair.open, 1)) ++best->words.begin;
     while (best && is_stray(best->words.end - 1, pair.close, -1)) --best->words.end;
     return best;
@@ -217,11 +230,7 @@ class TagWriter {
   void write(TagNode& node) {
     if (node.is_span()) return write_span(node);
     if (node.is_point()) return write_point(node);
-    if (node.open != kNoPlace) {
-      write_space();
-      add(source_[node.open]);
-    }
-    if (node.target.size() == 0 && node.children.empty()) ++result.empty_pairs;
+    if (node.open != kNoPlace) write_start(node);
     SiblingPlacer(draft_, source_, node).place(order_);
     for (TagNode& child : node.children) {
       write_words(child.target.begin);
@@ -235,9 +244,20 @@ class TagWriter {
   std::vector<int> sequential_anchors;  // as they were written
 
  private:
+  void write_start(const TagNode& pair) {
+    const char32_t edge = character_beside(source_, pair.open, 1, true);
+    // Some tokenisers join ".png" to the word before it.
+    const bool lost_space = !write_space() && next_ > 0 && edge == '.' && is_space(character_beside(source_, pair.open, -1));
+    if (lost_space && !result.pieces.empty() && result.pieces.back().kind != Piece::kOpen) add({Piece::kText, " "});
+    add(source_[pair.open]);
+    const auto words = std::span(draft_).subspan(pair.target.begin, pair.target.size());
+    result.has_wordless_pair |= pair.children.empty() && is_letter(edge) && std::ranges::all_of(words, &DraftWord::is_punctuation);
+  }
+
   void add(const Piece& piece) {
     MarkedText& written = result.pieces;
-    if (piece.kind == Piece::kText && !written.empty() && written.back().kind == Piece::kText) {
+    if (piece.kind == Piece::kText && !written.empty() && written.back().kind == Piece::kText &&
+        !result.terms.contains(written.size() - 1)) {
       written.back().text += piece.text;
     } else if (piece.kind != Piece::kText || !piece.text.empty()) {
       written.push_back(piece);
@@ -257,7 +277,12 @@ class TagWriter {
     for (; next_ < end; ++next_) {
       if (is_span(draft_[next_])) continue;
       write_space();
-      add(draft_[next_].pieces[0]);
+      if (draft_[next_].anchor < 0) {
+        add(draft_[next_].pieces[0]);
+        continue;
+      }
+      result.terms.insert(result.pieces.size());
+      result.pieces.push_back(draft_[next_].pieces[0]);
     }
   }
 
