@@ -37,9 +37,10 @@ TEST(MarkedText, EachTagGetsItsRole) {
            {"<a><div>a</div></a><!-- <b> -->", "||a||."}}) {
     EXPECT_EQ(outline_of(read_markup(fragment)), expected) << fragment;
   }
-  EXPECT_EQ(outline_of(protect(read_markup("&lt;b&gt;a <i>%s</i>&lt;/b&gt; <![CDATA[<u>b</u> <file>]]>"),
-                               Protection(true))),
-            "(a (#)) (b) #");
+  EXPECT_EQ(
+      outline_of(protect(read_markup("&lt;b&gt;a <i>%s</i>&lt;/b&gt; <![CDATA[<u>b</u> <file>]]>"),
+                         Protection(true))),
+      "(a (#)) (b) #");
 }
 
 TEST(MarkedText, AnyTextComesBackByteForByteWithItsPairsBalanced) {

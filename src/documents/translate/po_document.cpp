@@ -59,7 +59,8 @@ MarkedText marked_message(std::string_view message, bool is_format) {
     constexpr std::size_t kLongestQuote = 400;
     // GCC's quotation marks, %< and %>, and its %qs.
     const bool is_quote =
-        rest.starts_with("%>") || (rest.starts_with("%<") && rest.substr(0, kLongestQuote).find("%>") != rest.npos);
+        rest.starts_with("%>") ||
+        (rest.starts_with("%<") && rest.substr(0, kLongestQuote).find("%>") != rest.npos);
     Directive directive = is_quote ? Directive{2, true} : leading_directive(rest, true);
     if (rest.starts_with("%q") && is_ascii_letter(TextCursor{rest, 2}.peek())) directive.size = 3;
     if (directive.size == 0)

@@ -115,8 +115,8 @@ void read_subtitles(std::string_view text, FilledDocument& document) {
     ++number;
   }
   if (!has_cues && !is_web && !is_empty) {
-    throw UserError(
-        fmt::format("{} has no subtitles: no line is like 00:00:01,000 --> 00:00:02,500", document.name()));
+    throw UserError(fmt::format(
+        "{} has no subtitles: no line is like 00:00:01,000 --> 00:00:02,500", document.name()));
   }
 }
 

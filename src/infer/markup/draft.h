@@ -31,7 +31,7 @@ std::vector<float> cut_gains(const Draft& draft, Range within, std::size_t sourc
 
 struct TaggedText {
   MarkedText pieces;
-  std::set<std::size_t> terms;  // the places of the kText pieces that are terms
+  std::set<std::size_t> terms;     // the places of the kText pieces that are terms
   bool has_wordless_pair = false;  // which had words in the source
 };
 

@@ -430,10 +430,12 @@ MarkedText MarkedSentence::restore(const RawTranslation& raw,
   std::vector<Range> piece_words;
   for (const Range& bytes : piece_bytes_) piece_words.push_back(words_in(words_, bytes));
   auto [restored, terms, has_wordless_pair] = place_tags(draft, pieces_, piece_words);
-  if (has_wordless_pair) misses.emplace_back("a pair of tags has no words; the model may have left them out");
+  if (has_wordless_pair)
+    misses.emplace_back("a pair of tags has no words; the model may have left them out");
   for (std::size_t i = 0; i < restored.size(); ++i) {
     if (restored[i].kind != Piece::kText || terms.contains(i)) continue;
-    const bool before_span = terms.contains(i + 1) || (i + 1 < restored.size() && restored[i + 1].kind == Piece::kProtected);
+    const bool before_span = terms.contains(i + 1) ||
+                             (i + 1 < restored.size() && restored[i + 1].kind == Piece::kProtected);
     std::string& text = restored[i].text;
     clean(text, pieces_, context_->protection.has_placeholders(), before_span);
     if (i + 1 == restored.size()) text.resize(trim_end(text).size());

@@ -166,8 +166,9 @@ class SiblingPlacer {
     constexpr float kSure = 0.8F;
     const DraftWord& first = draft_[run.begin];
     const std::string_view source = trim(source_[pair.open + 1].text);
-    return run.size() > 1 && first.anchor < 0 && !first.is_punctuation && first.pieces[0].text.size() <= kLongest &&
-           !draft_[run.begin + 1].space.text.empty() && first.share_of(pair.source) < kSure &&
+    return run.size() > 1 && first.anchor < 0 && !first.is_punctuation &&
+           first.pieces[0].text.size() <= kLongest && !draft_[run.begin + 1].space.text.empty() &&
+           first.share_of(pair.source) < kSure &&
            source.substr(0, source.find(' ')).size() > kLongest;
   }
 
@@ -247,11 +248,14 @@ class TagWriter {
   void write_start(const TagNode& pair) {
     const char32_t edge = character_beside(source_, pair.open, 1, true);
     // Some tokenisers join ".png" to the word before it.
-    const bool lost_space = !write_space() && next_ > 0 && edge == '.' && is_space(character_beside(source_, pair.open, -1));
-    if (lost_space && !result.pieces.empty() && result.pieces.back().kind != Piece::kOpen) add({Piece::kText, " "});
+    const bool lost_space = !write_space() && next_ > 0 && edge == '.' &&
+                            is_space(character_beside(source_, pair.open, -1));
+    if (lost_space && !result.pieces.empty() && result.pieces.back().kind != Piece::kOpen)
+      add({Piece::kText, " "});
     add(source_[pair.open]);
     const auto words = std::span(draft_).subspan(pair.target.begin, pair.target.size());
-    result.has_wordless_pair |= pair.children.empty() && is_letter(edge) && std::ranges::all_of(words, &DraftWord::is_punctuation);
+    result.has_wordless_pair |= pair.children.empty() && is_letter(edge) &&
+                                std::ranges::all_of(words, &DraftWord::is_punctuation);
   }
 
   void add(const Piece& piece) {
