@@ -9,7 +9,7 @@ include(cmake/Modules.cmake)
 include(cmake/Cuda.cmake)
 
 # In dependency order: a module may use only those before it.
-foreach(module base backend text documents data comm nn model checkpoint infer train cli)
+foreach(module base backend text documents data comm nn model checkpoint infer train serve cli)
   add_subdirectory(src/${module})
 endforeach()
 

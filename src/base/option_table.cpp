@@ -103,6 +103,12 @@ Option& OptionTable::add(std::string name, Option::Field field, std::string help
   return options_.emplace_back(std::move(name), std::move(field), std::move(help), group_, kind_);
 }
 
+void OptionTable::remove(const Words& names) {
+  for (const std::string& name : names) {
+    options_.erase(std::next(options_.begin(), static_cast<int>(index_of(at(name).name()))));
+  }
+}
+
 std::size_t OptionTable::index_of(const std::string& name) const {
   const auto found = std::ranges::find_if(options_, [&](const Option& option) {
     return option.name() == name || std::ranges::count(option.aliases(), name) > 0;

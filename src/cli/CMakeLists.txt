@@ -18,11 +18,12 @@ else()
   set(cuda_build "no CUDA (CPU only)")
 endif()
 set(links onmt-train onmt-translate onmt-build-vocab
-          onmt_train onmt_translate onmt_build_vocab onmt_average_models onmt_release_model)
+          onmt_train onmt_translate onmt_build_vocab onmt_average_models onmt_release_model
+          onmt_server)
 list(JOIN links " " link_names)
 configure_file(build_info.h.in ${PROJECT_BINARY_DIR}/generated/build_info.h)
 
-onmt_library(cli USES base backend backend_cpu text data comm nn model checkpoint infer train
+onmt_library(cli USES base backend backend_cpu text data comm nn model checkpoint infer train serve
              LINKS CLI11::CLI11 yaml-cpp nlohmann_json::nlohmann_json EXCLUDE ^main\\.cpp$)
 target_include_directories(onmt_cli PRIVATE ${PROJECT_BINARY_DIR}/generated)
 

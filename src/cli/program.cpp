@@ -53,7 +53,13 @@ ExitStatus run_command(const std::string& name, const Invocation& invocation,
                        const Words& arguments) {
   DeclaredCommand command(name);
   const OptionResolver resolver(command);
-  const Settings typed = parse_command_line(arguments, resolver);
+  Settings typed = parse_command_line(arguments, resolver);
+  // Older releases of OpenNMT-py's server give their list of models that name.
+  for (Setting& setting : typed) {
+    if (setting.name == "config" && invocation.program == "onmt_server") {
+      setting.name = "model_config";
+    }
+  }
   const Words notes = resolver.apply(with_config(typed, command), command.table());
 
   const CommonOptions& common = command.common();
@@ -68,8 +74,8 @@ ExitStatus run_command(const std::string& name, const Invocation& invocation,
     log::info(fmt::format("Wrote the options to {}", common.save_config));
     return ExitStatus::kFinished;
   }
-  // A filter ends quietly when its reader does. A training run outlives the reader of its log.
-  if (name == "train") std::signal(SIGPIPE, SIG_IGN);
+  // A filter ends quietly when its reader does. A run or a server outlives the reader of its log.
+  if (name == "train" || name == "serve") std::signal(SIGPIPE, SIG_IGN);
   const ExitStatus status = command.run(invocation);
   // A command that takes values from a model or a preset has done this as soon as they were in.
   if (status == ExitStatus::kFinished) command.table().warn_of_idle_options();

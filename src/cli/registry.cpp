@@ -63,6 +63,7 @@ Words command_names() {
 std::optional<std::string> find_command(std::string word) {
   word = with_dashes(std::move(word));
   if (word == "average-models") word = "average";
+  if (word == "server") word = "serve";
   if (!command_factories().contains(word)) return std::nullopt;
   return word;
 }

@@ -17,6 +17,7 @@ LINKS = {
     "onmt_build_vocab": "build-vocab",
     "onmt_average_models": "average",
     "onmt_release_model": "release-model",
+    "onmt_server": "serve",
 }
 
 

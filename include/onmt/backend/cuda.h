@@ -1,6 +1,7 @@
 // Finds NVIDIA GPUs and makes back ends for them.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -61,6 +62,8 @@ struct CudaOptions {
   AttentionProvider attention = AttentionProvider::kAuto;
   std::size_t memory_bytes = 0;           // see describe_gpu
   std::vector<std::string> gemm_choices;  // what `onmt tune` measured; see gemm_tuning.h
+  // What all back ends on this card hold, if they share `memory_limit`; else null.
+  std::shared_ptr<std::atomic<std::size_t>> card_bytes;
 };
 
 // Called again and again while the host waits for other ranks, with the seconds waited so far. It

@@ -183,6 +183,9 @@ class OptionTable {
     return add(std::move(name), std::move(access), std::move(help)).choices(std::move(names));
   }
 
+  // For a command that takes only some of a struct's options. References to options become invalid.
+  void remove(const Words& names);
+
   // By name or alias; null if there is none.
   const Option* find(const std::string& name) const;
   const std::deque<Option>& options() const { return options_; }

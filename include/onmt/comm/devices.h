@@ -91,6 +91,10 @@ class Devices {
   // The same, and for the options that choose kernels, which a checkpoint may have supplied since.
   void settle(const DeviceOptions& options, Precision precision);
 
+  // For one of several models that a process runs: some of its cards, or with none the CPU, and a
+  // precision of its own. -gpu_memory limits what all parts hold on a card together.
+  std::shared_ptr<Devices> part(const std::vector<int>& local_indices);
+
   // A back end on one local device, with no link to other ranks.
   std::unique_ptr<Backend> open(int local_index = 0) const;
 
@@ -105,6 +109,8 @@ class Devices {
 
  private:
   struct State;
+  explicit Devices(std::unique_ptr<State> state);
+
   std::unique_ptr<State> state_;
 };
 

@@ -48,7 +48,7 @@ std::size_t reserve_graph_nodes(DeviceMemory& memory) {
 CudaBackend::CudaBackend(const CudaOptions& options, const cudaDeviceProp& card)
     : options_(options),
       info_(describe_card(options, card)),
-      memory_(options.label, options.memory_limit, arch_of(card)),
+      memory_(options.label, options.memory_limit, arch_of(card), options.card_bytes),
       gemms_(options, {memory_, arch_of(card), queue_.stream(),
                        [this](std::size_t bytes) { return reserve(scratch_, bytes); }}),
       recorder_(queue_.stream(), options.graphs ? reserve_graph_nodes(memory_) : 0, work_),

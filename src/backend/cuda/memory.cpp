@@ -29,8 +29,13 @@ std::size_t footprint(std::size_t bytes) {
 
 }  // namespace
 
-DeviceMemory::DeviceMemory(std::string label, std::size_t user_limit, int arch)
-    : label_(std::move(label)), user_limit_(user_limit), unseen_(context_allowance(arch)) {
+DeviceMemory::DeviceMemory(std::string label, std::size_t user_limit, int arch,
+                           std::shared_ptr<std::atomic<std::size_t>> card_bytes)
+    : label_(std::move(label)),
+      user_limit_(user_limit),
+      context_bytes_(context_allowance(arch)),
+      unseen_(context_bytes_),
+      card_bytes_(std::move(card_bytes)) {
   std::size_t free = 0;
   std::size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "asking for the free memory");
@@ -46,6 +51,7 @@ DeviceMemory::DeviceMemory(std::string label, std::size_t user_limit, int arch)
 DeviceMemory::~DeviceMemory() {
   for (const auto& [memory, block] : blocks_)
     block.pinned ? cudaFreeHost(memory) : cudaFree(memory);
+  if (card_bytes_) *card_bytes_ -= my_card_bytes_;
 }
 
 void DeviceMemory::set_aside(std::size_t bytes) {
@@ -61,17 +67,31 @@ void DeviceMemory::reclaim(std::size_t bytes) {
 }
 
 void DeviceMemory::settle_limit() {
-  use_.limit = user_limit_ == 0 ? available_ : std::min(available_, minus(user_limit_, unseen_));
+  share_limit(0);
   if (use_.allocated > use_.limit) refuse(0);
+}
+
+// One atomic addition tells the others and learns of them, so two cannot take the same room.
+void DeviceMemory::share_limit(std::size_t about_to_allocate) {
+  if (card_bytes_) {
+    const std::size_t mine = use_.allocated + about_to_allocate + unseen_ - context_bytes_;
+    others_bytes_ = card_bytes_->fetch_add(mine - my_card_bytes_) - my_card_bytes_;
+    my_card_bytes_ = mine;
+  }
+  use_.limit = user_limit_ == 0 ? available_
+                                : std::min(available_, minus(user_limit_, unseen_ + others_bytes_));
 }
 
 void* DeviceMemory::allocate(std::size_t bytes) {
   const std::size_t charged = footprint(bytes);
+  share_limit(std::min(charged, user_limit_));
   if (bytes > use_.limit || charged > use_.limit - std::min(use_.limit, use_.allocated)) {
+    share_limit(0);
     refuse(bytes);
   }
   void* memory = nullptr;
   const cudaError_t status = cudaMalloc(&memory, std::max<std::size_t>(bytes, 1));
+  if (status != cudaSuccess) share_limit(0);
   if (status == cudaErrorMemoryAllocation) {
     cudaGetLastError();
     throw OutOfMemory(fmt::format(
@@ -102,6 +122,7 @@ void DeviceMemory::free_retired() {
     use_.allocated -= block.mapped().bytes;
   }
   retired_.clear();
+  share_limit(0);
 }
 
 void DeviceMemory::refuse(std::size_t bytes) const {
@@ -115,7 +136,7 @@ void DeviceMemory::refuse(std::size_t bytes) const {
   throw OutOfMemory(fmt::format(
       "-gpu_memory allows {} MiB on {}, but at least {} MiB are needed, {} MiB of them for the "
       "CUDA context and libraries. Raise -gpu_memory or use a smaller batch",
-      user_limit_ / kMiB, label_, mebibytes(needed + unseen_), mebibytes(unseen_)));
+      user_limit_ / kMiB, label_, mebibytes(needed + unseen_ + others_bytes_), mebibytes(unseen_)));
 }
 
 }  // namespace onmt::cuda

@@ -1,8 +1,10 @@
 // Allocates on one card within a hard limit.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,8 +15,10 @@ namespace onmt::cuda {
 // The allocations on the current card, within a hard limit. What is left is freed at the end.
 class DeviceMemory {
  public:
-  // `user_limit` is -gpu_memory in bytes, or 0. Throws DeviceError if the card is full.
-  DeviceMemory(std::string label, std::size_t user_limit, int arch);
+  // `user_limit` is -gpu_memory in bytes, or 0; for `card_bytes` see CudaOptions. Throws
+  // DeviceError if the card is full.
+  DeviceMemory(std::string label, std::size_t user_limit, int arch,
+               std::shared_ptr<std::atomic<std::size_t>> card_bytes = nullptr);
   ~DeviceMemory();
   DeviceMemory(const DeviceMemory&) = delete;
   DeviceMemory& operator=(const DeviceMemory&) = delete;
@@ -40,12 +44,17 @@ class DeviceMemory {
   };
 
   void settle_limit();
+  void share_limit(std::size_t about_to_allocate);
   [[noreturn]] void refuse(std::size_t bytes) const;
 
   std::string label_;
   std::size_t user_limit_;
   std::size_t available_ = 0;  // the limit that the card itself sets
-  std::size_t unseen_ = 0;
+  std::size_t context_bytes_;  // counted once for the card
+  std::size_t unseen_;         // those, and what has been set aside
+  std::shared_ptr<std::atomic<std::size_t>> card_bytes_;
+  std::size_t my_card_bytes_ = 0;
+  std::size_t others_bytes_ = 0;  // of the card's other back ends, when last looked at
   MemoryUse use_;
   std::map<void*, Block> blocks_;
   std::vector<void*> retired_;

@@ -39,6 +39,7 @@ _onmt() {{
     choices='{}'
   fi
   command=${{command//_/-}}
+  command=${{command/#server/serve}}
   case ${{command%-models}} in
 {}  esac
   case $word in

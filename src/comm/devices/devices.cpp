@@ -50,6 +50,12 @@ struct Devices::State {
   Placement placement = find_placement(options);
   std::vector<GpuCard> cards;
   std::unique_ptr<ProcessGroup> group;  // only when training on several ranks
+  // For each card of a Devices that has parts or is one.
+  struct SharedCard {
+    int device;  // CUDA's own number
+    std::shared_ptr<std::atomic<std::size_t>> bytes = std::make_shared<std::atomic<std::size_t>>();
+  };
+  std::vector<SharedCard> shared_cards;
 
   int local_count() const { return std::max(1, static_cast<int>(cards.size())); }
   bool has_collectives() const {
@@ -121,7 +127,7 @@ struct Devices::State {
                              (options.use == DeviceUse::kInference &&
                               options.attention_backend == AttentionProvider::kAuto);
     return make_cuda_backend(
-        {.device = index,
+        {.device = shared_cards.empty() ? index : shared_cards[index].device,
          .label = fmt::format("GPU {}", card.gpuid),
          .precision = precision,
          .memory_limit = memory.on(card),
@@ -129,7 +135,8 @@ struct Devices::State {
          .epilogues = options.gemm_epilogues,
          .attention = spare_cudnn ? AttentionProvider::kNative : options.attention_backend,
          .memory_bytes = memory.on(card) > 0 ? memory.on(card) : card.total_bytes,
-         .gemm_choices = gemm_choices()});
+         .gemm_choices = gemm_choices(),
+         .card_bytes = shared_cards.empty() ? nullptr : shared_cards[index].bytes});
   }
 
   std::unique_ptr<Backend> open_cpu() const {
@@ -214,7 +221,23 @@ Devices::Devices(const DeviceOptions& options, Precision precision)
   if (state.group) describe_binding(state.placement, state.group->peers().sharing_my_cores());
 }
 
+Devices::Devices(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
 Devices::~Devices() = default;
+
+std::shared_ptr<Devices> Devices::part(const std::vector<int>& local_indices) {
+  State& whole = *state_;
+  require(!whole.group, "the devices of a training job were divided");
+  while (whole.shared_cards.size() < whole.cards.size()) {
+    whole.shared_cards.push_back({static_cast<int>(whole.shared_cards.size())});
+  }
+  std::unique_ptr<State> state(new State{whole.options, Precision::kFp32});
+  for (const int index : local_indices) {
+    state->cards.push_back(whole.cards.at(index));
+    state->shared_cards.push_back(whole.shared_cards[index]);
+  }
+  return std::shared_ptr<Devices>(new Devices(std::move(state)));
+}
 
 bool Devices::on_gpu() const {
   return !state_->cards.empty();

@@ -45,6 +45,7 @@ void EngineSlot::trim() {
 EnginePool::EnginePool(InferenceModel& model, const JobOptions& job, Needs needs)
     : devices_(needs.devices ? std::move(needs.devices)
                              : std::make_shared<Devices>(job.devices, requested_precision(job))) {
+  if (!job.precision.empty()) devices_->set_precision(requested_precision(job));
   if (on_gpu()) {
     if (job.precision.empty() && needs.prefers_16_bits) {
       devices_->set_precision(devices_->default_precision(may_overflow_fp16(model)));
