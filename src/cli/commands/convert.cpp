@@ -4,6 +4,8 @@
 #include "onmt/checkpoint/adapter.h"
 #include "onmt/checkpoint/export.h"
 #include "onmt/checkpoint/token_rows.h"
+#include "onmt/text/codec.h"
+#include "onmt/text/idle_transforms.h"
 
 namespace onmt {
 namespace {
@@ -39,7 +41,9 @@ class ConvertCommand final : public Command {
     Checkpoint checkpoint =
         load_adapted_model(model_, adapter_, whole ? LoadScope::kEverything : LoadScope::kModel);
     if (const OptionValues given = given_text_options(table); !given.empty()) {
-      checkpoint.text = TextCodec::from_blobs(checkpoint.text).overridden(given).to_blobs();
+      const TextCodec codec = TextCodec::from_blobs(checkpoint.text).overridden(given);
+      declare_idle_transforms(table, codec.recipe());
+      checkpoint.text = codec.to_blobs();
     }
     if (trim_.wanted() && export_.format == ModelFormat::kPeft) {
       throw UserError("-format peft writes no vocabulary; leave out -trim_vocab and -trim_text");
