@@ -42,6 +42,7 @@ OTHER_COMMANDS = {
     "evaluate": "-hyp valid.en -ref valid.de",
     "convert": "-model run/m -output copy",
     "release-model": "-model run/m -output released.safetensors",
+    "clean": CORPUS,
     "report": "-model run/m",
     "tokenize": "-model run/m -src valid.en -ids",
     "shortlist": "-model run/m -src train.en -tgt train.de -output out -threads 1 -common_words 1",
