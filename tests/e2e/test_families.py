@@ -129,6 +129,21 @@ def test_a_folder_with_tokenizer_json_alone(family, family_folder, onmt, pairs, 
     assert_same_tokens(onmt, folder, direction.options, direction.peer(tmp_path / "back"), pairs)
 
 
+def test_the_fine_tuning_defaults_fit_the_family(family_folder, onmt, pairs, tmp_path):
+    from safetensors import safe_open
+
+    def recipe(family: str, *options: object) -> list[float]:
+        data = ["-train_src", "src", "-train_tgt", "tgt", *DIRECTIONS[family].options, *options]
+        run = ["-save_model", "m", "-resume", "never", "-threads", 1]
+        onmt("train", "-train_from", family_folder(family), *data, *run)
+        stored = json.loads(safe_open(tmp_path / "m_last.safetensors", "np").metadata()["options"])
+        return [float(stored[name][0]) for name in ("label_smoothing", "cooldown", "average_decay")]
+
+    assert recipe("t5", "-train_steps", 1) == [0, 1, 0]
+    # Without a last update, there is nothing to cool down to.
+    assert recipe("nllb", "-single_pass") == [0.1, 0, 0.0005]
+
+
 def test_a_pair_longer_than_mbarts_positions_is_left_out(family_folder, onmt, pairs, tmp_path):
     for name in ("src", "tgt"):
         with (tmp_path / name).open("a") as side:

@@ -217,7 +217,8 @@ TrainOptions fine_tuning_recipe(const TrainOptions& chosen, const OptionTable& t
   // families take larger steps, and fewer of them unless they must learn a language.
   const std::string& family = chosen.model.family;
   const bool small = family.empty() || family == "marian";
-  const double rate_times_width = small ? 0.03 : family.ends_with("t5") ? 0.5 : 0.1;
+  const bool t5 = family.ends_with("t5");
+  const double rate_times_width = small ? 0.03 : t5 ? 0.25 : 0.1;
   const double epochs = chosen.run.update_vocab && !small ? 20 : small ? 8 : 3;
   const double tokens = estimated_tokens(facts);
   const int update = rounded(tokens / (small ? 100 : 200), 512, 1024, 8192);
@@ -229,6 +230,9 @@ TrainOptions fine_tuning_recipe(const TrainOptions& chosen, const OptionTable& t
   recipe.optimizer.learning_rate = to_two_digits(rate_times_width / chosen.model.hidden_size);
   recipe.optimizer.warmup_steps = std::min(steps / 10, 500);
   recipe.learning.dropout = {0.1};
+  // T5 was trained without smoothing. Adding it raises the perplexity while translations improve,
+  // so that the model of step 0 would stay the best.
+  if (t5) recipe.learning.label_smoothing = 0;
   recipe.data.batch.tokens_per_update = update;
   if (facts.on_gpu) recipe.learning.average_every = 0;
   recipe.run.early_stopping = 5;
