@@ -35,7 +35,7 @@ TEST(Placeholders, AreFoundInEachSyntax) {
            "See ⟦https://example.org/a_(b)?c=1&d=2⟧, (⟦www.example.org/ü⟧). ⟦ftp://h/%s+⟧",
            "Write to <⟦first.last+x@mail.example.org⟧>. ⟦mailto:a@example.org⟧!",
            "请访问⟦https://example.org/a⟧了解。",
-           "⟦<b>⟧a⟦</b>⟧ ⟦<a href=\"x>y\" id=3>⟧ ⟦<br/>⟧ ⟦<0>⟧ ⟦&amp;⟧ ⟦&#160;⟧",
+           "⟦<b>⟧a⟦</b>⟧ ⟦<a href=\"x>y\" id=3>⟧ ⟦<br/>⟧ ⟦<0>⟧ ⟦<!-- c -->⟧ ⟦&amp;⟧ ⟦&#160;⟧",
            "50% of 100%ig, 5 %-points, 20%. 5 < 6 > 3, a<b and c>d, R&D $10 or $1.50 @home {a b}"
            "",
        }) {

@@ -117,7 +117,8 @@ MarkedText cut_out(const MarkedText& marked, const Finder& find) {
 Piece Piece::part(std::size_t begin, std::size_t end) const {
   if (begin == 0 && end == text.size()) return *this;
   std::string cut = text.substr(begin, end - begin);
-  return {kText, cut, bytes == text ? cut : ""};
+  // Escapes lengthen a text. Comparing the two would make the cutting of a long one quadratic.
+  return {kText, cut, bytes.size() == text.size() ? cut : ""};
 }
 
 std::string plain_text(const MarkedText& marked) {

@@ -18,7 +18,7 @@
 namespace onmt {
 namespace {
 
-// Braces that enclose more are taken for prose.
+// Braces and comments that enclose more are taken for prose.
 constexpr std::size_t kLongestBraces = 200;
 
 // The size of {name}, {{name}} or {% code %} at the start of `text`, or 0.
@@ -121,6 +121,10 @@ class PlaceholderScanner {
       case '&':
         return of_size(Placeholder::kEntity, leading_reference(rest()));
       case '<': {
+        const std::size_t end = rest().starts_with("<!--")
+                                    ? rest().substr(0, kLongestBraces).find("-->", 4)
+                                    : std::string_view::npos;
+        if (end != std::string_view::npos) return of_size(Placeholder::kTag, end + 3);
         const Tag tag = leading_tag(rest());
         return of_size(Placeholder::kTag, tag.has_bare_attribute ? 0 : tag.size);
       }
