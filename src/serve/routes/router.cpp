@@ -1,6 +1,7 @@
 // Runs the server: finds each request's route, checks who sent it, and answers it or has a worker
 // do so.
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <typeinfo>
 
@@ -16,6 +17,12 @@ constexpr std::size_t kBodiesOfDownloads = 16;
 
 std::size_t max_body_bytes(const ServeOptions& options) {
   return static_cast<std::size_t>(options.max_body_mb * (1 << 20));
+}
+
+// Once a large block is freed, glibc raises its thresholds and every thread's heap keeps the memory
+// of its largest request. Setting one, here to its default, stops that.
+void return_large_blocks_to_the_system() {
+  mallopt(M_MMAP_THRESHOLD, 128 << 10);
 }
 
 std::string checked_url_root(const std::string& given) {
@@ -186,6 +193,7 @@ class Router final : public HttpHandler {
 // All that is quick to check comes before the models are loaded.
 void run_server(const ServeOptions& options, const DeviceOptions& device_options,
                 std::vector<ServedModel> models) {
+  return_large_blocks_to_the_system();
   std::vector<Route> routes = all_routes(checked_url_root(options.url_root));
   Devices devices(device_options, Precision::kFp32);
   HttpServer http(options.host, options.port,
