@@ -154,7 +154,13 @@ def test_idle_options_of_a_run_on_raw_text(onmt, options, message):
 def test_the_walk_covers_every_command():
     # These take train's options, or (devices) only those that choose cards, or (manual) a format.
     elsewhere = {"train", "check", "bench", "tune", "devices", "manual"}
-    assert set(option_tables()) - elsewhere == set(OTHER_COMMANDS)
+    assert set(option_tables()) - elsewhere == {*OTHER_COMMANDS, "serve"}
+
+
+def test_each_option_of_serve_is_translates_or_in_the_servers_tests(root):
+    files = [*root.glob("tests/e2e/test_serve_*.py"), root / "tools/lib/soak.py"]
+    tried = set(re.findall(r"-(\w+)", "".join(file.read_text() for file in files)))
+    assert set(option_tables()["serve"]) - set(option_tables()["translate"]) - tried == set()
 
 
 @pytest.mark.parametrize("command", ["translate", "convert", "build-vocab"])

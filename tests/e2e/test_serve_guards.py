@@ -188,3 +188,9 @@ def test_wrong_options_are_refused(onmt, server, sample_model, tmp_path, options
     words = options.replace("PORT", str(server.port)).split()
     result = onmt("serve", "-models", sample_model, "-port", 0, *words, status=2, timeout=60)
     assert message in result.stderr
+
+
+def test_idle_options_are_named_once(sample_model):
+    idle = ["-alignment_heads", 2, "-shortlist", "false", "-tgt_suffix", "<end>"]
+    with start("-models", sample_model, *idle) as server:
+        assert [server.log.count(f"{name} has no effect") for name in idle[::2]] == [1, 1, 1]

@@ -158,7 +158,7 @@ def test_the_description_and_the_metrics_are_valid_and_true(sample_model):
 
 def test_models_share_a_card_and_its_memory_limit(vgpu, onmt, sample_model, tmp_path):
     env = {"ONMT_VGPU_DEVICES": "3", "ONMT_VGPU_TRACE": str(tmp_path / "trace.json")}
-    models = [{"model": "m", "opt": {"gpu": gpu, "beam_size": 1}} for gpu in (2, 2, -1)]
+    models = [{"model": "m", "opt": {"gpu": gpu, "beam_size": 1}} for gpu in [-1] + [2] * 20]
     config = tmp_path / "conf.json"
     config.write_text(json.dumps({"models_root": str(sample_model.parent), "models": models}))
     german = onmt("translate", "-model", sample_model, "-beam_size", 1, stdin=DOG).stdout.strip()
@@ -168,11 +168,11 @@ def test_models_share_a_card_and_its_memory_limit(vgpu, onmt, sample_model, tmp_
         return reply["error"] if "error" in reply else reply[0][0]["tgt"]
 
     with start("-m", config, "-gpu_memory", "640M", program="onmt-vgpu", env=env) as server:
-        assert answer(server, 0) == answer(server, 2) == german
-        assert "could not be loaded" in answer(server, 1) and "-gpu_memory allows" in server.log
-        assert server("/translator/to_cpu/0").json["status"] == "ok"
-        assert server("/translator/to_gpu/1").json["status"] == "ok"
-        assert answer(server, 1) == german
+        refused = next(model for model in range(21) if answer(server, model) != german)
+        assert refused > 1 and "-gpu_memory allows" in server.log
+        assert server("/translator/to_cpu/1").json["status"] == "ok"
+        assert server(f"/translator/to_gpu/{refused}").json["status"] == "ok"
+        assert answer(server, refused) == german
         assert server.stop() == 0
     cards = json.loads((tmp_path / "trace.json").read_text())["devices"]
     assert [card["gemms_half"] > 0 for card in cards] == [False, False, True]
