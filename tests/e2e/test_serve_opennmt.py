@@ -31,6 +31,8 @@ def test_replies_equal_those_of_the_real_server(shared, tmp_path):
     pieces = {"type": "sentencepiece", "model": "spm.model"}
     model = {"model": "model.pt", "tokenizer": pieces}
     search = {"gpu": -1, "max_length": 100, "max_length_ratio": 0}
+    params = {"sp_model_path": "spm.model", "spacer_annotate": True}
+    words = {"type": "pyonmttok", "mode": "aggressive", "params": params}
     config = write_config(
         tmp_path,
         reference,
@@ -38,6 +40,7 @@ def test_replies_equal_those_of_the_real_server(shared, tmp_path):
         model | {"timeout": 600, "opt": search | {"beam_size": 3, "n_best": 2}},
         model | {"id": 7, "opt": search | {"beam_size": 1, "tgt_file_prefix": True}},
         model | {"id": 9, "opt": search | {"report_align": True}},
+        model | {"id": 10, "opt": search | {"beam_size": 1}, "tokenizer": words},
         {"id": 8, "models": ["model.pt"] * 2, "opt": search | {"beam_size": 2}},
     )
     calls = [
@@ -48,6 +51,7 @@ def test_replies_equal_those_of_the_real_server(shared, tmp_path):
         (TRANSLATE, json.dumps([{"src": "..."}]).encode(), {"Content-Type": "text/plain"}),
         (TRANSLATE, [{"id": 7, "src": lines[2], "ref": "zwei hunde"}]),
         (TRANSLATE, [{"id": 8, "src": "▁a ▁dog ▁runs ▁."}]),
+        (TRANSLATE, [{"id": 10, "src": line} for line in [*lines[:9], "A man's 2,000 dogs!"]]),
         ("/translator/to_cpu/100",),
         ("/translator/unload_model/100",),
         ("/translator/unload_model/5",),
