@@ -1,15 +1,15 @@
 // What `onmt info` says about a model.
-#include "checkpoint/description.h"
+#include "onmt/checkpoint/description.h"
 
 #include <fmt/core.h>
 
 #include <array>
 
 #include "checkpoint/malformed.h"
-#include "model/spec.h"
 #include "onmt/checkpoint/checkpoint.h"
+#include "onmt/model/spec.h"
 #include "onmt/text/codec.h"
-#include "text/unicode.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {

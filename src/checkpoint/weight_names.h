@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "model/tensor_names.h"
 #include "onmt/checkpoint/checkpoint.h"
+#include "onmt/model/tensor_names.h"
 
 namespace onmt {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "model/spec.h"
+#include "onmt/model/spec.h"
 #include "onmt/nn/ops.h"
 
 namespace onmt {

@@ -1,5 +1,5 @@
 // What a model computes, in the form that layers and exporters read.
-#include "model/spec.h"
+#include "onmt/model/spec.h"
 
 #include <cmath>
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "model/declarer.h"
-#include "model/tensor_names.h"
+#include "onmt/model/tensor_names.h"
 #include "onmt/model/transformer.h"
 
 namespace onmt {

@@ -1,5 +1,5 @@
 // The names of a model's tensors, which are OpenNMT-py's wherever it has the tensor.
-#include "model/tensor_names.h"
+#include "onmt/model/tensor_names.h"
 
 namespace onmt {
 namespace {

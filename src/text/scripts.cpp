@@ -14,10 +14,10 @@
 #include <utility>
 
 #include "onmt/base/error.h"
+#include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
 #include "onmt/text/vocabulary.h"
 #include "text/boundaries.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "onmt/text/scripts.h"
+#include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
 #include "text/boundaries.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "onmt/base/error.h"
-#include "text/unicode.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {

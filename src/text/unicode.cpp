@@ -1,5 +1,5 @@
 // Character classes, case and normal forms, and splitting and joining strings.
-#include "text/unicode.h"
+#include "onmt/text/unicode.h"
 
 #include <unicode/locid.h>
 #include <unicode/normalizer2.h>

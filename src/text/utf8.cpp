@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "text/unicode.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {

@@ -11,9 +11,9 @@
 #include "onmt/base/error.h"
 #include "onmt/text/line_reader.h"
 #include "onmt/text/scripts.h"
+#include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
 #include "text/string_map.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {

@@ -16,6 +16,8 @@ LAYERS = [
     ["cli"],
 ]
 LAYER_OF = {module: index for index, layer in enumerate(LAYERS) for module in layer}
+# Shared, but not in include/onmt, because they name the JSON library's types.
+JSON_HEADERS = {"base/json.h", "text/codec/model_folder.h", "text/codec/tokenizer_reader.h"}
 TYPE_DEFINITION = r"(?:struct|class|union|enum(?: class)?) (?:alignas\(\w+\) )?([\w:]+) [^;]*?\{"
 
 
@@ -33,7 +35,7 @@ def test_modules_include_only_the_shared_headers_of_lower_layers(root):
         used = name.removeprefix("onmt/").split("/")[0]
         if used in LAYER_OF and used != module:
             uses.add((module, used))
-            shared = name.startswith("onmt/") or name == "base/json.h"
+            shared = name.startswith("onmt/") or name in JSON_HEADERS
             if LAYER_OF[used] >= LAYER_OF[module] or not shared:
                 wrong.append(f"{file}: {name}")
     assert ("cli", "base") in uses

@@ -8,9 +8,9 @@
 #include "onmt/text/learn.h"
 #include "onmt/text/metrics.h"
 #include "onmt/text/sentences.h"
+#include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
 #include "text/script_samples.h"
-#include "text/unicode.h"
 
 namespace onmt::testing {
 namespace {

@@ -54,7 +54,7 @@ struct ModelConfig {
   int rotary_theta = 10000;
   int rotary_dim = 0;  // 0 means the whole head
 
-  // Only imported models set the rest. src/model/spec.h gives the meaning of the whole.
+  // Only imported models set the rest. spec.h gives the meaning of the whole.
   std::string family;            // the `model_type` of its folder; empty for Marian and encoders
   int head_dim = 0;              // 0 means hidden_size / heads
   bool scale_attention = true;   // by 1 / sqrt(head size)

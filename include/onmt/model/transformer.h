@@ -49,7 +49,7 @@ struct DecodeStep {
 };
 
 // The model's structure, without weights or state: one object serves all threads and devices.
-// `store().tensors()` lists every tensor of a checkpoint, by the names in src/model/tensor_names.h.
+// `store().tensors()` lists every tensor of a checkpoint, by the names in tensor_names.h.
 class Transformer {
  public:
   explicit Transformer(const ModelConfig& config, const Frozen& frozen = {});

@@ -52,7 +52,7 @@ struct Doubt {
   std::string message;  // to follow the file and line
 };
 
-struct CodecContents;  // src/text/codec/codec_contents.h
+struct CodecContents;  // in codec_contents.h
 
 // Turns one corpus's raw pairs into ids. Immutable and thread-safe.
 class PairEncoder {

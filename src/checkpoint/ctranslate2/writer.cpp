@@ -8,9 +8,9 @@
 #include "checkpoint/exporters.h"
 #include "checkpoint/malformed.h"
 #include "checkpoint/weight_names.h"
-#include "model/spec.h"
 #include "onmt/base/log.h"
 #include "onmt/base/paths.h"
+#include "onmt/model/spec.h"
 
 namespace onmt {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "checkpoint/huggingface/weights.h"
 #include "onmt/checkpoint/checkpoint.h"
-#include "text/codec/codec_contents.h"
+#include "onmt/text/codec_contents.h"
 #include "text/codec/model_folder.h"
 
 namespace onmt {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "text/unicode.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {

@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
-#include "model/tensor_names.h"
 #include "onmt/checkpoint/checkpoint.h"
+#include "onmt/model/tensor_names.h"
 #include "text/codec/model_folder.h"
 
 namespace onmt {

@@ -1,8 +1,8 @@
 // The command `onmt info`.
 #include <fmt/core.h>
 
-#include "checkpoint/description.h"
 #include "cli/command.h"
+#include "onmt/checkpoint/description.h"
 
 namespace onmt {
 namespace {

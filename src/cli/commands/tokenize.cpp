@@ -12,7 +12,7 @@
 #include "onmt/text/codec.h"
 #include "onmt/text/idle_transforms.h"
 #include "onmt/text/line_reader.h"
-#include "text/unicode.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {

@@ -1,5 +1,5 @@
 // Checks that a model will read the corpora as their text is meant.
-#include "data/inspect/misreading.h"
+#include "onmt/data/misreading.h"
 
 #include <fmt/core.h>
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "onmt/text/codec.h"
-#include "text/codec/codec_contents.h"
+#include "onmt/text/codec_contents.h"
 #include "text/transforms/segmenters.h"
 
 namespace onmt {

@@ -5,9 +5,9 @@
 
 #include "onmt/base/suggest.h"
 #include "onmt/text/scripts.h"
+#include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
 #include "text/codec/codec_state.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "onmt/text/line_reader.h"
+#include "onmt/text/unicode.h"
 #include "text/codec/tokenizer_reader.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {

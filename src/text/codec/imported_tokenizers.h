@@ -1,7 +1,7 @@
 // The tokenisers of Hugging Face models.
 #pragma once
 
-#include "text/codec/codec_contents.h"
+#include "onmt/text/codec_contents.h"
 #include "text/transforms/transform.h"
 
 namespace onmt {

@@ -8,7 +8,7 @@
 
 #include "onmt/base/error.h"
 #include "onmt/base/suggest.h"
-#include "text/unicode.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {

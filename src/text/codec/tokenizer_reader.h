@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "text/codec/codec_contents.h"
+#include "onmt/text/codec_contents.h"
 #include "text/codec/model_folder.h"
 #include "text/subword/spm_spec.h"
 

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "onmt/text/scripts.h"
+#include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {

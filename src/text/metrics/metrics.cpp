@@ -9,10 +9,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "onmt/text/unicode.h"
 #include "text/metrics/bleu_tokenizer.h"
 #include "text/metrics/edit_count.h"
 #include "text/string_map.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
 #include "text/onmt_tokenizer/word.h"
-#include "text/unicode.h"
 
 namespace onmt::onmttok {
 namespace {

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
 #include "text/onmt_tokenizer/word.h"
-#include "text/unicode.h"
 
 namespace onmt::onmttok {
 namespace {

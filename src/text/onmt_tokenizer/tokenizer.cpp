@@ -4,8 +4,8 @@
 #include <charconv>
 #include <utility>
 
+#include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {

@@ -7,10 +7,10 @@
 #include <limits>
 
 #include "onmt/base/error.h"
+#include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
 #include "text/onmt_tokenizer/word.h"
 #include "text/subword/spm_spec.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "onmt/base/error.h"
 #include "onmt/text/scripts.h"
-#include "text/unicode.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {

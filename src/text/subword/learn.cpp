@@ -9,12 +9,12 @@
 
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
+#include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
 #include "text/onmt_tokenizer/word.h"
 #include "text/subword/bpe.h"
 #include "text/subword/learn_merges.h"
 #include "text/subword/spm_spec.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {

@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "onmt/text/unicode.h"
 #include "text/string_map.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {

@@ -9,7 +9,7 @@
 #include <tuple>
 
 #include "onmt/base/error.h"
-#include "text/unicode.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {

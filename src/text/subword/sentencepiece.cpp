@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "onmt/base/error.h"
+#include "onmt/text/unicode.h"
 #include "text/subword/piece_sampler.h"
 #include "text/subword/weighted_choice.h"
 #include "text/subword/word_cache.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "onmt/base/random.h"
 #include "onmt/text/transforms.h"
-#include "text/unicode.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 

@@ -6,10 +6,10 @@
 
 #include <algorithm>
 
-#include "data/inspect/misreading.h"
 #include "onmt/base/log.h"
 #include "onmt/base/paths.h"
 #include "onmt/base/stopwatch.h"
+#include "onmt/data/misreading.h"
 #include "onmt/data/new_codec.h"
 #include "onmt/nn/initialize.h"
 #include "train/loop/early_stopping.h"

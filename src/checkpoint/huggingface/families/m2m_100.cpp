@@ -1,7 +1,7 @@
 // M2M-100 (Fan et al. 2021) and NLLB-200 (NLLB Team 2022): one architecture with two tokenisers.
 #include "checkpoint/huggingface/bart_layout.h"
 #include "checkpoint/huggingface/settings_files.h"
-#include "text/unicode.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {

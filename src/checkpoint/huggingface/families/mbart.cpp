@@ -2,7 +2,7 @@
 #include "checkpoint/huggingface/bart_layout.h"
 #include "checkpoint/huggingface/settings_files.h"
 #include "checkpoint/mapped_tensor.h"
-#include "text/unicode.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {

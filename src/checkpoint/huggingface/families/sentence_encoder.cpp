@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "checkpoint/huggingface/family.h"
+#include "onmt/text/unicode.h"
 #include "text/codec/tokenizer_reader.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {

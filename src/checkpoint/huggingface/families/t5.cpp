@@ -7,8 +7,8 @@
 #include "checkpoint/huggingface/settings_files.h"
 #include "checkpoint/mapped_tensor.h"
 #include "checkpoint/weight_names.h"
+#include "onmt/text/unicode.h"
 #include "text/codec/tokenizer_reader.h"
-#include "text/unicode.h"
 
 namespace onmt {
 namespace {
