@@ -39,6 +39,11 @@ OTHER_COMMANDS = {
     "build-vocab": f"{CORPUS} -src_vocab en -tgt_vocab de -transforms tokendrop",
     "average": "-models run/m -output mean",
     "evaluate": "-hyp valid.en -ref valid.de",
+    "convert": "-model run/m -output copy",
+    "report": "-model run/m",
+    "tokenize": "-model run/m -src valid.en",
+    "shortlist": "-model run/m -src train.en -tgt train.de -output listed -threads 1",
+    "info": "-model run/m",
 }
 
 
@@ -141,6 +146,25 @@ def test_every_option_of_other_commands_acts_or_says_why_not(onmt, tmp_path, com
 def test_idle_options_of_a_run_on_raw_text(onmt, options, message):
     line = f"{CORPUS} {SHAPE} {UPDATES} -vocab_size 200 {options}"
     assert re.search(f"has no effect .*{message}", onmt("check", *line.split()).stderr)
+
+
+def test_the_walk_covers_every_command():
+    # These take train's options, or (devices) only those that choose cards, or (manual) a format.
+    elsewhere = {"train", "check", "bench", "tune", "devices", "manual"}
+    assert set(option_tables()) - elsewhere == set(OTHER_COMMANDS)
+
+
+@pytest.mark.parametrize("command", ["translate", "convert", "build-vocab"])
+def test_a_setting_without_its_transform_is_named_once(onmt, command):
+    log = onmt(command, *OTHER_COMMANDS[command].split(), "-tgt_suffix", "<end>").stderr
+    assert log.count("-tgt_suffix has no effect unless -transforms lists suffix") == 1
+
+
+def test_a_models_own_prefix_is_not_dropped_in_silence(onmt):
+    onmt("convert", "-model", "run/m", "-output", "m", "-transforms", "prefix", "-src_prefix", "a")
+    tokenize = ["tokenize", "-model", "m", "-src", "valid.en"]
+    assert "no effect" not in onmt(*tokenize).stderr
+    assert "-src_prefix has no effect unless" in onmt(*tokenize, "-transforms", "[]").stderr
 
 
 def test_options_that_all_act_get_no_remark(onmt):

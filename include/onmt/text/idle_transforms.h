@@ -8,8 +8,10 @@
 namespace onmt {
 
 // Gives the text options in `table` their idle conditions, once `recipe` is settled. `corpora` has
-// the transforms of each training corpus, and is empty for a command that trains on none.
+// the transforms of each corpus, and is empty for a command that trains on none.
+// Learning a subword model reads the subword options whichever transforms are listed.
 void declare_idle_transforms(OptionTable& table, const TextRecipe& recipe,
-                             std::span<const CorpusTransforms> corpora = {});
+                             std::span<const CorpusTransforms> corpora = {},
+                             bool learns_subwords = false);
 
 }  // namespace onmt

@@ -1,30 +1,12 @@
 // The command `onmt build-vocab`.
 #include "onmt/data/build_vocab.h"
 
-#include <algorithm>
-
 #include "cli/command.h"
 #include "onmt/data/corpora.h"
 #include "onmt/text/idle_transforms.h"
 
 namespace onmt {
 namespace {
-
-// Other commands hear this from the codec that they make, and this one makes none.
-void declare_idle_without_transform(OptionTable& table,
-                                    const std::vector<CorpusTransforms>& corpora) {
-  const std::map<std::string, std::string> transforms = {
-      {"prefix", "prefix"}, {"suffix", "suffix"}, {"seq_length", "filtertoolong"}};
-  for (const auto& entry : transforms) {
-    const bool idle = std::ranges::none_of(corpora, [&](const CorpusTransforms& corpus) {
-      return std::ranges::count(corpus.names, entry.second) > 0;
-    });
-    for (const Side side : kSides) {
-      table.at(side_option(side, entry.first))
-          .idle_if([idle] { return idle; }, "unless -transforms lists " + entry.second);
-    }
-  }
-}
 
 class BuildVocabCommand : public Command {
  public:
@@ -57,9 +39,7 @@ class BuildVocabCommand : public Command {
     for (const CorpusSpec& corpus : corpus_specs(options_.corpus)) {
       transforms.push_back(corpus.resolve(options_.text.transforms));
     }
-    // Learning reads these whichever transforms are listed.
-    if (!options_.learn_subwords) declare_idle_transforms(table, {options_.text}, transforms);
-    declare_idle_without_transform(table, transforms);
+    declare_idle_transforms(table, {options_.text}, transforms, options_.learn_subwords);
     table.warn_of_idle_options();
     build_vocab(options_);
     return ExitStatus::kFinished;

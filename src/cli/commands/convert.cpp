@@ -4,6 +4,7 @@
 #include "onmt/checkpoint/adapter.h"
 #include "onmt/checkpoint/export.h"
 #include "onmt/text/codec.h"
+#include "onmt/text/idle_transforms.h"
 
 namespace onmt {
 namespace {
@@ -38,7 +39,9 @@ class ConvertCommand final : public Command {
     Checkpoint checkpoint =
         load_adapted_model(model_, adapter_, whole ? LoadScope::kEverything : LoadScope::kModel);
     if (const OptionValues given = given_text_options(table); !given.empty()) {
-      checkpoint.text = TextCodec::from_blobs(checkpoint.text).overridden(given).to_blobs();
+      const TextCodec codec = TextCodec::from_blobs(checkpoint.text).overridden(given);
+      declare_idle_transforms(table, codec.recipe());
+      checkpoint.text = codec.to_blobs();
     }
     if (!checkpoint.shortlist.empty() && export_.format != ModelFormat::kOnmt) {
       log::warning("The model's shortlist is left out: only -format onmt holds one");

@@ -140,6 +140,20 @@ class PipelineEncoder final : public PairEncoder {
   LookUp look_up_;
 };
 
+// The model's own prefix and suffix are lost when the user's -transforms leaves them out.
+void warn_of_dropped_affixes(const CorpusTransforms& used, const OptionValues& given) {
+  for (const auto& [transform, affix] :
+       {std::pair{"prefix", used.prefix}, {"suffix", used.suffix}}) {
+    if (!given.contains("transforms") || std::ranges::count(used.names, transform) > 0) continue;
+    for (const Side side : kSides) {
+      const std::string option = side_option(side, transform);
+      if (affix[side].empty() || given.contains(option)) continue;
+      log::warning("The model's -" + option + " has no effect unless -transforms lists " +
+                   transform);
+    }
+  }
+}
+
 }  // namespace
 
 TextCodec::State::State(CodecContents given, std::shared_ptr<Segmenters> loaded)
@@ -216,8 +230,7 @@ TextCodec TextCodec::overridden(const OptionValues& given) const {
   options.declare(table);
   for (const auto& [name, words] : given) table.set(name, words);
   TextRecipe loaded = TextRecipe::load(options);
-  warn_of_idle_options(options, {&options.transforms, 1},
-                       kind() != CodecKind::kOpenNmt || recipe().implicit_sentencepiece);
+  warn_of_dropped_affixes(options.transforms, given);
   for (const Side side : kSides) {
     SubwordFiles& files = contents.recipe.files[side];
     const std::string model = side_option(side, "subword_model");

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "onmt/base/error.h"
-#include "onmt/base/log.h"
 #include "onmt/text/codec.h"
 #include "onmt/text/line_reader.h"
 #include "onmt/text/utf8.h"
@@ -117,18 +116,6 @@ Words distinct_source_prefixes(std::span<const CorpusTransforms> corpora) {
   return prefixes.size() > 1 ? prefixes : Words{};
 }
 
-void warn_of_idle_lengths(const TextOptions& options, std::span<const CorpusTransforms> corpora) {
-  const auto filters = [](const CorpusTransforms& corpus) {
-    return std::ranges::count(corpus.names, "filtertoolong") > 0;
-  };
-  if (options.seq_length == TextOptions{}.seq_length || filters(options.transforms) ||
-      std::ranges::any_of(corpora, filters)) {
-    return;
-  }
-  log::warning(
-      "-src_seq_length and -tgt_seq_length have no effect unless -transforms lists filtertoolong");
-}
-
 }  // namespace
 
 TextCodec TextCodec::from_options(TextRecipe recipe, const VocabularyOptions& vocabulary,
@@ -151,8 +138,6 @@ TextCodec TextCodec::from_options(TextRecipe recipe, const VocabularyOptions& vo
   }
   if (vocabulary.share_vocab) recipe.share_tokenizer();
   recipe.implicit_sentencepiece = from_pieces;
-  warn_of_idle_options(recipe.options, corpora, from_pieces);
-  warn_of_idle_lengths(recipe.options, corpora);
   adopt_corpus_transforms(recipe.options.transforms, corpora);
 
   Segmenters segmenters(recipe);

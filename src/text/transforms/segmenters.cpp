@@ -1,11 +1,9 @@
 // The transforms that cut text into subwords.
 #include "text/transforms/segmenters.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "onmt/base/error.h"
-#include "onmt/base/log.h"
 #include "text/onmt_tokenizer/tokenizer.h"
 
 namespace onmt {
@@ -195,30 +193,6 @@ bool is_segmenter_name(const std::string& name) {
 
 SegmenterPtr make_sentencepiece_segmenter(const TextRecipe& recipe) {
   return std::make_shared<SentencePieceSegmenter>(recipe);
-}
-
-void warn_of_idle_options(const TextOptions& options, std::span<const CorpusTransforms> corpora,
-                          bool has_builtin) {
-  Words names = options.transforms.names;
-  for (const CorpusTransforms& corpus : corpora) {
-    names.insert(names.end(), corpus.names.begin(), corpus.names.end());
-  }
-  const auto warn = [](Side side, const char* option, const char* transform) {
-    log::warning("-" + side_option(side, option) + " has no effect unless -transforms lists " +
-                 transform);
-  };
-  for (const Side side : kSides) {
-    if (!options.subwords[side].model.empty() && !has_builtin &&
-        std::ranges::none_of(names, is_segmenter_name)) {
-      warn(side, "subword_model", "sentencepiece, bpe or onmt_tokenize");
-    }
-    if (!options.transforms.prefix[side].empty() && std::ranges::count(names, "prefix") == 0) {
-      warn(side, "prefix", "prefix");
-    }
-    if (!options.transforms.suffix[side].empty() && std::ranges::count(names, "suffix") == 0) {
-      warn(side, "suffix", "suffix");
-    }
-  }
 }
 
 Segmenters::Segmenters(TextRecipe recipe, SegmenterPtr builtin)

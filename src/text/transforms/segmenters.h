@@ -4,7 +4,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <span>
 #include <string>
 
 #include "onmt/text/transforms.h"
@@ -16,10 +15,6 @@ bool is_segmenter_name(const std::string& name);
 
 // Plain SentencePiece with the recipe's models and sampling.
 SegmenterPtr make_sentencepiece_segmenter(const TextRecipe& recipe);
-
-// Warns of a subword model or an affix that no transform of `options` or `corpora` would use.
-void warn_of_idle_options(const TextOptions& options, std::span<const CorpusTransforms> corpora,
-                          bool has_builtin);
 
 // The segmenters of one recipe, each loaded once however many corpora use it. Thread-safe.
 class Segmenters {

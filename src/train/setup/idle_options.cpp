@@ -215,8 +215,10 @@ void warn_of_idle_settings(const TrainSetup& setup, OptionTable& table) {
                "with -train_from, which gives the weights");
   }
   std::vector<CorpusTransforms> transforms;
-  for (const Corpus& corpus : setup.corpora.training) {
-    transforms.push_back(corpus.spec().resolve(setup.codec.recipe().options.transforms));
+  for (const auto* corpora : {&setup.corpora.training, &setup.corpora.validation}) {
+    for (const Corpus& corpus : *corpora) {
+      transforms.push_back(corpus.spec().resolve(setup.codec.recipe().options.transforms));
+    }
   }
   declare_idle_transforms(table, setup.codec.recipe(), transforms);
   table.warn_of_idle_options();
