@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from small_runs import traced, train_command
+from small_runs import losses, traced, train_command
 
 FOUR_CARDS = {"ONMT_VGPU_DEVICES": 4, "ONMT_VGPU_TRACE": "trace.json"}
 # Prefixes of the virtual cards' UUIDs.
@@ -92,7 +92,7 @@ def faults(names):
         (faults("no_nccl"), "NCCL is missing", "pip install nvidia-nccl"),
         (faults("no_nvml"), "NVML is missing", "NVIDIA_DRIVER_CAPABILITIES"),
         (faults("mismatched_driver"), "differ in version", "Reboot"),
-        ({"ONMT_VGPU_ARCH": 70}, "card is too old", "with a CUDA 12 toolkit"),
+        ({"ONMT_VGPU_ARCH": 61}, "card is too old", "Choose another card"),
         (faults("exclusive"), "card is busy", "Choose another card"),
     ],
 )
@@ -117,6 +117,31 @@ def test_each_cause_is_named_with_its_cure(vgpu, tmp_path, env, cause, cure):
 def test_the_self_test_finds_what_a_listing_cannot(vgpu, fault, cause):
     env = FOUR_CARDS | faults(fault)
     assert cause in vgpu("devices", "-gpuid", "1,2", status=3, env=env).stderr
+
+
+def test_a_v100_works_with_cuda_12_and_is_told_so_otherwise(onmt, vgpu, tmp_path):
+    """tools/cuda12-check runs this on such a build."""
+    env = {"ONMT_VGPU_ARCH": 70, "ONMT_VGPU_TRACE": "trace.json"}
+    train = train_command("gpu", gpuid=1, model_dtype=None, self_check="true")
+    if "CUDA 12." not in onmt("-version").stdout:
+        for text in (vgpu("devices", env=env).stdout, vgpu(*train, status=3, env=env).stderr):
+            assert "card is too old" in text and "with a CUDA 12 toolkit" in text
+        return
+
+    def assert_fp16():
+        card = traced(tmp_path / "trace.json")[1]
+        assert card["gemms"] == card["gemms_half"] > card["gemms_unaligned"] == 0
+
+    assert "decoding agrees" in vgpu("devices", "-gpuid", 1, env=env).stdout
+    assert "Self-check of GPU 1" in vgpu(*train, env=env).stderr
+    assert_fp16()
+    onmt(*train_command("cpu"))
+    assert losses(tmp_path / "gpu") == pytest.approx(losses(tmp_path / "cpu"), abs=0.005)
+    translate = ["translate", "-model", "gpu", "-max_length", 6, "-beam_size", 2]
+    lines = "The cat sleeps.\nTwo dogs see a red hat.\n"
+    expected = onmt(*translate, "-threads", 1, stdin=lines).stdout
+    assert vgpu(*translate, "-gpuid", 1, stdin=lines, env=env).stdout == expected
+    assert_fp16()
 
 
 def test_bf16_needs_a_card_that_has_it(vgpu):
