@@ -13,7 +13,7 @@ target_link_libraries(rehearsed_gpu_test PRIVATE onmt_backend_cases onmt_comm on
                                                  GTest::gmock_main)
 set_target_properties(rehearsed_gpu_test PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
-onmt_test(cuda_host SOURCES cuda_backend_test.cpp nccl_api_test.cpp ragged_test.cpp
-          stand_ins_test.cpp LINKS onmt_gpu_virtual)
+onmt_test(cuda_host SOURCES cuda_backend_test.cpp decoding_test.cpp nccl_api_test.cpp
+          ragged_test.cpp stand_ins_test.cpp LINKS onmt_infer onmt_gpu_virtual)
 onmt_test(virtual_gpu SOURCES virtual_cases_test.cpp LINKS onmt_backend_cases onmt_gpu_virtual)
 onmt_test(sanitized_gpu SOURCES sanitized_cases_test.cpp LINKS onmt_backend_cases onmt_gpu_sanitized)
