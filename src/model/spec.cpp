@@ -22,7 +22,7 @@ Positions positions_of(const ModelConfig& config) {
   }
   if (config.max_relative_positions == kAlibiPositions) return AlibiPositions{};
   if (config.max_relative_positions > 0) return ShawPositions{config.max_relative_positions};
-  return {};
+  return std::monostate{};
 }
 
 }  // namespace

@@ -134,8 +134,8 @@ TEST_F(Formats, RefusalsGiveTheReason) {
   expect_refusal(bytes + "x", "after its last tensor");
   expect_refusal("\xff\xff\xff\xff\xff\xff\xff\x7f{}", "more than 64 MiB");
   expect_refusal("PK\x03\x04 and nothing more", "zip directory is missing");
-  expect_refusal(edited([](Metadata& metadata, auto&) { metadata["format_version"] = "2"; }),
-                 "format version 2, from a newer onmt");
+  expect_refusal(edited([](Metadata& metadata, auto&) { metadata["format_version"] = "3"; }),
+                 "format version 3, from a newer onmt");
   expect_refusal(edited([](Metadata& metadata, auto&) { metadata.clear(); }),
                  "not an onmt checkpoint");
   expect_refusal(edited([](auto&, StoredTensors& tensors) { tensors.erase("generator.bias"); }),

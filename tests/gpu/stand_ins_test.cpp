@@ -253,7 +253,7 @@ TEST_F(NcclStandIn, RefusesMisuse) {
   EXPECT_EQ(poll(0), ncclSuccess);
   start_sum(1, kFloats / 2);
   EXPECT_EQ(poll(1), ncclInvalidUsage);
-  EXPECT_THAT(last_complaint(), HasSubstr("disagree on an all-reduce's count"));
+  EXPECT_THAT(last_complaint(), HasSubstr("disagree on a collective's kind, count"));
   cudaStreamBeginCapture(cards_[1].stream, cudaStreamCaptureModeRelaxed);
   EXPECT_NE(start_sum(1), ncclInProgress);
   EXPECT_THAT(last_complaint(), HasSubstr("a collective was captured"));
