@@ -206,8 +206,8 @@ def test_explicit_cudnn_is_refused_where_it_cannot_run(vgpu, tmp_path, arch, dty
 def test_gpu_memory_splits_batches_to_stay_within_its_limit(vgpu, tmp_path):
     wide = {"gpuid": 1, "transformer_ff": 4096, "hidden_size": 8, "heads": 1, "train_steps": 1}
     wide |= {"batch_size": 48, "max_train_length": 64}
-    refusal = vgpu(*train_command("m", **wide, gpu_memory="640M"), status=3).stderr
-    needed = 640 + int(re.search(r"Raise -gpu_memory by (\d+)M", refusal)[1])
+    refusal = vgpu(*train_command("m", **wide, gpu_memory="600M"), status=3).stderr
+    needed = 600 + int(re.search(r"Raise -gpu_memory by (\d+)M", refusal)[1])
 
     env = {"ONMT_VGPU_TRACE": "trace.json"}
     vgpu(*train_command("tight", **wide, gpu_memory=f"{needed}M"), env=env)

@@ -206,9 +206,9 @@ TEST(GemmChoices, ABiasGradientIsFusedOnlyWhereThatWasChosen) {
 TEST(Memory, TheLimitCoversTheContextAndSaysWhatIsNeeded) {
   constexpr std::size_t kMiB = 1 << 20;
   const auto backend = open_virtual_card({}, {.memory_limit = context_allowance(80) + 64 * kMiB});
-  const Buffer first = Buffer::on_device(*backend, 20 * kMiB);
-  EXPECT_THAT([&] { backend->allocate(20 * kMiB); },
-              testing::ThrowsMessage<OutOfMemory>(HasSubstr("at least 650 MiB are needed")));
+  const Buffer first = Buffer::on_device(*backend, 40 * kMiB);
+  EXPECT_THAT([&] { backend->allocate(40 * kMiB); },
+              testing::ThrowsMessage<OutOfMemory>(HasSubstr("at least 662 MiB are needed")));
   EXPECT_LE(counters(1).peak_bytes, 64 * kMiB);
 }
 

@@ -238,10 +238,11 @@ MemoryPlan fit_memory(const MemoryDemand& demand, const MemorySupply& supply) {
 }
 
 std::size_t gpu_bytes_for_plan(std::size_t limit, int ranks) {
+  const std::size_t workspace = gemm_workspace_bytes(0, limit);
   const auto take = [&limit](std::size_t bytes) { limit -= std::min(limit, bytes); };
   take(context_allowance(0));
   take(std::min(limit / kGraphShare, std::size_t{512} << 20));
-  take(kGemmWorkspaceBytes + (ranks > 1 ? kNcclBytes + kWireBytes : 0));
+  take(workspace + (ranks > 1 ? kNcclBytes + kWireBytes : 0));
   return limit;
 }
 

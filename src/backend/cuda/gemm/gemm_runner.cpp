@@ -10,6 +10,7 @@
 
 #include "backend/cuda/status.h"
 #include "kernels/launchers.h"
+#include "onmt/backend/gpu_reserves.h"
 
 namespace onmt::cuda {
 namespace {
@@ -39,7 +40,7 @@ std::map<std::string, std::string> read_choices(const std::vector<std::string>& 
 GemmRunner::GemmRunner(const CudaOptions& options, Card card)
     : card_(std::move(card)),
       epilogues_(options.epilogues),
-      matmul_(card_.memory, card_.stream),
+      matmul_(card_.memory, gemm_workspace_bytes(card_.arch, options.memory_limit), card_.stream),
       choices_(read_choices(options.gemm_choices)) {}
 
 std::string GemmRunner::kind_of(const GemmArgs& args) const {

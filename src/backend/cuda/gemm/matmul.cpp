@@ -7,15 +7,12 @@
 #include <span>
 
 #include "backend/cuda/status.h"
-#include "onmt/backend/gpu_reserves.h"
 
 namespace onmt::cuda {
 namespace {
 
 // All that Matrix promises. Assuming no more keeps addresses out of the choice of algorithm.
 constexpr std::uint32_t kOperandAlignment = 16;
-// NVIDIA's advice for Hopper. Earlier cards need as much to split a weight's gradient along K.
-constexpr std::size_t kWorkspaceBytes = kGemmWorkspaceBytes;
 constexpr int kCandidates = 16;
 
 cudaDataType cuda_type(DType dtype) {
@@ -48,9 +45,10 @@ void Matmul::prefer(cublasLtMatmulPreferenceAttributes_t name, Value value) cons
          "setting a preference");
 }
 
-Matmul::Matmul(DeviceMemory& memory, cudaStream_t stream)
+Matmul::Matmul(DeviceMemory& memory, std::size_t workspace_bytes, cudaStream_t stream)
     : stream_(stream),
-      workspace_(memory.allocate(kWorkspaceBytes)),
+      workspace_bytes_(workspace_bytes),
+      workspace_(memory.allocate(workspace_bytes_)),
       handle_(nullptr, api_.cublasLtDestroy),
       preference_(nullptr, api_.cublasLtMatmulPreferenceDestroy) {
   cublasLtHandle_t handle = nullptr;
@@ -60,7 +58,7 @@ Matmul::Matmul(DeviceMemory& memory, cudaStream_t stream)
   expect(api_.cublasLtMatmulPreferenceCreate(&preference), "starting");
   preference_.reset(preference);
 
-  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{kWorkspaceBytes});
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_bytes_});
   for (const auto operand :
        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
@@ -80,10 +78,11 @@ void Matmul::run(const Plan& plan, const Algorithm& algorithm, const Operands& o
   }
   const float alpha = 1;
   const float beta = operands.accumulate ? 1 : 0;
-  expect(api_.cublasLtMatmul(handle_.get(), plan.operation.get(), &alpha, operands.a, plan.a.get(),
-                             operands.b, plan.b.get(), &beta, operands.d, plan.d.get(), operands.d,
-                             plan.d.get(), &algorithm.handle, workspace_, kWorkspaceBytes, stream_),
-         "multiplying matrices");
+  expect(
+      api_.cublasLtMatmul(handle_.get(), plan.operation.get(), &alpha, operands.a, plan.a.get(),
+                          operands.b, plan.b.get(), &beta, operands.d, plan.d.get(), operands.d,
+                          plan.d.get(), &algorithm.handle, workspace_, workspace_bytes_, stream_),
+      "multiplying matrices");
 }
 
 Matmul::Plan Matmul::make_plan(const GemmShape& shape) const {

@@ -39,7 +39,7 @@ class Matmul {
     void* epilogue_vector = nullptr;
   };
 
-  Matmul(DeviceMemory& memory, cudaStream_t stream);
+  Matmul(DeviceMemory& memory, std::size_t workspace_bytes, cudaStream_t stream);
 
   const Plan& plan(const GemmShape& shape);
   void run(const Plan& plan, const Algorithm& algorithm, const Operands& operands);
@@ -64,6 +64,7 @@ class Matmul {
 
   CublasLt api_;
   cudaStream_t stream_;
+  std::size_t workspace_bytes_;
   void* workspace_;
   Descriptor<cublasLtHandle_t> handle_;
   Descriptor<cublasLtMatmulPreference_t> preference_;
