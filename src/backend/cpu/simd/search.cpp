@@ -17,6 +17,8 @@ class Candidates {
         scale_(scores.logit_scale),
         forced_(scores.forced_ids == nullptr ? -1 : scores.forced_ids[row]),
         words_(scores.words == nullptr ? nullptr : scores.words + scores.first_words[row]) {
+    // A shortlist is padded to the longest in its batch, which must not change the order of adding.
+    while (words_ != nullptr && classes_ > 1 && logits_[classes_ - 1] == -kInfinity) --classes_;
     Vec maxima[kChains];
     lane_maxima(logits_, classes_, maxima);
     ONMT_UNROLL for (int i = 0; i < kChains; ++i) store(maxima[i], lane_maxima_ + i * kLanes);
