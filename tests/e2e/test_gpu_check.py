@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import subprocess
 import sys
 import time
@@ -136,7 +135,8 @@ def test_results_appear_before_the_step_ends(root, programs, tmp_path):
     # The second run on the card never ends, as if it hung.
     script(
         tmp_path / "bin/onmt-vgpu",
-        f"""case "$*" in *eager*) touch '{tmp_path}/reached'; exec sleep 600;; esac
+        f"""case "$*" in *eager*) echo $$ >'{tmp_path}/pid'; touch '{tmp_path}/reached'
+        exec sleep 600;; esac
         exec '{programs}/onmt-vgpu' "$@" """,
     )
     arguments = ["--rehearse", "--only", "training", "--minutes", "60"]
@@ -153,6 +153,8 @@ def test_results_appear_before_the_step_ends(root, programs, tmp_path):
             assert job.poll() is None
             time.sleep(0.05)
         report = (tmp_path / "gpu-check.md").read_text()
-        job.send_signal(signal.SIGINT)
+        job.terminate()
+    with pytest.raises(ProcessLookupError):  # or the hung run would hold the card
+        os.kill(int((tmp_path / "pid").read_text()), 0)
     assert "| training | not finished |" in report
     assert "Passed: fp16 follows the CPU's loss" in report

@@ -136,10 +136,10 @@ class Session:
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-        try:
-            status = process.wait(timeout=10)
-        except subprocess.TimeoutExpired:
-            raise Failed(f"`{' '.join(words(command))}` hangs in the driver") from None
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(timeout=10)
+        if (status := process.returncode) is None:
+            raise Failed(f"`{' '.join(words(command))}` hangs in the driver")
         texts = [path.read_text(errors="replace") for path in (out, log)]
         ended = Ended(status, texts[0], texts[1], time.monotonic() - start)
         if late or ended.status not in accept:
