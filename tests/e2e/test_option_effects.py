@@ -21,6 +21,7 @@ UNSEEN = {
         drop_valid_overlap min_length ban_unk_token replace_unk split_sentences
         copy_wordless single_pass""",
     "other text": "src_unicode_form split_language beam_patience",
+    "a model that reads its sides differently": "side",
     "labels for this model": "src_lang tgt_lang",
     "an earlier run": "resume overwrite",
     "other processes": "master_ip master_port timeout fp32_allreduce world_size",
@@ -40,9 +41,10 @@ OTHER_COMMANDS = {
     "average": "-models run/m -output mean",
     "evaluate": "-hyp valid.en -ref valid.de",
     "convert": "-model run/m -output copy",
+    "release-model": "-model run/m -output released.safetensors",
     "report": "-model run/m",
-    "tokenize": "-model run/m -src valid.en",
-    "shortlist": "-model run/m -src train.en -tgt train.de -output listed -threads 1",
+    "tokenize": "-model run/m -src valid.en -ids",
+    "shortlist": "-model run/m -src train.en -tgt train.de -output out -threads 1 -common_words 1",
     "info": "-model run/m",
 }
 
