@@ -217,7 +217,7 @@ TEST(Sparse, RowsGiveTheBitsOfTheTiles) {
       for (const bool forward : {true, false}) {
         Values weight = forward ? Values(width, inner, 2) : Values(inner, width, 2);
         Values bias(1, width, 3);
-        const auto multiply = [&](Values a) {
+        const auto multiply = [&, width = width](Values a) {
           Values c(a.rows, width, 4);
           make_backend(settings)->gemm({.a = a.view(),
                                         .b = weight.view(),

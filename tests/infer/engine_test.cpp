@@ -14,7 +14,7 @@ namespace onmt {
 namespace {
 
 bool has_phrase(const TokenIds& ids, const TokenIds& phrase) {
-  return !std::ranges::search(ids, phrase).empty();
+  return std::search(ids.begin(), ids.end(), phrase.begin(), phrase.end()) != ids.end();
 }
 
 TEST(Engine, EveryBeamsScoreIsItsTeacherForcedLogProbability) {

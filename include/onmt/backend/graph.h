@@ -43,6 +43,7 @@ class GraphKey {
 #if __has_builtin(__builtin_clear_padding)
       __builtin_clear_padding(&copy);
 #endif
+      // NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer counts by its address
       bytes_.append(reinterpret_cast<const char*>(&copy), sizeof(Value));
     }
   }

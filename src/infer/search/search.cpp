@@ -216,7 +216,10 @@ void Search::allocate_beam(const StepOutput& output, int first_row) {
   }
   const auto identity = [](const Candidate& c) { return std::pair(c.parent, c.id); };
   std::ranges::stable_sort(candidates_, {}, identity);
-  candidates_.erase(std::ranges::unique(candidates_, {}, identity).begin(), candidates_.end());
+  const auto same = [&](const Candidate& a, const Candidate& b) {
+    return identity(a) == identity(b);
+  };
+  candidates_.erase(std::unique(candidates_.begin(), candidates_.end(), same), candidates_.end());
 
   BeamConstraints extended;
   for (Candidate& candidate : candidates_) {
