@@ -115,12 +115,14 @@ def test_a_portuguese_corpus_is_no_model(refusal, tmp_path):
     assert "already holds text" in refusal("convert", "-model", "run/m", "-output", "train.pt")
 
 
-def test_a_models_folder_is_replaced_only_by_the_same_format(onmt, refusal):
+def test_a_models_folder_is_replaced_only_by_the_same_format(onmt, refusal, tmp_path):
     convert = ["convert", "-model", "run/m", "-output", "ct2", "-format"]
     for _ in range(2):
         onmt(*convert, "ctranslate2")
     assert "no model in the format huggingface" in refusal(*convert, "huggingface")
     assert "a file of the model" in refusal(*TRANSLATE.split(), "-output", "ct2/config.json")
+    (tmp_path / "ct2/tokenizer.json").write_text("{}")
+    assert "holds a tokenizer.json" in refusal(*convert, "huggingface")
 
 
 @pytest.mark.parametrize(

@@ -165,6 +165,13 @@ void refuse_other_folder(const OptionFile& output, const OptionTable& table) {
   const std::map<std::string, std::string> weights = {{"ctranslate2", "model.bin"},
                                                       {"huggingface", "model.safetensors"},
                                                       {"peft", "adapter_model.safetensors"}};
+  // MarianMT's tokeniser, which has a source.spm, does not look for a tokenizer.json.
+  if (format == "huggingface" && is_file(output.path + "/tokenizer.json") &&
+      !is_file(output.path + "/source.spm")) {
+    refuse_output(output,
+                  "holds a tokenizer.json, which transformers would use in place of the exported "
+                  "tokeniser; remove that file, or choose another folder");
+  }
   if (!weights.contains(format) || is_file(output.path + "/" + weights.at(format))) return;
   for (const std::string& name : list_folder(output.path)) {
     // Without one of these, the parts are what an interrupted export left.
