@@ -54,6 +54,8 @@ SOUND = [
     ('Click <a title="Help">here</a>', 'Klicke <a title="Hilfe">hier</a>'),
     ("The man &apos;s dog", "Der Hund des Mannes"),
     ("They read Война и мир", "Sie lesen Война и мир"),
+    ("Usage: copy <file> <folder>", "Aufruf: copy <Datei> <neuer Ordner>"),
+    ("Pay $5 for 2% more", "Zahle 5 $ für %2 mehr"),
     ("Undo", "Rückgängig machen"),
 ]
 UNSOUND = {

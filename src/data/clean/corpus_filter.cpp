@@ -16,7 +16,7 @@ namespace onmt {
 namespace {
 
 // Raise it when a filter changes, so that no saved verdict is used.
-constexpr int kFilterVersion = 1;
+constexpr int kFilterVersion = 2;
 constexpr std::int64_t kBytesWorthSaving = std::int64_t{32} << 20;
 constexpr std::int64_t kMostPairsInStretch = 16384;
 constexpr std::int64_t kMostBytesInStretch = std::int64_t{64} << 20;

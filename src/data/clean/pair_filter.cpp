@@ -17,8 +17,9 @@ namespace onmt {
 namespace {
 
 constexpr std::int64_t kPairsToLearnFrom = 10'000;
-// Short texts vary most, so this is added to both lengths. And "Undo" is "Rückgängig machen".
+// Short texts vary most, so this is added to both lengths.
 constexpr double kLengthSlack = 10;
+// Up to this length any ratio passes: "Undo" is "Rückgängig machen".
 constexpr int kTooShortToJudge = 24;
 // Lengths may be three standard deviations from the usual ratio, within these factors.
 constexpr double kTightestRatio = 1.5;
@@ -39,7 +40,7 @@ int weight_of(char32_t character) {
   return character < 0x3100 || (character >= 0xAC00 && character < 0xD7A4) ? 2 : 1;
 }
 
-// In characters, by their weights.
+// Counts of characters, each with its weight_of.
 struct Letters {
   int length = 0;
   int own = 0;  // letters of the expected script
@@ -93,7 +94,7 @@ bool has_wrong_script(std::string_view text, std::string_view other, int script,
   return letters.foreign > letters.own;
 }
 
-// But for the case, spaces and punctuation of ASCII.
+// Whether they are equal but for the case, spaces and punctuation of ASCII.
 bool is_copy(std::string_view source, std::string_view target) {
   const auto pop_telling = [](std::string_view& text) {
     while (!text.empty()) {
@@ -111,14 +112,28 @@ bool is_copy(std::string_view source, std::string_view target) {
   return true;
 }
 
+// Text that only looks like a placeholder: the <file> of a usage line, which is translated, and a
+// price or a Turkish percentage, whose digit the `other` side has in another form.
+bool is_prose(const Placeholder& found, std::string_view text, std::string_view other) {
+  const std::string_view whole = found.text;
+  if (whole.size() == 2 && whole[1] >= '0' && whole[1] <= '9') {
+    return other.find(whole[1]) != std::string_view::npos;
+  }
+  constexpr std::size_t kLongestLoneTag = sizeof("<br>") - 1;
+  return found.kind == Placeholder::kTag && whole.size() > kLongestLoneTag &&
+         whole.find_first_of("/=!") == std::string_view::npos &&
+         text.find("</") == std::string_view::npos;
+}
+
 // What a translation must keep of each placeholder, sorted. It may number printf's arguments,
 // translate a tag's attributes, lead to another address, and have more plural forms.
-Words placeholder_keys(std::string_view text) {
+Words placeholder_keys(std::string_view text, std::string_view other) {
   Words keys;
   bool has_forms = false;
   for (const Placeholder& found : find_placeholders(text)) {
     has_forms |= found.kind == Placeholder::kBranch;
     if (found.kind == Placeholder::kBranch || found.kind == Placeholder::kEntity) continue;
+    if (is_prose(found, text, other)) continue;
     std::string& key = keys.emplace_back(found.text);
     if (found.kind == Placeholder::kAddress) key = "address";
     if (found.kind == Placeholder::kTag)
@@ -166,7 +181,7 @@ bool have_other_placeholders(const RawPair& pair) {
            pair[side].find("www.") != std::string::npos;
   };
   return std::ranges::any_of(kSides, may_have_one) &&
-         placeholder_keys(pair.source) != placeholder_keys(pair.target);
+         placeholder_keys(pair.source, pair.target) != placeholder_keys(pair.target, pair.source);
 }
 
 bool have_other_numbers(const RawPair& pair) {
