@@ -168,6 +168,15 @@ CASES = [
     ("tmx", units(), "", "is not TMX"),
     ("tmx", memory(), "", "has 0 pairs"),
     (
+        "sdlxliff",
+        units(
+            '><source>a</source><target><mrk mtype="x-sdl-deleted">b</mrk>'
+            '<mrk mtype="x-sdl-added">c</mrk><mrk mq:tctype="del">d</mrk></target>'
+        ),
+        "",
+        "a\tc\n",
+    ),
+    (
         "xlf",
         units(
             "><source>a<x/></source><target><g>b</g></target>",

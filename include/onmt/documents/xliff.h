@@ -22,6 +22,8 @@ struct XliffSegment {
   XmlNode* target = nullptr;
   // The state of the <target> in version 1, and of the <segment> in version 2; may be empty.
   std::string state;
+  // By a mark of Trados, memoQ or Phrase. Its translation is valid, but none may be added.
+  bool is_locked = false;
 
   // Whether the target holds something, and the state does not call for its translation.
   bool is_translated() const;
@@ -42,6 +44,9 @@ struct XliffVisitor {
   // Optional. Sees each start tag outside the units. That tag begins the next call of `between`.
   std::function<void(const XmlNode& element)> start_tag;
 };
+
+// Whether an element holds text that was deleted in Trados or memoQ while changes were tracked.
+bool is_tracked_deletion(const XmlNode& element);
 
 // Throws UserError as read_xml does, and for a file that is not XLIFF.
 void read_xliff(ByteStream stream, const XliffVisitor& visitor);

@@ -4,7 +4,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <set>
 
 #include "onmt/base/error.h"
 #include "onmt/text/utf8.h"
@@ -23,6 +25,23 @@ void find_segment_marks(XmlNode* node, std::vector<XmlNode*>& marks) {
   }
 }
 
+bool has_lock(const XmlNode& element) {
+  return std::ranges::any_of(std::array{"locked", "mq:locked", "m:locked"}, [&](const char* name) {
+    return element.attribute(name) == "true" || element.attribute(name) == "locked";
+  });
+}
+
+// Trados describes a unit's segments in <sdl:seg-defs>.
+std::set<std::string_view> locked_segment_ids(const XmlNode& unit) {
+  std::set<std::string_view> ids;
+  const XmlNode* definitions = unit.child("seg-defs");
+  if (definitions == nullptr) return ids;
+  for (const XmlNode& segment : definitions->children) {
+    if (has_lock(segment)) ids.insert(segment.attribute("id"));
+  }
+  return ids;
+}
+
 std::vector<XliffSegment> segments_of_version_1(XmlNode& unit) {
   XmlNode* source = unit.child("source");
   XmlNode* target = unit.child("target");
@@ -34,14 +53,16 @@ std::vector<XliffSegment> segments_of_version_1(XmlNode& unit) {
       target != nullptr && marks.target.empty() && !is_blank(target->all_text());
   if (marks.source.empty() || translated_whole) {
     if (source == nullptr) return {};
-    return {{&unit, source, target, state}};
+    return {{&unit, source, target, state, has_lock(unit)}};
   }
   std::map<std::string_view, XmlNode*> targets;
   for (XmlNode* mark : marks.target) targets.emplace(mark->attribute("mid"), mark);
   std::vector<XliffSegment> segments;
   segments.reserve(marks.source.size());
+  const std::set<std::string_view> locked = locked_segment_ids(unit);
   for (XmlNode* mark : marks.source) {
-    segments.push_back({&unit, mark, targets[mark->attribute("mid")], state});
+    const std::string_view id = mark->attribute("mid");
+    segments.push_back({&unit, mark, targets[id], state, has_lock(unit) || locked.contains(id)});
   }
   return segments;
 }
@@ -80,9 +101,15 @@ XliffUnit xliff_unit(XmlNode& element, XmlAncestors ancestors) {
 
 bool XliffSegment::is_translated() const {
   if (target == nullptr || state == "new" || state == "needs-translation") return false;
+  // Some extractors start each target as a copy of its source.
+  if (state == "initial" && target->all_text() == source->all_text()) return false;
   return std::ranges::any_of(target->children, [](const XmlNode& node) {
     return !node.is_text() || !is_blank(node.text);
   });
+}
+
+bool is_tracked_deletion(const XmlNode& element) {
+  return element.attribute("mtype") == "x-sdl-deleted" || element.attribute("mq:tctype") == "del";
 }
 
 void read_xliff(ByteStream stream, const XliffVisitor& visitor) {

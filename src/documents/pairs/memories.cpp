@@ -42,7 +42,7 @@ void append_segment_text(const XmlNode& element, std::string& text) {
     } else if (node.local_name() == "cp") {
       append_utf8(text, code_point(node));
     } else if (!is_inline_code(node.local_name())) {
-      append_segment_text(node, text);
+      if (!is_tracked_deletion(node)) append_segment_text(node, text);
     } else if (is_line_break_code(node)) {
       text += ' ';
     }
