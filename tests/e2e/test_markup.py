@@ -167,6 +167,8 @@ TBX = """<martif type="TBX" xml:lang="en"><text><body><termEntry>
     [
         ("terms.txt", "flower\tBlüte\r\nman\tMann\r\n"),
         ("terms.csv", 'English;German;Note\nFlower;Blüte;"a; b"\n'),
+        ("omegat.txt", "# A comment\nflower\tBlüte\ta note\nman\tMann\n"),
+        ("excel.csv", "Term,Translation,Notes\nflower,Blüte,\n"),
         ("terms.tbx", TBX),
     ],
 )

@@ -26,6 +26,8 @@ struct PairChoice {
   // Codes, or a column's title or a key. Either may be empty where the file leaves no doubt.
   Sided<std::string> languages;
   std::vector<int> columns;  // of a table, counted from 1; they replace the languages
+  // Without a header, columns after the second are notes if tabs divide them, as in OmegaT.
+  bool is_glossary = false;
 };
 
 struct FilePair {

@@ -20,7 +20,7 @@ bool is_listed(std::string_view word, std::string_view list) {
   return std::ranges::count(split_words(list), word) > 0;
 }
 
-constexpr std::string_view kSourceTitles = "source src input original msgid";
+constexpr std::string_view kSourceTitles = "source src input original msgid term";
 constexpr std::string_view kTargetTitles = "target tgt trg output translation reference msgstr";
 constexpr std::string_view kTextTitles = "text sentence segment string";
 

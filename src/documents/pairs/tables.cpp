@@ -44,8 +44,12 @@ class TablePairs {
   }
 
  private:
+  bool has_notes() const { return sink_.choice().is_glossary && reader_.delimiter() == '\t'; }
+
   bool next(TableRow& row) {
-    if (!reader_.next(row.fields)) return false;
+    do {
+      if (!reader_.next(row.fields)) return false;
+    } while (has_notes() && row.fields.size() == 1 && row.fields[0].starts_with('#'));
     while (is_blank(row.fields.back())) row.fields.pop_back();
     row.line = reader_.line();
     return true;
@@ -80,11 +84,13 @@ class TablePairs {
                    "has one column; a table needs a source and a target");
     }
     const TableRow& row = *std::ranges::find_if(rows, is_pair);
-    if (row.fields.size() == 2) return;
+    if (row.fields.size() == 2 || has_notes()) return;
     sink_.refuse(row.line,
                  fmt::format("has {} columns ({}); choose two by their titles with -src_lang and "
-                             "-tgt_lang, or by number with -tsv_columns",
-                             row.fields.size(), shown_names(row.fields)));
+                             "-tgt_lang, or {}",
+                             row.fields.size(), shown_names(row.fields),
+                             sink_.choice().is_glossary ? "give them the titles source and target"
+                                                        : "by number with -tsv_columns"));
   }
 
   bool choose_columns(const std::vector<TableRow>& rows) {
@@ -100,6 +106,7 @@ class TablePairs {
       return true;
     } else {
       require_two_columns(rows);
+      if (has_notes()) width_ = std::string::npos;
     }
     for (const Side side : kSides) {
       sink_.summary().taken[side] = {fmt::format("column {}", columns_[side] + 1)};

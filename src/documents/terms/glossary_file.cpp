@@ -92,7 +92,7 @@ Glossary Glossary::read(const std::string& path, const Sided<std::string>& langu
       throw UserError(fmt::format("-glossary {}, line {}: {}", path, pair.line, error.what()));
     }
   };
-  PairChoice choice{pair_format_of(path), languages};
+  PairChoice choice{.format = pair_format_of(path), .languages = languages, .is_glossary = true};
   if (choice.format == PairFormat::kAuto) choice.format = PairFormat::kTsv;
   PairFileSummary summary;
   if (without_compression_extension(to_lower(path)).ends_with(".tbx")) {
