@@ -225,3 +225,5 @@ def test_t5_small(translate, tmp_path):
         "Hallo {name}, Sie haben %d neue Nachrichten.",
         "Die Akte ist groß.",
     ]
+    outputs, log = translate(["Open the file."], *options[4:], model=model)
+    assert outputs[0].startswith("ffnen") and "line 1: the model wrote a character" in log

@@ -88,7 +88,8 @@ void WindowSource::try_a_sample(const SpecialIds& special) const {
       if (!logs_ || 100 * unknown[side] <= kAlarmingUnknownPercent * tokens[side]) continue;
       log::warning(
           fmt::format("corpus '{}': {}% of the {} tokens are not in the vocabulary; check that it "
-                      "was made from such text, with the same -transforms",
+                      "was made from such text, with the same -transforms. With "
+                      "-train_from, -update_vocab adds what it lacks",
                       encoder.corpus().spec().name, 100 * unknown[side] / tokens[side],
                       side == Side::kSource ? "source" : "target"));
     }

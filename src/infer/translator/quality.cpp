@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "onmt/text/utf8.h"
+
 namespace onmt {
 namespace {
 
@@ -42,6 +44,14 @@ std::string quality_warning(const Segment& segment, const Hypothesis& best) {
                        source.size(), best.ids.size());
   }
   return "";
+}
+
+bool hides_unknown_token(const Translation& line, const TextCodec& codec) {
+  const TokenId unknown = codec.special_ids().unknown.target;
+  const auto has_it = [&](const Hypotheses& found) {
+    return !found.empty() && std::ranges::count(found.front().ids, unknown) > 0;
+  };
+  return std::ranges::any_of(line.hypotheses, has_it) && is_blank(codec.decode(TokenIds{unknown}));
 }
 
 std::string cut_warning(std::size_t tokens, int limit) {

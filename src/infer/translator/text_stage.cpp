@@ -192,6 +192,11 @@ std::vector<Translation> TextStage::decode(std::vector<SearchOutcome> outcomes) 
     }
     if (!line.failure.empty()) continue;
     if (!doubt.empty()) line.warnings.push_back(doubt);
+    if (!options_.replace_unk && hides_unknown_token(line, codec_)) {
+      line.warnings.emplace_back(
+          "the model wrote a character that its vocabulary lacks, and it is left out; fine-tuning "
+          "with -update_vocab adds such characters");
+    }
     for (int rank = 0; rank < options_.search.n_best; ++rank) {
       line.alternatives.push_back(join(sources_[i], line, rank));
     }
