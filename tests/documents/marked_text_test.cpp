@@ -1,7 +1,9 @@
-// Tests the reading of markup, the glossary's matching, and plural forms.
+// Tests the reading of markup, what documents escape, the glossary's matching, and plural forms.
 #include "onmt/documents/marked_text.h"
 
 #include <gmock/gmock.h>
+
+#include <array>
 
 #include "documents/translate/plural_forms.h"
 #include "onmt/base/error.h"
@@ -34,6 +36,7 @@ TEST(MarkedText, EachTagGetsItsRole) {
            {"Run <code>a <b>b</b></code> caf&eacute; &lt;&#228; &copy; R&D", "Run # café <ä # R&D"},
            {"<item>a</item><item>b <ph>c</ph></item>", "|a||b (c)|"},
            {"<g>a</g> <g>b</g>", "(a) (b)"},
+           {"Set <codeph>user_id</codeph>", "Set #"},
            {"<a><div>a</div></a><!-- <b> -->", "||a||."}}) {
     EXPECT_EQ(outline_of(read_markup(fragment)), expected) << fragment;
   }
@@ -44,10 +47,10 @@ TEST(MarkedText, EachTagGetsItsRole) {
 }
 
 TEST(MarkedText, AnyTextComesBackByteForByteWithItsPairsBalanced) {
-  constexpr std::string_view kParts[] = {"<b>",  "</b>",      "<p>",     "</p>",   "<x a='", "'>",
-                                         "</x>", "<code>",    "</code>", "<br>",   "<",      "&",
-                                         "&lt;", "\n",        " ",       "é",      "%s",     "<!--",
-                                         "-->",  "<![CDATA[", "]]>",     "<style>"};
+  constexpr std::string_view kParts[] = {
+      "<b>",  "</b>",      "<p>", "</p>",    "<x a='",       "'>", "</x>", "<code>", "</code>",
+      "<br>", "<",         "&",   "&lt;",    "\n",           " ",  "é",    "%s",     "<!--",
+      "-->",  "<![CDATA[", "]]>", "<style>", "<a title='b'>"};
   Random random(1, "markup");
   for (int round = 0; round < 3000; ++round) {
     std::string text;
@@ -70,6 +73,73 @@ TEST(MarkedText, AnyTextComesBackByteForByteWithItsPairsBalanced) {
       ASSERT_EQ(document->write(copies), file);
     }
   }
+}
+
+// What the model is given of each passage, and the file with these `translations`.
+std::pair<Words, std::string> filled_with(const char* name, std::string_view file,
+                                          const Words& translations) {
+  const auto document = read_document(file, name, InputFormat::kAuto, "fr");
+  Words sources;
+  std::vector<MarkedText> written;
+  for (const Passage& passage : document->passages()) {
+    written.push_back({{Piece::kText, translations.at(sources.size())}});
+    sources.push_back(plain_text(passage.text));
+    for (const Piece& piece : passage.text) {
+      if (piece.kind != Piece::kText) written.back().push_back(piece);
+    }
+  }
+  return {sources, document->write(written)};
+}
+
+TEST(AndroidStrings, EscapesAreReadAndWrittenAsAndroidDoes) {
+  const auto resource = [](std::string_view content) {
+    return "<resources><string name='a'>" + std::string(content) + "</string></resources>";
+  };
+  for (const auto& [content, source, translation, written] :
+       std::initializer_list<std::array<const char*, 4>>{
+           {R"(Don\'t \"go\" \\)", R"(Don't "go" \)", R"(l'a "b" \ &)", R"(l\'a \"b\" \\ &amp;)"},
+           {"\n  a\n  b\n", "a b", "@c?", R"(\@c?)"},
+           {R"(" it's  "\ta)", " it's  \ta", " a  b\t ", R"(\u0020a \u0020b\t\u0020)"},
+           {R"(a\u2026\uD83D\uDE00\n)", "a…😀\n", "b", R"(b\n)"},
+           {"a <xliff:g id='n'>%d</xliff:g>", "a %d", "5% ", "5%% <xliff:g id='n'>%d</xliff:g>"},
+           {R"(a&lt;x y="z"/>)", R"(a<x y="z"/>)", "b", R"(b&lt;x y=\"z\"/&gt;)"},
+           {"<![CDATA[a<br>]]>", "a<br>", "l'a]]>", R"(<![CDATA[l\'a]]]]><![CDATA[><br>]]>)"}}) {
+    EXPECT_EQ(filled_with("strings.xml", resource(content), {translation}),
+              std::pair(Words{source}, resource(written)));
+  }
+}
+
+TEST(Catalogue, AnAcceleratorLeavesTheMessageAndJoinsItsTranslation) {
+  constexpr const char* kOthers =
+      "msgid \"_Go\"\nmsgstr \"a\"\nmsgid \"&Do\"\nmsgstr \"a\"\nmsgid \"hidden\"\nmsgstr \"a\"\n";
+  const auto translated = [](const std::string& others, const std::string& id, const char* text) {
+    const auto [sources, file] =
+        filled_with("a.po", others + "msgid \"" + id + "\"\nmsgstr \"\"\n", {text});
+    return sources.at(0) + " " + file.substr(file.rfind("msgstr") + 7);
+  };
+  for (const auto& [id, translation, expected] : std::initializer_list<std::array<const char*, 3>>{
+           {"Save _As…", "Was sonst als…", "Save As… \"Was sonst _als…\"\n"},
+           {"Pre_ferences", "Préférences", "Preferences \"Pré_férences\"\n"},
+           {"Cut && E&xit", "Échap & fin", "Cut & Exit \"&Échap && fin\"\n"},
+           {"_open...", "開く...", "open... \"開く(_O)...\"\n"},
+           {"Show hid_den", "Zeige das", "Show hidden \"Zeige _das\"\n"},
+           {"Call gtk_init", "a_b", "Call gtk_init \"a_b\"\n"},
+           {"R&D in O_DIRECT", "a", "R&D in O_DIRECT \"a\"\n"},
+           {"A&nbsp;b {My_name}", "a", "A&nbsp;b {My_name} \"a\"\n"}}) {
+    EXPECT_EQ(translated(kOthers, id, translation), expected);
+  }
+  EXPECT_EQ(translated("", "call _exit", "a"), "call _exit \"a\"\n");
+  EXPECT_EQ(translated("msgid \"\"\nmsgstr \"X-Accelerator-Marker: _\\n\"\n", "_exit", "a"),
+            "exit \"_a\"\n");
+}
+
+TEST(Page, ATranslatedAttributeCannotLeaveItsQuotes) {
+  const char* text = "'a' \"b\" <c>";
+  EXPECT_EQ(filled_with("a.html", "<img alt=x title='y' src=z><img alt=\"v\" translate=no>",
+                        {text, text}),
+            std::pair(Words{"x", "y"},
+                      std::string("<img alt=\"'a' &quot;b&quot; &lt;c&gt;\" title='&#39;a&#39; "
+                                  "\"b\" &lt;c&gt;' src=z><img alt=\"v\" translate=no>")));
 }
 
 std::vector<std::string> targets_in(const Glossary& glossary, std::string_view text) {

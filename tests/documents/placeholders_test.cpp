@@ -26,7 +26,7 @@ std::string bracketed(std::string_view text, const Protection& protection = Prot
 TEST(Placeholders, AreFoundInEachSyntax) {
   for (const std::string expected : {
            "⟦%s+⟧ of ⟦%d+⟧, ⟦%-10s+⟧ ⟦%.2f+⟧⟦%%⟧ ⟦%*.*s+⟧ ⟦%llu+⟧ 0x⟦%08lx+⟧ ⟦%@+⟧ ⟦%'d+⟧",
-           "⟦%1$s⟧ of ⟦%2$*3$d⟧, ⟦%(name)s⟧ ⟦%(n)05.1f⟧ ⟦%<PRIu64>+⟧ ⟦%<n>d⟧ ⟦%1⟧ ⟦%PATH%⟧.",
+           "⟦%1$s⟧ of ⟦%2$*3$d⟧, ⟦%(name)s⟧ ⟦%(n)05.1f⟧ ⟦%<PRIu64>+⟧ ⟦%<n>d⟧ ⟦%1⟧ ⟦%L2⟧ ⟦%PATH%⟧.",
            "⟦%d+⟧x⟦%d+⟧ file⟦%s+⟧ ⟦%ld+⟧⟦%%⟧ ⟦%H+⟧:⟦%M+⟧",
            "⟦{}+⟧ ⟦{:>4}+⟧ ⟦{0}⟧ ⟦{name}⟧'s ⟦{0:d MMM}⟧ ⟦{n, number}⟧ ⟦{ $user }⟧ ⟦{\\an8}⟧",
            "⟦{{name}}⟧ ⟦{{ a.b | c }}⟧ ⟦{{{raw}}}⟧ ⟦${name}⟧ ⟦%{n}⟧ ⟦#{n}⟧ ⟦{% if a %}⟧",

@@ -58,6 +58,8 @@ XLIFF_2 = f"""<x:xliff xmlns:x="urn:oasis:names:tc:xliff:document:2.0" srcLang="
 <x:file id="f"><x:unit id="1">
 <x:segment state="«initial|translated»">\
 <x:source>{MAN}</x:source>«|<x:target>{MANN}</x:target>»</x:segment>
+<x:segment state="«initial|translated»">\
+<x:source>{BAG}</x:source><x:target>«{BAG}|{TASCHE}»</x:target></x:segment>
 <x:ignorable><x:source> </x:source></x:ignorable>
 <x:segment><x:source><x:sm id="m" translate="no"/>{BAG}<x:em startRef="m"/></x:source>«|<x:target>\
 <x:sm id="m" translate="no"/>{BAG}<x:em startRef="m"/></x:target>»</x:segment>
@@ -83,6 +85,15 @@ msgid "{BAG}"
 msgstr "Schon "
 "da"
 
+msgid "translator-credits"
+msgstr ""
+
+msgid "_File"
+msgstr "Da"
+
+msgid "{MAN.replace("green", "_green")}"
+msgstr "«|{MANN.replace("grüne", "_grüne")}»"
+
 #~ msgid "old"
 #~ msgstr ""
 """
@@ -101,19 +112,30 @@ eine grüne Blume.»</i>
 ♪""".replace("\n", "\r\n")
 WEB_SUBTITLES = f"WEBVTT\n\nNOTE {MAN}\n\nid\n00:01.000 --> 00:02.000\n<v Ann>«{MAN}|{MANN}»\n"
 PAGE = f"""<!DOCTYPE html>
-<html><head><meta charset="«iso-8859-1|UTF-8»"><title>«{MAN}|{MANN}»</title>
+<html lang="«en|de»"><head><meta charset="«iso-8859-1|UTF-8»"><title>«{MAN}|{MANN}»</title>
 <style>p > a {{ color: red }}</style></head>
 <body><ul><li>«{MAN}|{MANN}»<li class=notranslate>{BAG}</li></ul>
-<a href="x"><p title="{MAN}">
+<p><img alt="«{BAG}|{TASCHE}»" src="{BAG}"> <a title='«{MAN}|{MANN}»'>«{BAG}|{TASCHE}»</a></p>
+<a href="x"><p title="«{MAN}|{MANN}»">
   «{BAG}|{TASCHE}»<br>«{MAN}|{MANN}»&nbsp;
 </p></a></body></html>
 """
 RESOURCES = f"""<resources>
   <string name="a">«{MAN}|{MANN}»</string><string name="b">«{BAG}|{TASCHE}»</string>
   <string name="c" translatable="false">{MAN}</string>
+  <bool name="d">true</bool><string name="e">@string/man</string>
+  <string-array name="f"><item>«"{MAN}"|{MANN}»\\n«{BAG}|{TASCHE}»</item></string-array>
 </resources>
 """
+TOOLS_LOCKS = f"""<xliff xmlns:sdl="s" xmlns:mq="m"><file><body>
+<trans-unit><source>a</source><seg-source>{SEG_1}>{MAN}</mrk>{SEG_2}>{BAG}</mrk></seg-source>
+<target«| {STATE}»>{SEG_1}/>{SEG_2}«/|>{TASCHE}</mrk»></target>
+<sdl:seg-defs><sdl:seg id="1" locked="true"/><sdl:seg id="2"/></sdl:seg-defs></trans-unit>
+<trans-unit mq:locked="locked"><source>{MAN}</source><target/></trans-unit>
+</body></file></xliff>"""
 DOCUMENTS = {
+    "locks.sdlxliff": TOOLS_LOCKS,
+    "xliff.xml": XLIFF_1,
     "a.xlf": XLIFF_1,
     "b.XLIFF": XLIFF_2,
     "a.pot": CATALOGUE,
@@ -205,6 +227,24 @@ def test_a_template_passes_gettexts_checks(translate, tmp_path, language, forms)
     assert ("%lu" in re.search(r"msgstr\[0\].*", filled)[0]) == (language != "de")
 
 
+def test_memoqs_placeholder_is_a_word(translate, tmp_path):
+    code = '<ph id="1">&lt;mq:rxt displaytext="{0}" val="{0}" /&gt;</ph>'
+    unit = f"<xliff><trans-unit><source>The man needs {code}.</source></trans-unit></xliff>"
+    assert translate("a.mqxliff", unit, "-verbose", "-log_file", "log").count(code) == 2
+    assert "'<0x31>', '<0x37>'" in (tmp_path / "log").read_text()  # the stand-in "17"
+
+
+def test_a_document_that_is_read_as_text_is_named(onmt, sample_model):
+    arguments = ["translate", "-model", sample_model, "-max_length", 2]
+    assert "line 1: it starts a document" in onmt(*arguments, stdin="<?xml?>\n").stderr
+
+
+def test_a_document_chooses_the_glossarys_languages(translate, tmp_path):
+    (tmp_path / "terms.csv").write_text("fr,de,en\nfleur,Rose,flower\n")
+    before, _ = before_and_after(XLIFF_1)
+    assert "Rose" in translate("a.xlf", before, "-glossary", "terms.csv")
+
+
 def test_a_document_chooses_the_language_and_messages_name_its_lines(onmt, family_folder, tmp_path):
     (tmp_path / "a.po").write_text(
         'msgid ""\nmsgstr "Language: de_AT\\n"\n\nmsgid "A dog"\nmsgstr ""\n'
@@ -223,6 +263,8 @@ def test_a_document_chooses_the_language_and_messages_name_its_lines(onmt, famil
         ("a.srt", MAN, [], "no line is like 00:00:01,000"),
         ("a.srt", b"1\n00:00:01,000 --> 00:00:02,000\n\xe4\n", [], "line 3 is not UTF-8"),
         ("a.vtt", "WEBVTT\r\r00:01.000 --> 00:02.000\ra\r", [], "carriage returns"),
+        ("a.json", "{}", [], "does not read .json files"),
+        ("a.xml", "<?xml version='1.0'?><!-- c --><tmx/>", [], "starts with <tmx>"),
         ("a.po", "", ["-n_best", 2], "-n_best is for lines of text"),
         ("a.po", "", ["-shard", "1/2"], "-shard is for lines of text"),
     ],

@@ -61,7 +61,10 @@ std::vector<std::string> subtitle_seeds() {
 
 std::vector<std::string> page_seeds() {
   return {R"(<!DOCTYPE a [<!ENTITY b "c">]><p>a <b translate="no">&auml;&#x41;</b><br>
-      <script>a<b</script><!-- c --><![CDATA[<i>{n, plural, one {#} other {%1$s}}]]> a@b.org)"};
+      <script>a<b</script><!-- c --><![CDATA[<i>{n, plural, one {#} other {%1$s}}]]> a@b.org)",
+          R"(<html lang=en><p title='a &amp; b'>c <img alt=d> <input type="submit" value="e">)",
+          R"(<resources><string name="a">b\'s "c  d" <b>%1$s\n</b> \uD83D\uDE00</string>
+      <plurals><item><![CDATA[<i>e</i>]]></item><item>@string/a</item></plurals></resources>)"};
 }
 
 std::vector<std::string> tmx_seeds() {

@@ -2,8 +2,10 @@
 //
 //   const auto document = read_document(bytes, "app.po", InputFormat::kAuto, "de");
 //   order.protection = Protection(true);
-//   PendingTranslation pending = translator.submit(source_lines(*document), order);
-//   const TranslatedDocument result = fill_document(*document, pending.get());
+//   std::vector<MarkedText> passages;
+//   for (Translation& line : translator.submit(source_lines(*document), order).get())
+//     passages.push_back(line.alternatives.at(0).marked);  // a line that failed has none
+//   const std::string filled = document->write(passages);
 #pragma once
 
 #include <string>
@@ -24,8 +26,10 @@ struct DocumentOptions {
   void declare(OptionTable& table);
   // `input_format`, or what the name of -src says.
   InputFormat format_of(const JobOptions& job) const;
-  // With these options' protection and glossary. Throws UserError.
-  TranslationOrder order(TranslateOptions options, const TextCodec& codec) const;
+  // With these options' protection and glossary, whose languages are those of `codec`, or else of
+  // `document`. Throws UserError.
+  TranslationOrder order(TranslateOptions options, const TextCodec& codec,
+                         const Document* document = nullptr) const;
 };
 
 // As run_translate, which takes plain text and protects nothing.
@@ -34,15 +38,5 @@ void run_translate(InferenceModel model, const JobOptions& job, TranslateOptions
 
 // One for each passage.
 std::vector<SourceLine> source_lines(const Document& document);
-
-// Messages begin with "NAME, line N: ", and may quote the text.
-struct TranslatedDocument {
-  std::string bytes;    // empty after a failure
-  std::string failure;  // of the first passage that failed
-  std::vector<std::string> warnings;
-};
-
-// `translations` are those of source_lines, in their order.
-TranslatedDocument fill_document(const Document& document, std::vector<Translation> translations);
 
 }  // namespace onmt

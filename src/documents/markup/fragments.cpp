@@ -58,16 +58,6 @@ char32_t referenced_character(std::string_view reference) {
   return end == cursor.text.end() && is_character ? code : 0;
 }
 
-bool forbids_translation(const Tag& tag) {
-  return std::ranges::any_of(tag.attributes, [](const auto& attribute) {
-    const std::string name = to_lower(attribute.first);
-    const std::string value = to_lower(attribute.second);
-    if (name == "class") return std::ranges::count(split_words(value), "notranslate") > 0;
-    return ((name == "translate" || name == "its:translate") && value == "no") ||
-           (name == "translatable" && value == "false");
-  });
-}
-
 class FragmentReader {
  public:
   explicit FragmentReader(std::string_view fragment) : rest_(fragment) {}
@@ -191,7 +181,7 @@ class FragmentReader {
     } else if (tag.kind == Tag::kEmpty || name == "img" || name == "wbr") {
       add(is_block ? Piece::kBreak : Piece::kPoint, piece.bytes);
     } else if (tag.kind == Tag::kStart) {
-      starts_[marked_.size()] = {element, element == Element::kCode || forbids_translation(tag),
+      starts_[marked_.size()] = {element, element == Element::kCode || tag.forbids_translation(),
                                  false, blocks_, pairs_.innermost()};
       pairs_.start(std::move(piece), name);
       if (is_block) marked_.back().kind = Piece::kBreak;

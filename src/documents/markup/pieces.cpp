@@ -39,7 +39,7 @@ void append_tag_of_text(MarkedText& marked, TagPairs& pairs, Piece piece, std::s
   } else {
     pairs.start(std::move(piece), name);
     // Without an end tag it is a word, as in "Usage: copy <file>".
-    if (element == Element::kUnknown) {
+    if (element == Element::kUnknown || element == Element::kCode) {
       marked.back().kind = Piece::kProtected;
       marked.back().sequential = false;
     }
@@ -117,7 +117,7 @@ MarkedText cut_out(const MarkedText& marked, const Finder& find) {
 Piece Piece::part(std::size_t begin, std::size_t end) const {
   if (begin == 0 && end == text.size()) return *this;
   std::string cut = text.substr(begin, end - begin);
-  // Escapes lengthen a text. Comparing the two would make the cutting of a long one quadratic.
+  // Equal sizes mean that there is no escape; comparing the bytes would make many cuts quadratic.
   return {kText, cut, bytes.size() == text.size() ? cut : ""};
 }
 
@@ -188,6 +188,8 @@ Element html_element(std::string_view name) {
         "a abbr b bdi bdo big cite data del dfn em font i ins mark q ruby s small span strike "
         "strong sub sup time u");
     add(Element::kCode, "code kbd math samp svg tt var xliff:g");
+    add(Element::kCode, "apiname cmdname codeblock codeph filepath");  // DITA
+    add(Element::kCode, "command filename literal programlisting");    // DocBook
     add(Element::kVoid, "area embed img input param source track wbr");
     add(Element::kLineBreak, "br");
     add(Element::kBlock,

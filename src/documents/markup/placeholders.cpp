@@ -146,6 +146,10 @@ class PlaceholderScanner {
         leading_directive(rest().substr(cursor.at - 1), false).size == 0) {
       return of_size(Placeholder::kPrintf, cursor.at);
     }
+    // Qt's %L1 is its first argument, in the format of the locale.
+    if (word.size() == 2 && word[0] == 'L' && is_ascii_digit(word[1])) {
+      return of_size(Placeholder::kPrintf, 1 + word.size());
+    }
     const Directive directive = leading_directive(rest(), false);
     if (directive.size == 0) {
       const bool numbered = word.size() == 1 && word[0] > '0' && word[0] <= '9';

@@ -1,7 +1,12 @@
 // Recognises tags, character references and printf's directives at the start of a text.
 #include "documents/markup/syntax.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 #include "documents/markup/cursor.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {
@@ -44,6 +49,22 @@ bool take_width(TextCursor& cursor) {
 
 }  // namespace
 
+bool Tag::has(std::string_view attribute, std::string_view value) const {
+  return std::ranges::any_of(attributes, [&](const auto& present) {
+    return to_lower(present.first) == attribute && to_lower(present.second) == value;
+  });
+}
+
+bool Tag::forbids_translation() const {
+  const auto is_class = [](const auto& attribute) {
+    const std::string classes = to_lower(attribute.second);
+    return to_lower(attribute.first) == "class" &&
+           std::ranges::count(split_words(classes), "notranslate") > 0;
+  };
+  return has("translate", "no") || has("its:translate", "no") || has("translatable", "false") ||
+         std::ranges::any_of(attributes, is_class);
+}
+
 Tag leading_tag(std::string_view text) {
   TextCursor cursor{text};
   Tag tag;
@@ -72,6 +93,17 @@ Tag leading_tag(std::string_view text) {
   }
   tag.size = cursor.at;
   return tag;
+}
+
+void set_attribute(std::string& raw, std::string_view name, std::string_view value) {
+  const Tag tag = leading_tag(raw);
+  if (tag.size == 0) return;
+  for (const auto& [present, old_value] : tag.attributes) {
+    if (present != name) continue;
+    raw.replace(old_value.data() - raw.data(), old_value.size(), value);
+    return;
+  }
+  raw.insert(tag.size - (tag.kind == Tag::kEmpty ? 2 : 1), fmt::format(R"( {}="{}")", name, value));
 }
 
 std::size_t leading_reference(std::string_view text) {

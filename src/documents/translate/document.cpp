@@ -1,4 +1,4 @@
-// Chooses a document's format, and reads those that are text, lines of markup or a page.
+// Chooses a document's format, decodes it, and fills its gaps.
 #include "onmt/documents/document.h"
 
 #include <fmt/core.h>
@@ -7,10 +7,10 @@
 #include <algorithm>
 
 #include "documents/markup/cursor.h"
+#include "documents/markup/syntax.h"
 #include "documents/translate/filled_document.h"
 #include "onmt/base/error.h"
 #include "onmt/text/byte_stream.h"
-#include "onmt/text/scripts.h"
 #include "onmt/text/text_decoder.h"
 #include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
@@ -43,7 +43,7 @@ std::string_view page_encoding(std::string_view text) {
   return cursor.take_while([](char byte) { return is_word_byte(byte) || byte == '-'; });
 }
 
-// UTF-16 without a mark could not have been read this far, so the editor saved UTF-8.
+// A declaration that can be read as ASCII is not in UTF-16, whatever it says.
 std::string readable_page_encoding(std::string_view head) {
   const std::string name = to_lower(page_encoding(head));
   return name.starts_with("utf-16") ? "" : name;
@@ -82,36 +82,29 @@ void read_lines(std::string_view text, bool as_markup, FilledDocument& document)
   }
 }
 
-// A passage reaches from one break to the next that is outside all inline tags.
-void read_page(std::string_view text, FilledDocument& document) {
-  MarkedText passage;
-  std::uint64_t line = 1;
-  const auto pass = [&](const std::string& bytes) { line += std::ranges::count(bytes, '\n'); };
-  const auto end_passage = [&] {
-    const std::string bytes = write_markup(passage);
-    if (has_letter_or_digit(plain_text(passage))) {
-      document.add_gap(std::move(passage), line, write_markup);
-    } else {
-      document.keep(bytes);
-    }
-    pass(bytes);
-    passage.clear();
-  };
-  int depth = 0;
-  for (Piece& piece : read_markup(text)) {
-    depth += static_cast<int>(piece.kind == Piece::kOpen) -
-             static_cast<int>(piece.kind == Piece::kClose);
-    const bool is_layout =
-        piece.kind == Piece::kBreak || (piece.kind == Piece::kWrap && passage.empty());
-    if (!is_layout || depth > 0) {
-      passage.push_back(std::move(piece));
-      continue;
-    }
-    end_passage();
-    document.keep(piece.bytes);
-    pass(piece.bytes);
+// The name of the first element; empty if there is none near the start.
+std::string root_element(std::string_view text) {
+  constexpr std::size_t kHeadBytes = 16 << 10;
+  for (const Piece& piece : read_markup(repair_utf8(text.substr(0, kHeadBytes)))) {
+    const std::string_view name = leading_tag(piece.bytes).name;
+    if (!name.empty()) return std::string(name.substr(name.find(':') + 1));
   }
-  end_passage();
+  return "";
+}
+
+// Many formats are saved as .xml, and a page's rules would ruin them.
+void read_xml_or_html(std::string_view text, const std::string& language,
+                      FilledDocument& document) {
+  const std::string root = root_element(text);
+  if (root == "xliff") return read_xliff_document(text, language, document);
+  if (root == "resources") return read_android_strings(text, document);
+  if (root == "tmx" || root == "martif" || root == "tbx" || root == "TS") {
+    throw UserError(
+        fmt::format("{} starts with <{}>, so it has several languages, and translating all its "
+                    "text would replace them; convert it to XLIFF or PO",
+                    document.name(), root));
+  }
+  read_page(text, language, document);
 }
 
 }  // namespace
@@ -145,7 +138,7 @@ std::unique_ptr<Document> read_document(std::string_view bytes, std::string name
   } else if (format == kSrt) {
     read_subtitles(decoded(bytes, false, *document), *document);
   } else if (format == kHtml) {
-    read_page(decoded(bytes, true, *document), *document);
+    read_xml_or_html(decoded(bytes, true, *document), target_language, *document);
   } else {
     read_lines(decoded(bytes, false, *document), format == kMarkup, *document);
   }
@@ -169,7 +162,14 @@ std::string_view pop_line(std::string_view& text) {
 
 void FilledDocument::add_gap(MarkedText source, std::uint64_t line, Spelling spell) {
   passages_.push_back({std::move(source), line});
-  gaps_.push_back({kept_.size(), std::move(spell)});
+  gaps_.push_back({kept_.size(), 1, [spell = std::move(spell)](std::span<const MarkedText> one) {
+                     return spell(one.front());
+                   }});
+}
+
+void FilledDocument::add_gap(std::vector<Passage> passages, JointSpelling spell) {
+  gaps_.push_back({kept_.size(), passages.size(), std::move(spell)});
+  std::ranges::move(passages, std::back_inserter(passages_));
 }
 
 void FilledDocument::warn(std::uint64_t line, std::string_view text) {
@@ -182,12 +182,14 @@ void FilledDocument::set_languages(std::string_view source, std::string_view tar
 }
 
 std::string FilledDocument::write(std::span<const MarkedText> translations) const {
-  require(translations.size() == gaps_.size(), "a document needs one translation for each passage");
+  require(translations.size() == passages_.size(),
+          "a document needs one translation for each passage");
   std::string bytes;
   std::size_t done = 0;
-  for (std::size_t i = 0; i < gaps_.size(); ++i) {
-    bytes.append(kept_, done, gaps_[i].offset - done) += gaps_[i].spell(translations[i]);
-    done = gaps_[i].offset;
+  for (const Gap& gap : gaps_) {
+    bytes.append(kept_, done, gap.offset - done) += gap.spell(translations.first(gap.passages));
+    translations = translations.subspan(gap.passages);
+    done = gap.offset;
   }
   return bytes.append(kept_, done);
 }

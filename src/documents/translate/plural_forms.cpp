@@ -83,8 +83,7 @@ class PluralExpression {
 }  // namespace
 
 std::vector<PluralForm> plural_forms(std::string_view field) {
-  // The first bounds the depth of the recursion.
-  constexpr std::size_t kLongestField = 1000;
+  constexpr std::size_t kLongestField = 1000;  // which bounds the depth of the recursion
   constexpr std::size_t kMostForms = 10;
   constexpr int kHighestCount = 200;
   std::string text(field.substr(0, kLongestField));

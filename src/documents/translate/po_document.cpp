@@ -6,6 +6,7 @@
 #include "documents/markup/cursor.h"
 #include "documents/markup/pieces.h"
 #include "documents/markup/syntax.h"
+#include "documents/translate/accelerators.h"
 #include "documents/translate/filled_document.h"
 #include "documents/translate/plural_forms.h"
 #include "onmt/documents/placeholders.h"
@@ -75,6 +76,12 @@ MarkedText marked_message(std::string_view message, bool is_format) {
   return marked;
 }
 
+// Its translation is the translators' names, and an empty one shows none.
+bool asks_for_credits(const PoEntry& entry) {
+  return entry.id == "translator-credits" || entry.id == "translator_credits" ||
+         entry.context == "NAME OF TRANSLATORS" || entry.context == "EMAIL OF TRANSLATORS";
+}
+
 class CatalogueReader {
  public:
   CatalogueReader(std::span<const PoEntry> entries, const std::string& language,
@@ -83,6 +90,7 @@ class CatalogueReader {
         has_plurals_(
             std::ranges::any_of(entries, [](const PoEntry& it) { return it.plural.has_value(); })),
         has_header_(std::ranges::any_of(entries, &PoEntry::is_header)),
+        accelerators_(entries),
         document_(document) {}
 
   void add(const PoEntry& entry) {
@@ -90,10 +98,10 @@ class CatalogueReader {
     if (entry.is_message && !has_header_) add_missing_header();
     document_.keep(entry.raw_comments + entry.raw_ids);
     if (entry.is_header()) return add_header(entry);
-    const bool is_open = entry.is_message && !entry.id.empty() &&
+    const bool is_open = entry.is_message && !entry.id.empty() && !asks_for_credits(entry) &&
                          std::ranges::any_of(entry.translations, &std::string::empty);
     if (is_open && !entry.plural) {
-      add_gap(entry, "msgstr ", marked_message(entry.id, has_percent_format(entry)));
+      add_gap(entry, "msgstr ", entry.id, std::nullopt);
     } else if (is_open && !forms_.empty()) {
       add_plural(entry);
     } else {
@@ -141,7 +149,6 @@ class CatalogueReader {
 
   // Each form is translated with a count that takes it.
   void add_plural(const PoEntry& entry) {
-    const bool is_format = has_percent_format(entry);
     const bool singular_has_count = missing_placeholders(*entry.plural, entry.id).empty();
     for (std::size_t i = 0; i < forms_.size(); ++i) {
       const std::string keyword = fmt::format("msgstr[{}] ", i);
@@ -149,17 +156,11 @@ class CatalogueReader {
         document_.keep(keyword + po_strings(entry.translations[i], line_end_));
         continue;
       }
-      // "One file" cannot serve a form that 21 takes too.
+      // In Russian, 21 takes the form of 1, so a singular like "One file" would lose the count.
       const bool singular =
           forms_[i].is_singular && (forms_[i].has_one_count || singular_has_count);
-      MarkedText marked =
-          protect(marked_message(singular ? entry.id : *entry.plural, is_format), Protection(true));
-      const auto count = std::ranges::find_if(marked, [](const Piece& piece) {
-        return piece.kind == Piece::kProtected && stands_for_number(piece.text);
-      });
-      const int example = forms_[i].is_singular && !singular ? 21 : forms_[i].example;
-      if (count != marked.end()) count->example = std::to_string(example);
-      add_gap(entry, keyword, std::move(marked));
+      add_gap(entry, keyword, singular ? entry.id : *entry.plural,
+              forms_[i].is_singular && !singular ? 21 : forms_[i].example);
     }
     for (std::size_t i = forms_.size(); i < entry.translations.size(); ++i) {
       if (entry.translations[i].empty()) continue;
@@ -167,10 +168,22 @@ class CatalogueReader {
     }
   }
 
-  void add_gap(const PoEntry& entry, const std::string& keyword, MarkedText source) {
+  // With a `count`, the model reads that in place of the message's first number.
+  void add_gap(const PoEntry& entry, const std::string& keyword, std::string message,
+               std::optional<int> count) {
+    const bool is_format = has_percent_format(entry);
+    const Accelerator accelerator = accelerators_.take_from(message);
+    MarkedText source = marked_message(message, is_format);
+    if (count) {
+      source = protect(source, Protection(true));
+      const auto number = std::ranges::find_if(source, [](const Piece& piece) {
+        return piece.kind == Piece::kProtected && stands_for_number(piece.text);
+      });
+      if (number != source.end()) number->example = std::to_string(*count);
+    }
     document_.keep(keyword);
-    const auto spell = [is_format = has_percent_format(entry),
-                        end = line_end_](const MarkedText& marked) {
+    const auto spell = [is_format, accelerator, end = line_end_](MarkedText marked) {
+      accelerator.put_into(marked);
       std::string text;
       for (const Piece& piece : marked) {
         text += is_format && piece.kind == Piece::kText ? replace_all(piece.text, "%", "%%")
@@ -184,6 +197,7 @@ class CatalogueReader {
   std::string locale_;
   bool has_plurals_;
   bool has_header_;
+  Accelerators accelerators_;
   FilledDocument& document_;
   std::string line_end_ = "\n";
   std::vector<PluralForm> forms_;

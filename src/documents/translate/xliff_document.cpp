@@ -36,10 +36,22 @@ std::string_view first_attribute(const XmlNode& node, std::initializer_list<cons
   return {};
 }
 
+// What a code stands for in the original file. memoQ wraps a placeholder in <mq:rxt val="{0}"/>.
+std::string original_markup(const XmlNode& code) {
+  std::string markup =
+      code.all_text().append(first_attribute(code, {"equiv-text", "disp", "equiv"}));
+  const Tag tag = leading_tag(markup);
+  for (const auto& [name, value] : tag.attributes) {
+    if (!tag.name.starts_with("mq:rxt") || name != "val") continue;
+    std::string original = plain_text(read_markup(value));
+    if (!find_placeholders(original).empty()) return original;
+  }
+  return markup;
+}
+
 // <x> and <ph> are words, such as a user's name, unless they say that they are formatting.
 Piece standalone_code(const XmlNode& code) {
-  const std::string markup =
-      code.all_text().append(first_attribute(code, {"equiv-text", "disp", "equiv"}));
+  const std::string markup = original_markup(code);
   const std::string_view type = first_attribute(code, {"ctype", "subType", "type"});
   if (is_one_of(type, {"lb", "pb", "xlf:lb", "xlf:pb"}) || to_lower(markup).starts_with("<br")) {
     return {Piece::kPoint, "", raw_of(code)};
@@ -62,7 +74,8 @@ void append_inline(const XmlNode& parent, MarkedText& marked, TagPairs& pairs) {
       pairs.end({.bytes = raw_of(node)}, key);
     } else if (is_one_of(name, {"x", "ph"})) {
       marked.push_back(standalone_code(node));
-    } else if (is_one_of(name, {"it", "cp"}) || node.children.empty()) {
+    } else if (is_one_of(name, {"it", "cp"}) || node.children.empty() ||
+               is_tracked_deletion(node)) {
       marked.push_back({Piece::kPoint, "", raw_of(node), name == "it"});
     } else if (node.attribute("mtype") == "protected" || node.attribute("translate") == "no") {
       marked.push_back({Piece::kProtected, node.all_text(), raw_of(node)});
@@ -80,8 +93,7 @@ MarkedText with_marked_spans_protected(MarkedText marked) {
   int depth = 0;
   for (Piece& piece : marked) {
     const Tag tag = piece.kind == Piece::kOpen ? leading_tag(piece.bytes) : Tag();
-    const std::pair<std::string_view, std::string_view> locked("translate", "no");
-    if (depth == 0 && std::ranges::count(tag.attributes, locked) == 0) {
+    if (depth == 0 && !tag.has("translate", "no")) {
       joined.push_back(std::move(piece));
       continue;
     }
@@ -92,18 +104,6 @@ MarkedText with_marked_spans_protected(MarkedText marked) {
     joined.back().bytes += write_markup({piece});
   }
   return joined;
-}
-
-// Changes the start tag, which gains the attribute if it lacks it.
-void set_attribute(std::string& raw, std::string_view name, std::string_view value) {
-  const Tag tag = leading_tag(raw);
-  if (tag.size == 0) return;
-  for (const auto& [present, old_value] : tag.attributes) {
-    if (present != name) continue;
-    raw.replace(old_value.data() - raw.data(), old_value.size(), value);
-    return;
-  }
-  raw.insert(tag.size - (tag.kind == Tag::kEmpty ? 2 : 1), fmt::format(R"( {}="{}")", name, value));
 }
 
 // What is to change in one unit. Nodes are not added to its tree, since segments point into it.
@@ -117,7 +117,7 @@ class UnitWriter {
       const bool is_empty = std::ranges::all_of(segment.source->children, [](const XmlNode& node) {
         return node.is_text() && is_blank(node.text);
       });
-      const bool is_locked = segment.parent->attribute("translate") == "no";
+      const bool is_locked = segment.is_locked || segment.parent->attribute("translate") == "no";
       if (!is_empty && !is_locked && !segment.is_translated()) plan(segment);
     }
     return !fills_.empty() || !sources_.empty();

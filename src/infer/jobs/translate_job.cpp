@@ -136,6 +136,12 @@ class TranslationJob {
     std::vector<Translation> lines = translator_.translate(sources, order_, engine_for(part));
 
     PartReport report;
+    if (part.first_line == 1 && !sources.empty() && sources[0].marked.empty() &&
+        looks_like_document(sources[0].text)) {
+      report.notes.warn(Side::kSource, 1,
+                        "it starts a document, but the input is read as plain text, syntax and "
+                        "all; name its format with -input_format");
+    }
     std::vector<Request> pairs;
     std::vector<Hypothesis> golds;
     if (scores_gold_) {
@@ -236,7 +242,7 @@ void run_translate(InferenceModel model, const JobOptions& job, TranslateOptions
   } else if (options.shortlist && model.shortlist) {
     log::info("Using the model's shortlist; -shortlist false searches the whole vocabulary");
   }
-  TranslationOrder order = documents.order(std::move(options), model.codec);
+  TranslationOrder order = documents.order(std::move(options), model.codec, document.get());
   const JobIdentity identity = identify_translation(model, job, order, documents);
   if (!identity.repeatable) {
     order.options.search.seed = std::int64_t{std::random_device()()} + 1;

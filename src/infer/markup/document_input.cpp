@@ -4,11 +4,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "infer/translator/text_stage.h"
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
 #include "onmt/text/byte_stream.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {
@@ -31,7 +33,22 @@ void refuse_line_options(const JobOptions& job, const TranslateOptions& options,
   }
 }
 
-// A model that was told a language, or has only one, keeps it.
+// Read as lines of text, these would come out with their syntax translated. Extensions that are
+// also language codes, such as .ts and .arb, are not among them.
+void refuse_unsupported_format(const std::string& path) {
+  const std::string name = to_lower(path);
+  for (const char* extension :
+       {".tmx", ".tbx", ".json", ".jsonl", ".yaml", ".yml", ".properties", ".resx", ".strings",
+        ".stringsdict", ".xcstrings", ".docx", ".xlsx", ".pptx", ".odt", ".pdf"}) {
+    if (!without_compression_extension(name).ends_with(extension)) continue;
+    throw UserError(
+        fmt::format("-src {}: translate does not read {} files; convert it to XLIFF or PO. If it "
+                    "holds plain sentences, give -input_format text",
+                    path, extension));
+  }
+}
+
+// A multilingual model takes the document's languages, unless options have chosen them.
 void follow_languages(const Document& document, TextCodec& codec) {
   const Sided<std::string> declared{document.source_language(), document.target_language()};
   Sided<std::string> chosen;
@@ -79,12 +96,15 @@ InputFormat DocumentOptions::format_of(const JobOptions& job) const {
   return input_format == InputFormat::kAuto ? input_format_of(job.src) : input_format;
 }
 
-TranslationOrder DocumentOptions::order(TranslateOptions options, const TextCodec& codec) const {
+TranslationOrder DocumentOptions::order(TranslateOptions options, const TextCodec& codec,
+                                        const Document* document) const {
   TranslationOrder order{.options = std::move(options),
                          .protection = Protection(protect, protect_pattern)};
   if (!glossary.empty()) {
-    order.glossary =
-        std::make_shared<Glossary>(Glossary::read(glossary, codec.chosen_languages().codes));
+    Sided<std::string> codes = codec.chosen_languages().codes;
+    if (document != nullptr && codes.source.empty()) codes.source = document->source_language();
+    if (document != nullptr && codes.target.empty()) codes.target = document->target_language();
+    order.glossary = std::make_shared<Glossary>(Glossary::read(glossary, codes));
   }
   check_order(order);
   return order;
@@ -92,6 +112,7 @@ TranslationOrder DocumentOptions::order(TranslateOptions options, const TextCode
 
 std::unique_ptr<Document> open_document(const JobOptions& job, const TranslateOptions& options,
                                         const DocumentOptions& documents, TextCodec& codec) {
+  if (documents.input_format == InputFormat::kAuto) refuse_unsupported_format(job.src);
   const InputFormat format = documents.format_of(job);
   if (format != InputFormat::kText) refuse_line_options(job, options, format);
   if (format == InputFormat::kText || format == InputFormat::kMarkup) return nullptr;
@@ -103,6 +124,12 @@ std::unique_ptr<Document> open_document(const JobOptions& job, const TranslateOp
   for (const std::string& warning : document->warnings()) log::warning(warning);
   follow_languages(*document, codec);
   return document;
+}
+
+bool looks_like_document(std::string_view first_line) {
+  return std::ranges::any_of(
+      std::array{"<?xml", "<!DOCTYPE", "<!doctype", "<html", "<xliff", "WEBVTT", "msgid \""},
+      [&](const char* start) { return first_line.starts_with(start); });
 }
 
 std::vector<Part> PassageBlocks::next(const BlockShape& shape, const std::atomic<bool>& stop) {
@@ -128,25 +155,6 @@ std::vector<SourceLine> source_lines(const Document& document) {
     lines.push_back({.number = lines.size() + 1, .marked = passage.text});
   }
   return lines;
-}
-
-TranslatedDocument fill_document(const Document& document, std::vector<Translation> translations) {
-  TranslatedDocument result{.warnings = document.warnings()};
-  std::vector<MarkedText> passages;
-  for (Translation& translation : translations) {
-    const std::string where =
-        PassageBlocks(document).where(Side::kSource, passages.size() + 1) + ": ";
-    if (!translation.failure.empty()) {
-      result.failure = where + translation.failure;
-      return result;
-    }
-    for (const auto* warnings : {&translation.warnings, &translation.misses}) {
-      for (const std::string& warning : *warnings) result.warnings.push_back(where + warning);
-    }
-    passages.push_back(std::move(translation.alternatives.front().marked));
-  }
-  result.bytes = document.write(passages);
-  return result;
 }
 
 }  // namespace onmt

@@ -14,6 +14,9 @@ namespace onmt {
 std::unique_ptr<Document> open_document(const JobOptions& job, const TranslateOptions& options,
                                         const DocumentOptions& documents, TextCodec& codec);
 
+// Whether input that is read as text begins as XML, HTML, WebVTT or a catalogue does.
+bool looks_like_document(std::string_view first_line);
+
 // Parts whose "lines" are a document's passages, counted from 1. Their `sources` are empty strings.
 class PassageBlocks final : public BlockSource {
  public:
