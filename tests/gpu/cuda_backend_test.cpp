@@ -1,6 +1,8 @@
 // The CUDA back end's host code on a virtual card.
 #include <gmock/gmock.h>
 
+#include <future>
+
 #include "backend/cuda/attention/attention_comparison.h"
 #include "backend/cuda/gemm/peak_rates.h"
 #include "backend/cuda/recorder.h"
@@ -72,6 +74,27 @@ TEST(Replay, RunsEagerlyOnceACaptureHasFailed) {
   EXPECT_EQ(replay_thrice(*backend), 4);
   EXPECT_NE(backend->graph_use().failure, "");
   EXPECT_EQ(counters(1).graph_launches, 0);
+}
+
+TEST(Replay, AnotherBackEndOfTheCardMayFreeMemoryOrCloseDuringACapture) {
+  const auto backend = open_virtual_card({});
+  Counter counter(*backend);
+  std::unique_ptr<Backend> other = make_cuda_backend({});
+  const std::function<void()> disturbances[] = {[&] { other->release(other->allocate(64)); },
+                                                [&] { other.reset(); }};
+  for (const auto& disturb : disturbances) {
+    std::future<void> done;
+    backend->forget_recordings();
+    backend->replay("key", [&] {
+      done = std::async(std::launch::async, disturb);
+      EXPECT_EQ(done.wait_for(std::chrono::milliseconds(50)), std::future_status::timeout);
+      counter.add();
+    });
+    done.get();
+  }
+  EXPECT_EQ(backend->graph_use().failure, "");
+  EXPECT_EQ(backend->graph_use().recorded, 2);
+  EXPECT_EQ(counter.runs(), 2);
 }
 
 TEST(Replay, ABodyThatThrowsLeavesNoWorkBehind) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "backend/cuda/capture_lock.h"
 #include "backend/cuda/status.h"
 #include "onmt/backend/cuda.h"
 
@@ -49,6 +50,7 @@ DeviceMemory::DeviceMemory(std::string label, std::size_t user_limit, int arch,
 }
 
 DeviceMemory::~DeviceMemory() {
+  const std::unique_lock no_captures(capture_lock());
   for (const auto& [memory, block] : blocks_)
     block.pinned ? cudaFreeHost(memory) : cudaFree(memory);
   if (card_bytes_) *card_bytes_ -= my_card_bytes_;
@@ -71,7 +73,8 @@ void DeviceMemory::settle_limit() {
   if (use_.allocated > use_.limit) refuse(0);
 }
 
-// One atomic addition tells the others and learns of them, so two cannot take the same room.
+// Publishes this back end's bytes and reads those of the card's others in one atomic addition, so
+// that two cannot both take the last room.
 void DeviceMemory::share_limit(std::size_t about_to_allocate) {
   if (card_bytes_) {
     const std::size_t mine = use_.allocated + about_to_allocate + unseen_ - context_bytes_;
@@ -115,6 +118,7 @@ void* DeviceMemory::allocate_pinned(std::size_t bytes) {
 }
 
 void DeviceMemory::free_retired() {
+  const std::unique_lock no_captures(capture_lock());
   for (void* memory : retired_) {
     const auto block = blocks_.extract(memory);
     if (!block) continue;

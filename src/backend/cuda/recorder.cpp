@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/cuda/capture_lock.h"
 #include "onmt/base/log.h"
 
 namespace onmt::cuda {
@@ -33,7 +34,8 @@ void Recorder::replay(const std::string& key, const std::function<void()>& body)
     return body();
   }
   ++use_.recorded;
-  // If memory moved meanwhile, the old blocks last for this one launch.
+  // If a buffer moved during the capture, the graph is launched once and not kept: the old memory
+  // is freed only after this call.
   if (generation == generation_) {
     nodes_ += recording->nodes;
     recordings_[key] = recording;
@@ -58,6 +60,7 @@ void Recorder::require_live() const {
 }
 
 std::shared_ptr<Recorder::Recording> Recorder::record(const std::function<void()>& body) {
+  const std::shared_lock no_frees(capture_lock());
   auto recording = std::make_shared<Recording>();
   const double flops = std::exchange(work_.flops, 0);
   const double tensor_core_flops = std::exchange(work_.tensor_core_flops, 0);

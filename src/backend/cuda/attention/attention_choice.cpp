@@ -6,6 +6,7 @@
 #include <bit>
 #include <utility>
 
+#include "backend/cuda/capture_lock.h"
 #include "kernels/launchers.h"
 #include "kernels/ragged.h"
 #include "onmt/backend/attention_bucket.h"
@@ -82,6 +83,12 @@ AttentionChoice::AttentionChoice(const CudaOptions& options, Card card)
     }
     card_.memory.set_aside(kLibraryBytes);
   }
+}
+
+AttentionChoice::~AttentionChoice() {
+  const std::unique_lock no_captures(capture_lock());
+  plans_.clear();
+  cudnn_.reset();
 }
 
 void AttentionChoice::run(const AttentionBackwardArgs& args) {

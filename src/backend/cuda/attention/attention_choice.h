@@ -30,6 +30,9 @@ class AttentionChoice {
     std::function<void*(std::size_t)> scratch;
   };
   AttentionChoice(const CudaOptions& options, Card card);
+  ~AttentionChoice();
+  AttentionChoice(const AttentionChoice&) = delete;
+  AttentionChoice& operator=(const AttentionChoice&) = delete;
 
   // The backward pass if `d_out` is present, else the forward one.
   void run(const AttentionBackwardArgs& args);

@@ -6,6 +6,7 @@
 #include <array>
 #include <span>
 
+#include "backend/cuda/capture_lock.h"
 #include "backend/cuda/status.h"
 
 namespace onmt::cuda {
@@ -64,6 +65,11 @@ Matmul::Matmul(DeviceMemory& memory, std::size_t workspace_bytes, cudaStream_t s
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
     prefer(operand, kOperandAlignment);
   }
+}
+
+Matmul::~Matmul() {
+  const std::unique_lock no_captures(capture_lock());
+  handle_.reset();
 }
 
 const Matmul::Plan& Matmul::plan(const GemmShape& shape) {

@@ -40,6 +40,9 @@ class Matmul {
   };
 
   Matmul(DeviceMemory& memory, std::size_t workspace_bytes, cudaStream_t stream);
+  ~Matmul();
+  Matmul(const Matmul&) = delete;
+  Matmul& operator=(const Matmul&) = delete;
 
   const Plan& plan(const GemmShape& shape);
   void run(const Plan& plan, const Algorithm& algorithm, const Operands& operands);

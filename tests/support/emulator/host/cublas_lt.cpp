@@ -199,6 +199,7 @@ cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
   return cublas_call([&](Session& session) { create(handle, &session->current()); });
 }
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
+  cublas_call([](Session& session) { wait_for_card(session, session->current()); });
   return destroy<Card*>(handle);
 }
 

@@ -52,6 +52,11 @@ cudaError_t cudaGetDeviceCount(int* count) {
       [&](Session& session) { *count = static_cast<int>(session->visible_cards().size()); });
 }
 
+cudaError_t cudaGetDevice(int* device) {
+  *device = this_thread_state().device;
+  return cudaSuccess;
+}
+
 cudaError_t cudaSetDevice(int device) {
   return runtime_call([&](Session& session) {
     session->open(device);

@@ -152,7 +152,7 @@ void wait_for(Session& session, const StreamPoint& point) {
 void wait_for_card(Session& session, Card& card) {
   std::vector<StreamPoint> ends;
   for (const std::shared_ptr<Stream>& stream : card.streams) {
-    stream->forbid_capture("memory was freed during a capture");
+    stream->forbid_capture("memory or a library's handle was freed during a capture");
     if (!stream->pending.empty()) ends.push_back(stream->end());
   }
   if (!ends.empty()) ++card.counters.host_syncs;

@@ -68,7 +68,7 @@ Stream& stream_on_current_card(Session& session, cudaStream_t handle);
 // card's error as a Refusal.
 bool advance_to(const StreamPoint& point);
 void wait_for(Session& session, const StreamPoint& point);
-// The wait that freeing memory implies.
+// The wait that freeing memory, or destroying a library's handle, implies.
 void wait_for_card(Session& session, Card& card);
 
 }  // namespace onmt::emulator
