@@ -63,7 +63,7 @@ def sources(root, *folders):
 def test_no_folder_is_crowded(root):
     counts = collections.Counter(file.parent for file in sources(root, "src"))
     assert len(counts) > 20
-    assert {str(folder): count for folder, count in counts.items() if count > 22} == {}
+    assert {str(folder): count for folder, count in counts.items() if count > 20} == {}
 
 
 def test_every_source_file_begins_by_saying_what_it_is_for(root):

@@ -1,4 +1,4 @@
-// What a job says about its lines: warnings, doubts about the input, and a failure.
+// What a job says as it runs: its progress, and the warnings and failures of its lines.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "infer/jobs/line_blocks.h"
+#include "onmt/base/progress_line.h"
 
 namespace onmt {
 
@@ -49,6 +50,27 @@ class JobLog {
 
   const BlockSource& blocks_;
   std::map<std::pair<Side, int>, Doubted> doubted_;
+};
+
+// How far a job is: a bar when stderr is a terminal, and otherwise a log line now and then.
+class Progress {
+ public:
+  explicit Progress(bool bar_allowed) : bar_(bar_allowed) {}
+
+  // `lines` more are done, which makes `share` of the job; negative if that is unknown.
+  void advance(std::uint64_t lines, double share);
+  // Clears the bar until the next `advance`.
+  void hide() const { bar_.hide(); }
+
+ private:
+  std::string describe(double share) const;
+
+  ProgressLine bar_;
+  std::uint64_t lines_ = 0;
+  Stopwatch since_start_, since_logged_;
+  // A continued job does not start at 0, so the speed is measured from the first report.
+  double first_share_ = -1;
+  std::uint64_t first_lines_ = 0;
 };
 
 }  // namespace onmt

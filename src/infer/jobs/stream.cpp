@@ -9,15 +9,15 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <thread>
 
-#include "infer/jobs/progress.h"
+#include "infer/jobs/job_log.h"
 #include "onmt/base/error.h"
+#include "onmt/base/parallel.h"
 
 namespace onmt {
 namespace {
 
-// Enough for several full batches, since a part ends with a batch that is running empty.
+// Enough lines for several full batches, since the last batch of each part is mostly empty.
 constexpr int kLinesPerCore = 512;
 constexpr int kLinesPerGpu = 8192;
 // How far the workers may run ahead of a slow part.
@@ -33,11 +33,7 @@ class Stream {
         progress_(!plan.results_on_terminal) {}
 
   void run() {
-    {
-      std::vector<std::jthread> others;
-      for (int i = 1; i < plan_.workers; ++i) others.emplace_back([this] { serve(); });
-      serve();
-    }
+    run_numbered_tasks(plan_.workers, plan_.workers, [this](std::size_t) { serve(); });
     progress_.hide();
     if (failure_) std::rethrow_exception(failure_);
     if (to_skip_ > 0) {
