@@ -63,8 +63,7 @@ def test_translations_and_scores_are_opennmts(device, reference, subwords, tmp_p
     options = ["-model", reference / "model.pt", *subwords, *options]
     for beam_size, expected in ((1, "greedy.txt"), (5, "beam5.txt")):
         output = program("translate", *options, *pair[:2], *SEARCH, "-beam_size", beam_size).stdout
-        pairs = zip(output.splitlines(), lines(reference / expected)[:count], strict=True)
-        assert sum(ours == theirs for ours, theirs in pairs) >= 0.99 * count
+        assert output.splitlines() == lines(reference / expected)[:count]
     scores = numbers(program("score", *options, *pair).stdout.splitlines())
     assert scores == pytest.approx(numbers(lines(reference / "gold.txt"))[:count], abs=0.002)
 
