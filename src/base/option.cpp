@@ -143,12 +143,6 @@ NamedFiles Option::named_files() const {
   return named;
 }
 
-Words Option::idle_reasons() const {
-  Words reasons;
-  for (const auto& [condition, why] : idle_conditions_) reasons.push_back(why);
-  return reasons;
-}
-
 std::optional<std::string> Option::why_idle() const {
   for (const auto& [condition, why] : idle_conditions_) {
     if (condition()) return why;

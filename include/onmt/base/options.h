@@ -131,8 +131,7 @@ class Option {
   // Those that the present value names.
   NamedFiles named_files() const;
 
-  // Every `why` of idle_if, and the first whose condition holds now.
-  Words idle_reasons() const;
+  // The `why` of the first idle_if whose condition holds now.
   std::optional<std::string> why_idle() const;
 
  private:

@@ -9,9 +9,6 @@
 
 namespace onmt {
 
-// The logarithm of a weight of zero, kept finite so that sums stay numbers.
-inline constexpr double kImpossible = -1e30;
-
 // Both take at least one value.
 inline double log_sum_exp(std::span<const double> log_weights) {
   const double largest = *std::ranges::max_element(log_weights);
