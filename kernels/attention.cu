@@ -154,7 +154,7 @@ ONMT_DEVICE void sum_query_gradient(const AttentionBackwardArgs& backward,
   lanes.store_head(backward.d_q, query.row, query.head, lanes.across_teams(d_q, Sum()));
 }
 
-// A warp takes every so-manyth row of one head, so that there are only `slabs` partial sums.
+// A warp takes every `slabs`-th row of one head, so that there are only `slabs` partial sums.
 template <DType kType>
 ONMT_KERNEL(kAttentionThreads, 3)
 general_query_gradient_kernel(AttentionBackwardArgs backward, AttentionScratch scratch, int slabs) {
@@ -203,7 +203,7 @@ general_key_gradient_kernel(AttentionBackwardArgs backward, const float* deltas)
   lanes.store_head(backward.d_v, row, key_head, lanes.across_teams(d_v, Sum()));
 }
 
-// One thread per octet of the relative table and slab, which takes every so-manyth row and head.
+// One thread per octet of the relative table and slab. The slabs take the rows and heads in turn.
 ONMT_KERNEL(kFlatThreads, 4)
 relative_gradient_kernel(AttentionBackwardArgs backward, const float2* terms, Matrix partials) {
   const AttentionArgs& args = backward.forward;

@@ -74,7 +74,8 @@ class GroupGradient {
                  args_.heads.scale);
   }
 
-  // Spans of keys beyond the queries' last are dealt round the queries' blocks.
+  // If there are more spans of keys than of queries, the queries' blocks take the extra ones in
+  // turn.
   ONMT_DEVICE void sum_keys(const Group& group) const {
     if (!owns_keys()) return;
 #pragma unroll 1

@@ -27,13 +27,13 @@ struct RowTeams {
 };
 
 // A thread's place in its block.
-struct TeamSeat {
+struct TeamPlace {
   int first_row;
   int col;
   WarpTeam team;
 };
 
-ONMT_DEVICE TeamSeat own_seat(const RowTeams& teams) {
+ONMT_DEVICE TeamPlace own_place(const RowTeams& teams) {
   const int team = uniform_warp_index() * teams.inverse >> RowTeams::kInverseBits;
   return {block_x() * teams.count + team,
           (thread_index() - team * teams.threads()) * kOctet,
@@ -60,7 +60,7 @@ template <DType kType>
 ONMT_KERNEL(kNormThreads, kType == DType::kF32 ? 2 : 3)
 add_norm_kernel(AddNormArgs args, RowTeams teams) {
   auto& slots = shared_memory<ReduceSlots>();
-  const auto [row, col, team] = own_seat(teams);
+  const auto [row, col, team] = own_place(teams);
   const bool active = row < args.out.rows && col < args.out.cols;
   Packed<kType> sum = fetch<kType>(args.residual, row, col, active);
   const auto gain = fetch<kType>(args.gain, 0, col, active);
@@ -127,10 +127,10 @@ struct NormRow {
 
 // The whole block must call it.
 template <DType kType>
-ONMT_DEVICE void norm_backward_row(const AddNormBackwardArgs& args, const TeamSeat& seat,
+ONMT_DEVICE void norm_backward_row(const AddNormBackwardArgs& args, const TeamPlace& place,
                                    const NormRow<kType>& in, const Octet& gain,
                                    NormGradientSums& sums) {
-  const int col = seat.col;
+  const int col = place.col;
   const OctetDropout dropout(args.dropout, in.row, col, in.active);
   const int logical_left = args.logical_cols - col;
   const Octet normalised = centred(unpack(in.sum), in.mean, in.inverse_deviation, logical_left);
@@ -143,7 +143,7 @@ ONMT_DEVICE void norm_backward_row(const AddNormBackwardArgs& args, const TeamSe
     moments.x += gradient[i];
     moments.y += gradient[i] * normalised[i];
   }
-  moments = team_reduce(moments, Sum(), shared_memory<NormBackwardShared>().slots, seat.team);
+  moments = team_reduce(moments, Sum(), shared_memory<NormBackwardShared>().slots, place.team);
   if (!in.active) return;
 
   const float share = fast_reciprocal(static_cast<float>(args.logical_cols));
@@ -161,15 +161,15 @@ ONMT_DEVICE void norm_backward_row(const AddNormBackwardArgs& args, const TeamSe
 template <DType kType>
 ONMT_KERNEL(kNormThreads, 1)
 add_norm_backward_kernel(AddNormBackwardArgs args, RowTeams teams, Matrix partials) {
-  const TeamSeat seat = own_seat(teams);
+  const TeamPlace place = own_place(teams);
   NormGradientSums sums;
   const int step = static_cast<int>(grid_blocks().x) * teams.count;
-  const Octet gain = unpack(fetch<kType>(args.gain, 0, seat.col, seat.col < args.sum.cols));
-  NormRow<kType> current(args, seat.first_row, seat.col);
+  const Octet gain = unpack(fetch<kType>(args.gain, 0, place.col, place.col < args.sum.cols));
+  NormRow<kType> current(args, place.first_row, place.col);
 #pragma unroll 1
   for (int first = block_x() * teams.count; first < args.sum.rows; first += step) {
-    const NormRow<kType> next(args, current.row + step, seat.col);
-    norm_backward_row(args, seat, current, gain, sums);
+    const NormRow<kType> next(args, current.row + step, place.col);
+    norm_backward_row(args, place, current, gain, sums);
     current = next;
   }
   const auto store_partials = [&](const Octet& octet, int part) {

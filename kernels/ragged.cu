@@ -37,7 +37,7 @@ void describe_ragged(const RaggedArgs& args, cudaStream_t stream) {
 }
 
 void zero_padding_rows(const Matrix& values, const SeqLayout& layout, cudaStream_t stream) {
-  launch("zero_filler_rows", zero_padding_rows_kernel, thread_per_octet(values.rows, values.cols),
+  launch("zero_padding_rows", zero_padding_rows_kernel, thread_per_octet(values.rows, values.cols),
          stream, values, layout);
 }
 

@@ -4,7 +4,7 @@
 namespace onmt {
 namespace {
 
-// Leaves the bias to the next pass over the rows, which then also yields its gradient.
+// The bias is added by the operation that follows, whose backward pass also sums its gradient.
 Branch project(const Pass& pass, const Linear& layer, const Var& in) {
   return {linear(pass, {layer.weight}, in), layer.bias};
 }

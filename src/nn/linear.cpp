@@ -126,7 +126,8 @@ Var finish_linear(const Pass& pass, const Linear& layer, const Var& in, Tensor o
   if (!result.gradient) return result;
 
   const Tensor saved_in = gradients ? in.value : Tensor{in.matrix(), nullptr};
-  // ReLU's own backward step, which comes later, keeps those values.
+  // The input's gradient is needed only where ReLU's output is positive. ReLU's backward step runs
+  // later, so that output is still in memory.
   const Matrix needed = in.from_relu ? in.matrix() : Matrix{};
   pass.tape->record([=, &pass, in_slot = in.gradient, out_slot = result.gradient] {
     const Tensor d_out = take_gradient(out_slot);

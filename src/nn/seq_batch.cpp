@@ -83,7 +83,7 @@ void SeqPacker::write(std::vector<std::int32_t>& words, int min_rows) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](std::int32_t row) { return ids[row]; });
 
-  // A counting sort, since every model pays for it and few need it.
+  // Only learned positions need this order, but every batch gets it, so the sort takes linear time.
   std::vector<int> next(longest_ + 2);
   for (const std::int32_t position : array(kPositions)) ++next[position + 1];
   std::partial_sum(next.begin(), next.end(), next.begin());

@@ -193,7 +193,8 @@ void pack_in_pieces(const TensorSpec& spec, const HostTensor& tensor,
     if (tensor.is_mapped()) release_pages(piece.bytes_in(tensor));
     write(spec.offset + piece.padded_start(piece.first), padded);
   }
-  // The kernel maps neighbouring pages too, which may be those of an earlier piece.
+  // Releases the whole tensor again, since reading one piece makes Linux map neighbouring pages
+  // too.
   if (tensor.is_mapped()) release_pages(tensor.bytes());
 }
 

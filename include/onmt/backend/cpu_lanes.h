@@ -12,8 +12,8 @@ class Runtime;
 }
 
 // The threads of a CPU back end, each with a back end of its own, so that they can do whole passes
-// side by side without meeting after every operation. The lanes' back ends belong to the whole one:
-// they share its memory and packed weights, and their work counts as its own.
+// side by side without a barrier after every operation. A lane is one such thread. Its back end
+// shares the whole one's memory and packed weights, and its work is counted there.
 class CpuLanes {
  public:
   explicit CpuLanes(Backend& whole);

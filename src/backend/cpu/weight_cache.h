@@ -34,7 +34,7 @@ class WeightCache {
     Scratch& storage = is_frozen(weight) ? frozen_storage_ : storage_;
     const Entry entry{weight, packing, storage.take(words), is_mapped(weight)};
     const int step = entry.mapped ? rows_per_run(weight) : weight.rows;
-    // Pages that were read before would add to the peak.
+    // Drops the weight's pages that are already resident, which would add to the peak memory.
     if (entry.mapped) drop_rows(weight, weight.rows);
     for (int first = 0; first < weight.rows; first += step) {
       const int end = std::min(first + step, weight.rows);

@@ -15,7 +15,7 @@
 namespace onmt {
 namespace {
 
-// An output bias that no logit overcomes, and that float16 holds.
+// The output bias of a banned token: low enough that it is never chosen, and finite in float16.
 constexpr float kBannedBias = -30000;
 
 void require_ctranslate2_can_run(const ModelSpec& spec) {

@@ -99,9 +99,9 @@ std::string move_to_old_folder(const std::string& prefix, const Words& tails) {
   return folder;
 }
 
-// Whether the file holds a model other than `checkpoint`'s. A job that was killed between a twin
-// and its step file leaves the same model, and a damaged file holds none. Weights that are yet to
-// come from a feed count as another model.
+// Whether the file holds a model other than `checkpoint`'s. A job that was killed after writing a
+// step's .pt copy and before its step file leaves the same model, and a damaged file holds none.
+// Weights that are yet to come from a feed count as another model.
 bool holds_another_model(const std::string& path, const Checkpoint& checkpoint) {
   try {
     if (!is_file(path)) return false;

@@ -66,7 +66,7 @@ Words optimized_parameters(Words names, const Checkpoint& checkpoint) {
   const bool frozen_stack =
       is_on("freeze_encoder") || (is_on("freeze_decoder") && checkpoint.model.share_embeddings);
   std::erase_if(names, [&](const std::string& name) {
-    // Freezing a stack thaws its embedding.
+    // In OpenNMT-py, freezing a stack turns its embedding's gradient back on.
     if (name == kSourceEmbedding) return is_on("freeze_word_vecs_enc") && !frozen_stack;
     if (name == kTargetEmbedding) return is_on("freeze_word_vecs_dec") && !is_on("freeze_decoder");
     return (name.starts_with("encoder.") && is_on("freeze_encoder")) ||

@@ -118,7 +118,7 @@ struct UpstreamTrainingOptions {
 
   // The same updates, in names that any installation of OpenNMT-py knows. It would take an unknown
   // schedule for a constant rate.
-  void respell(int hidden_size) {
+  void canonicalize(int hidden_size) {
     if (optim == "fusedadam") optim = "adam";
     if (decay_method != "inverse_sqrt") return;
     decay_method = "noam";
@@ -189,7 +189,7 @@ Value namespace_of(const Checkpoint& checkpoint) {
   }
   ModelConfig model = checkpoint.model;
   model.declare(table);
-  training.respell(model.hidden_size);
+  training.canonicalize(model.hidden_size);
 
   Value opt = Value::object("argparse.Namespace");
   for (const Option& option : table.options()) opt.set(option.name(), python_value(option));

@@ -35,7 +35,7 @@ class ConvertCommand final : public Command {
     if (!table.given("format") && export_.output.ends_with(".pt")) {
       export_.format = ModelFormat::kPytorch;
     }
-    // One keeps the optimiser's state, and the other needs the adapter unmerged.
+    // A .pt file keeps the optimiser's state, and a PEFT folder needs the adapter unmerged.
     const bool whole =
         export_.format == ModelFormat::kPytorch || export_.format == ModelFormat::kPeft;
     Checkpoint checkpoint =

@@ -50,7 +50,7 @@ struct Devices::State {
   Placement placement = find_placement(options);
   std::vector<GpuCard> cards;
   std::unique_ptr<ProcessGroup> group;  // only when training on several ranks
-  // For each card of a Devices that has parts or is one.
+  // What the parts of a Devices (see `part`) share about each card.
   struct SharedCard {
     int device;  // CUDA's own number
     std::shared_ptr<std::atomic<std::size_t>> bytes = std::make_shared<std::atomic<std::size_t>>();
@@ -122,7 +122,7 @@ struct Devices::State {
 
   std::unique_ptr<GpuBackend> open_gpu(int index, bool is_trial = false) const {
     const GpuCard& card = cards.at(index);
-    // fp32 may yet give way to the default precision, which cuDNN could serve.
+    // A trial in fp32 does not try cuDNN, which needs 16 bits: the precision may still become fp16.
     const bool spare_cudnn = (is_trial && precision == Precision::kFp32) ||
                              (options.use == DeviceUse::kInference &&
                               options.attention_backend == AttentionProvider::kAuto);

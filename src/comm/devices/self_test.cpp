@@ -92,7 +92,7 @@ bool holds(Backend& backend, const Matrix& matrix, const Pattern& pattern) {
       backend.download(actual, matrix.row<std::byte>(0) + done,
                        std::min(piece.size(), total - done));
     }
-    // As numbers, the two zeros are equal.
+    // Bytes that differ are compared as numbers, since -0 equals 0.
     const std::size_t count = std::min(period.size(), total - done);
     if (std::memcmp(actual, period.data(), count) == 0) continue;
     if (floats(actual, count) != floats(period.data(), count)) return false;

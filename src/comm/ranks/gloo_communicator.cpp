@@ -18,10 +18,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The process group keeps the deadline, since it knows who is busy and whom to name.
+// Gloo's own timeout is off. The process group enforces -timeout, since it knows which rank is
+// late.
 constexpr auto kNever = 24h * 365;
 
-// Gloo swaps addresses through this. Every rank calls `set` equally often, so it is a collective.
+// The store through which Gloo's ranks learn each other's addresses. Every rank calls `set` equally
+// often, so `set` can be an all-gather.
 class GatheringStore final : public gloo::rendezvous::Store {
  public:
   explicit GatheringStore(Communicator& communicator) : communicator_(communicator) {}

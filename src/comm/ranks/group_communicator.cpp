@@ -46,7 +46,8 @@ class NcclCommunicator final : public GroupCommunicator {
     group().local_barrier(monitor);
   }
 
-  // A rank that is held up only by a barrier is ahead of one that has not come to it.
+  // A sum that waits at the barrier counts as reached, so that a timeout blames the rank that has
+  // not come to the barrier.
   std::uint32_t sums_reached() override {
     const std::uint32_t on_card = backend_.sums_reached();
     return on_card == sums_started_ ? sums_asked_ : on_card;

@@ -224,7 +224,8 @@ void ProcessGroup::handle(const Message& message, std::size_t link) {
   } else if (message.size() == 2 + progress_.size() && message[0] == "alive") {
     if (message[1] == "busy") excused_ = Clock::now();
     busy_news_ = busy_news_ || (is_hub() && message[1] == "busy");
-    // The hub learns about the sender's ranks, and the others about all but their own.
+    // The hub takes the progress of the sender's ranks. The others take that of all ranks but their
+    // own.
     const Peer& member = peers_.members[is_hub() ? member_at(link) : peers_.self];
     for (int rank = 0; rank < peers_.world_size(); ++rank) {
       const bool of_member = rank >= member.first_rank && rank < member.first_rank + member.ranks();

@@ -237,7 +237,8 @@ void visit_hub(const Placement& placement, Peers& peers, double timeout) {
   Message answer;
   link->receive([&](const std::optional<Message>& got) { answer = got.value_or(Message{}); },
                 kMaxAnswerBytes);
-  // The hub's own deadline comes first, and its answer names those who are missing.
+  // One second longer than the hub waits, so that its answer, which names the missing ranks,
+  // arrives.
   run_io(*peers.io, timeout + 1);
   const std::string hub = fmt::format("rank 0 at {}:{}", placement.host, placement.port);
   if (answer.size() == 2 && answer[0] == "incomplete") throw RunError(answer[1]);

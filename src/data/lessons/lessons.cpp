@@ -12,7 +12,7 @@
 namespace onmt {
 namespace {
 
-// For all corpora together; about a second.
+// The bound on learning the dictionaries of all corpora (see word_links.h): about a second.
 constexpr std::int64_t kDictionaryWork = 20'000'000;
 constexpr std::int64_t kLeastDictionaryWork = 200'000;
 
@@ -20,9 +20,11 @@ constexpr std::int64_t kLeastDictionaryWork = 200'000;
 constexpr double kTitleCase = 0.25;     // a source like a headline, in place of all capitals
 constexpr double kJoinedWords = 0.5;    // two neighbouring links becoming one phrase
 constexpr double kAnotherPhrase = 0.4;  // each further phrase after the first
-// Numbers that do not start from 1. Few pairs have room for twelve, and the last need practice too.
+// Placeholders numbered from above 1. Few pairs have room for twelve, so the high numbers would
+// otherwise hardly be trained.
 constexpr double kLaterNumbers = 0.25;
-// Another word in both hint and target. A model can ignore a hint that it would have guessed.
+// The term's translation replaced by another word, in both hint and target. With true translations
+// alone, the model could learn to ignore hints.
 constexpr double kSurprisingTerm = 0.4;
 
 struct Edit {

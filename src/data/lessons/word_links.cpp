@@ -16,7 +16,7 @@ constexpr std::size_t kMostLinkedWords = 100;
 // A word is common if one pair in this many has it: articles, prepositions, pronouns.
 constexpr std::int64_t kCommonOneIn = 15;
 constexpr std::int64_t kFewestCommon = 20;
-// In both directions. A rare word takes the blame for common ones, but not the other way round.
+// Required in both directions, since IBM Model 1 aligns common words to rare ones in one direction.
 constexpr float kLeastProbability = 0.15F;
 
 // Numbers the words of one side, whatever their case.
@@ -76,7 +76,7 @@ WordLinks::WordLinks(const Corpus& corpus, std::int64_t work) {
   for (TokenId id = 0; id < source_words; ++id) {
     const std::string word = to_lower(lists.source.spellings[id]);
     if (lists.source.counts[id] >= common_count) common_.insert(word);
-    // Two words that are seen once, in one pair, may have nothing else in common.
+    // Two words that occur once each, in the same pair, would be linked by chance.
     if (lists.source.counts[id] < 2) continue;
     for (const LexiconEntry& entry : forwards[id]) {
       if (entry.probability < kLeastProbability) break;

@@ -22,8 +22,8 @@ struct Cursor {
   // The window's stretch of the epoch. Before a window is chosen, both are its start.
   std::int64_t begin = 0;
   std::int64_t end = 0;
-  // Each applies to what the one before left. There are several if batch options changed between
-  // jobs within this window.
+  // Each cut batches the pairs that the one before left untrained. There are several if batch
+  // options changed between jobs within this window.
   std::vector<Cut> cuts;
 
   // The place after this window.

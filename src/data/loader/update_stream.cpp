@@ -90,7 +90,8 @@ BatchSize largest_micro_batch(const Corpora& corpora, const BatchOptions& option
       size = {std::max(recipe.size / 3, recipe.multiple), recipe.size, recipe.size};
       break;
     case BatchRecipe::Unit::kUpdateTokens:
-      // Ranks get equal sums of both sides, and sources may be longer than targets.
+      // Ranks are balanced by source and target tokens together, so either side may exceed its
+      // share.
       size.target_tokens = ranks == 1 ? recipe.size : std::int64_t{recipe.size} * 5 / 4 / ranks;
       size.source_tokens = std::int64_t{recipe.size} * 3 / 2 / ranks;
       size.sentences = std::max<std::int64_t>(size.target_tokens / 2, recipe.multiple);

@@ -57,7 +57,8 @@ std::vector<std::string> WindowQueue::trade(std::string own, const std::stop_tok
   return std::exchange(all_shares_, std::nullopt).value_or(std::vector<std::string>());
 }
 
-// Reader 0 speaks for the process. Past the end of the data, all ranks exchange nothing.
+// Reader 0 sends this process's share, and the other readers send nothing. Past the end of the
+// data, none sends anything.
 void WindowQueue::exchange(int reader, const AllGather& all_gather) {
   require(all_gather != nullptr, "a stream that divides its work was read without an AllGather");
   std::optional<std::string> own;

@@ -145,7 +145,7 @@ void Dispatcher::step(Worker& worker, Engine& engine) {
   }
 }
 
-// The load falls first, so that a caller's next request finds the worker idle.
+// Lowers the worker's load before it answers, so that the caller's next request finds it idle.
 void Dispatcher::retire(Worker& worker, Ticket ticket, SearchOutcome outcome) {
   const Item item = std::move(worker.in_engine.extract(ticket).mapped());
   {

@@ -9,7 +9,7 @@
 namespace onmt {
 namespace {
 
-// With the safe ratio it is the source's length that limits a translation.
+// High enough that -max_length_ratio, and not this, limits a translation.
 constexpr int kSafeMaxLength = 1024;
 
 VectorHead vector_head(const Checkpoint& checkpoint) {

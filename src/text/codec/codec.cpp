@@ -77,7 +77,8 @@ LanguageChoice languages_beside_prefixes(const Languages& languages,
   return choice;
 }
 
-// A label cannot change what a model does, which users may not expect.
+// For a model without language tags, -src_lang and -tgt_lang are only labels. A user who asks for
+// another language may expect more.
 void warn_of_changed_labels(const TextCodec& before, const TextCodec& after) {
   for (const Side side : kSides) {
     const std::string& trained = before.chosen_languages().codes[side];

@@ -36,7 +36,8 @@ SpecialIds find_special_ids(const Sided<Vocabulary>& vocabularies, const std::st
   return ids;
 }
 
-// What no target of a SentencePiece model's own vocabulary holds, and no translation should.
+// The tokens that never occur in training targets cut by SentencePiece, and that search must not
+// produce.
 TokenIds unwanted_ids(const Vocabulary& vocabulary) {
   const bool byte_fallback = vocabulary.find("<0xFF>") != kNoToken;
   TokenIds ids;
@@ -108,7 +109,7 @@ void adopt_corpus_transforms(CorpusTransforms& stored, std::span<const CorpusTra
   }
 }
 
-// Such a model needs one of them to know what is wanted.
+// A model that was trained with several source prefixes needs one of them to know what is wanted.
 Words distinct_source_prefixes(std::span<const CorpusTransforms> corpora) {
   Words prefixes;
   for (const CorpusTransforms& corpus : corpora) {

@@ -64,9 +64,9 @@ struct LineReader::State {
     return std::ranges::count(trim(line), '\r') >= (is_whole_file ? 1 : 2);
   }
 
-  void report(const std::string& problem, const char* cure, const char* mending, bool refuse) {
+  void report(const std::string& problem, const char* cure, const char* repair_note, bool refuse) {
     flaw = fmt::format("{}: line {} {}; {}", stream.name(), line_number, problem,
-                       refuse ? cure : mending);
+                       refuse ? cure : repair_note);
     if (refuse) throw UserError(flaw);
   }
 

@@ -43,8 +43,8 @@ bool is_within(char32_t character, std::span<const CharacterRange> ranges) {
   });
 }
 
-// What sacreBLEU's zh treats as Chinese. The first range is not meant there, but scores depend on
-// it; so does the absence of the ideographs beyond U+FFFF.
+// What sacreBLEU's zh treats as Chinese. Its list has the first range by mistake and lacks the
+// ideographs beyond U+FFFF, but equal scores need both quirks.
 bool is_chinese_for_bleu(char32_t character) {
   constexpr CharacterRange kRanges[] = {
       {0x2001, 0x2A6D}, {0x2E80, 0x2FDF}, {0x2FF0, 0x303F}, {0x3100, 0x312F}, {0x31A0, 0x31EF},

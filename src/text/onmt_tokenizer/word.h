@@ -34,11 +34,11 @@ struct Word {
   bool is_placeholder() const;
 };
 
-// onmttok_split.cpp
+// Defined in split.cpp.
 
 std::vector<Word> split_text(std::string_view text, const OnmtTokSettings& settings);
 
-// onmttok_case.cpp
+// Defined in casing.cpp.
 
 // The casing of `letters` letters of casing `casing`, followed by `letter`.
 Casing extend_casing(Casing casing, char32_t letter, std::size_t letters);

@@ -15,8 +15,9 @@
 namespace onmt {
 namespace {
 
-// A token that old ones spell is nearly their mean. Others need rows that the layers can tell
-// apart from the start, since an embedding may be far larger than the optimiser's steps, as in T5.
+// The noise on a new token's row. One that old tokens spell starts near the mean of their rows.
+// Others need more noise to be told apart, since an embedding may be far larger than the
+// optimiser's steps, as in T5.
 constexpr float kSimilarSpellingNoise = 0.25F;
 constexpr float kUnknownSpellingNoise = 0.5F;
 

@@ -16,9 +16,9 @@ namespace onmt {
 namespace {
 
 constexpr std::string_view kOwnTagPattern = "<2{tgt}>";
-// Sets two new tags apart.
+// Noise on a new tag's row, so that two tags that are copied from the same one differ.
 constexpr float kTagNoise = 0.1F;
-// Where the model has no tag to begin from.
+// The noise where the model has no tag whose row could be copied.
 constexpr float kFirstTagNoise = 0.5F;
 
 bool has_source_prefix(const CorpusSample& corpus) {

@@ -25,7 +25,7 @@ bool is_made_of_letters(std::string_view piece) {
   return std::ranges::all_of(to_characters(replace_all(piece, kSpaceMark, "")), is_part_of_word);
 }
 
-// Enough that each is seen often, since its rows are learned from this text alone.
+// Few enough new pieces that each is seen often, since their rows are learned from this text alone.
 std::size_t fitting_piece_count(std::int64_t symbols) {
   const auto size = static_cast<double>(symbols);
   return static_cast<std::size_t>(std::min(2 * std::sqrt(size), size / 50));

@@ -63,7 +63,7 @@ class WordCache {
     char word[kMaxWordBytes];
   };
 
-  // Growing strands the words that were stored, which are then segmented once more.
+  // When the table grows, the stored words hash to other slots, and so are segmented once more.
   std::size_t slots_in_use() const {
     return stores_.load(std::memory_order_relaxed) < kFirstSlots ? kFirstSlots : kMaxSlots;
   }

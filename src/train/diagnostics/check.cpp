@@ -17,8 +17,8 @@
 namespace onmt {
 namespace {
 
-// What `train` says as it opens the CPU. Cards are left alone, since a login node has none, and so
-// are the other processes of a job.
+// Gives the warnings and errors that `train` gives as it opens the CPU. It opens no card, since a
+// login node has none, and waits for no other process.
 void open_cpu_as_train_does(const TrainOptions& options, const DeviceRequest& request) {
   if (request.on_gpu || request.world_size > 1) return;
   const Devices devices(options.devices, options.run.model_dtype);

@@ -23,8 +23,8 @@ struct DeviceLimits {
 
 DeviceLimits measure_limits(Backend& backend);
 
-// Of one call of `work`, which queues work on `backend`. Work that is too short to hide the cost of
-// waiting for a GPU is repeated.
+// The time of one call of `work`, which queues work on `backend`. Work that is too short to hide
+// the cost of waiting for a GPU is repeated.
 double seconds_of(Backend& backend, const std::function<void()>& work);
 
 }  // namespace onmt

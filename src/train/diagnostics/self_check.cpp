@@ -240,8 +240,8 @@ std::string check_training(Backend& card, const Subject& subject, int cpu_thread
                                                : "; no graph could be replayed");
 }
 
-// Beam search on the card, whose best hypothesis the CPU is forced to follow up to its last word,
-// which it chooses itself. Scores are compared, since a near tie may fall either way.
+// Runs beam search on the card. The CPU is then forced through its best hypothesis, and chooses
+// only the last word. Scores are compared rather than words, since a near tie may fall either way.
 void check_decoding(Backend& card, const Transformer& model, const DeviceOptions& options) {
   Tokens words = {"<unk>", "<blank>", "<s>", "</s>"};
   while (std::ssize(words) < model.config().tgt_vocab_size) {

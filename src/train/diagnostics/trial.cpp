@@ -104,7 +104,7 @@ Throughput measure_throughput(const PreparedRun& run, Devices& devices, double s
 }
 
 GemmTimings time_gemms(const PreparedRun& run, const Devices& devices, double seconds) {
-  // Enough to meet the usual sizes of micro-batch.
+  // Enough updates to include the usual sizes of micro-batch.
   constexpr int kUpdates = 8;
   const std::unique_ptr<Backend> card = devices.open();
   SoloCommunicator alone;

@@ -26,7 +26,7 @@ namespace {
 // A setting must gain this much to replace another, so that noise does not choose.
 constexpr double kLeastGain = 1.02;
 
-// The GEMMs' share of the time, as so many trials.
+// Timing the GEMMs gets as much of the budget as this many trials.
 constexpr int kTrialsForGemms = 2;
 
 // What a child process sends back.

@@ -132,8 +132,8 @@ Preemption::Preemption(const RunOptions& options) {
 void Preemption::watch_preparation(const std::stop_token& stop) {
   Stopwatch idle;
   double cpu_seconds = 0;
-  // It looks once more when stopped, since a signal may have ended another rank first, and so
-  // made this one fail.
+  // The loop runs once more after it is told to stop: a signal may have ended another rank first,
+  // and this one should then pause rather than fail.
   for (bool last = false; !last;
        std::this_thread::sleep_for(std::chrono::milliseconds(last ? 0 : 10))) {
     last = stop.stop_requested();
@@ -184,7 +184,7 @@ std::string Preemption::reason_to_pause(double upcoming_seconds) {
     const auto left =
         static_cast<double>(ask_squeue_for_end_time().value_or(0) - std::time(nullptr));
     slurm_asked_at_ = seconds();
-    // Limits are whole minutes, so a smaller gain is only that of a narrower margin.
+    // Slurm's limits are whole minutes, so a gain of under 30 s is no extension.
     if (seconds() + left > slurm_end_ + slurm_margin_ + 30) {
       slurm_margin_ = left - with_margin(left);
       slurm_end_ = seconds() + with_margin(left);

@@ -55,7 +55,7 @@ std::function<void(TensorPiece)> Saver::start(Checkpoint checkpoint, SaveAs targ
     const Stopwatch watch;
     const auto reader = closing(queue);
     sync_metrics(files);
-    // The step file comes after its twin, since it is what tells the next job that all is saved.
+    // The step file is written after the .pt copy, since it tells the next job that all is saved.
     if (also_pytorch) save_pytorch_twin(files, checkpoint);
     if (targets.step) {
       files.save_step(checkpoint);

@@ -28,7 +28,7 @@ std::int64_t given_steps(const OptionTable& table) {
   return table.given("train_steps") ? std::stoll(table.at("train_steps").value().at(0)) : 0;
 }
 
-// 2% of the run, up to 30 s. A brief run spends up to a tenth, since a second says too little.
+// 2% of the run, from 3 to 30 s, but at most a tenth of it. Less than 3 s gives a noisy speed.
 double measuring_seconds(double train_seconds) {
   return std::clamp(train_seconds / 50, std::min(train_seconds / 10, 3.0), 30.0);
 }

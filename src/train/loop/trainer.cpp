@@ -82,7 +82,8 @@ void Trainer::rewarm_if_extended() {
       state_.rewarming.limit_at(setup_.options.optimizer, options_.train_steps, step_);
   state_.rewarming = {step_, std::min(state_.cooldown_factor, rewarmed)};
   state_.cooldown_factor = cooldown_factor(step_ + 1);
-  // Scores will be worse than the cooled model's for a while.
+  // Early stopping starts afresh, since scores will be worse than the cooled-down model's for a
+  // while.
   state_.patience = {};
   if (communicator_.rank() != 0) return;
   log::info("The run is extended after its cool-down began, so the rate warms up again");

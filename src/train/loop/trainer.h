@@ -56,7 +56,7 @@ class Trainer {
   double cooldown_factor(std::int64_t step) const;
   double learning_rate(std::int64_t step) const;
   void rewarm_if_extended();
-  // Books the time since the last call.
+  // Adds the time since the last call to `activity`.
   double add_time(Activity activity);
   // What a pause may take, from the decision to the end of its save.
   double seconds_to_pause() const;

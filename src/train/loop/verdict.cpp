@@ -13,7 +13,8 @@
 namespace onmt {
 namespace {
 
-// Plain SGD often passes the first of these in its early updates, and recovers.
+// Multiples of the reference loss. A high loss is only a warning, since plain SGD often reaches it
+// in its early updates and recovers.
 constexpr double kHighLossFactor = 2;
 constexpr double kExplodedLossFactor = 10;
 constexpr const char* kCures = "Lower -learning_rate, raise -warmup_steps, set -max_grad_norm";

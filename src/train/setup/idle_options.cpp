@@ -136,7 +136,7 @@ void declare_idle_vocabulary(const TrainOptions& options, OptionTable& table) {
   }
 }
 
-// A fact is settled by the time that it is asked for.
+// As idle_if, for a condition whose value is already known.
 void idle_given(OptionTable& table, const Words& names, bool fact, const std::string& why) {
   idle_if(
       table, names, [fact] { return fact; }, why);

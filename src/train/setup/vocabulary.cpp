@@ -131,7 +131,7 @@ void trim_vocabulary(SetupDraft& setup) {
   change_codec(
       setup, trim_codec(whole, used_tokens(setup.corpora, whole, threads), setup.options.run.trim));
   log_trimming(whole, setup.codec);
-  // -trim_text alone implies it, and a continued run must know.
+  // -trim_text implies -trim_vocab, which is stored so that a continued run knows of the trimming.
   setup.table.offer("trim_vocab", {"true"}, OptionSource::kImplied);
 }
 

@@ -15,7 +15,8 @@
 namespace onmt {
 namespace {
 
-// In a cache, the activations of a small micro-batch stay there. Otherwise more gains nothing.
+// The default micro-batch: on a CPU small enough that its activations stay in cache, and on a GPU
+// the size beyond which more gains nothing.
 constexpr std::int64_t kCachedMicroBatchTokens = 1024;
 constexpr std::int64_t kLargeMicroBatchTokens = 32768;
 // Settings are proposed only if they leave room for this many, or for all that is wanted.

@@ -73,7 +73,7 @@ bool Parameters::load(const TensorMap& weights, const TrainingState& state) {
     for (const Saved& saved : states_) upload_owned(saved, saved.layout[i], *stored(saved));
     has_state = true;
   }
-  // An update that is skipped writes no 16-bit values, and then gathers these.
+  // A skipped update writes no 16-bit values but still gathers this shard, so it must hold weights.
   if (shard_compute_) backend_.convert(master_.span(), shard_compute_.span(backend_.info().dtype));
   if (!shards_.divided()) publish(master_);
   backend_.weights_changed();
@@ -109,7 +109,7 @@ void Parameters::read_pieces(const Span& flat, const TensorSpec& tensor,
 }
 
 void Parameters::stream(const std::function<void(TensorPiece)>& sink) {
-  // This leaves room for the pieces that wait for the disk.
+  // Frees the gradients' host pages, to make room for the pieces that wait to be written.
   if (packs_anew(store_)) lend_pages(backend_, gradients());
   for (const auto& entry : sections()) {
     const Saved& saved = *entry.first;

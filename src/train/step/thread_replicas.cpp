@@ -19,7 +19,7 @@ constexpr std::int64_t kFewestReplicaTokens = 128;
 constexpr std::int64_t kFewestSharedTokens = 384;
 constexpr std::int64_t kMostSharedPieces = 4;
 
-// A target token also passes through the output layer.
+// A target token costs more than a source token, since it also passes through the output layer.
 std::int64_t cost_of(const BatchSize& size) {
   return size.source_tokens + 3 * size.target_tokens;
 }

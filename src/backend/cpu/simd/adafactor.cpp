@@ -70,7 +70,7 @@ class AdafactorDirection {
     }
   }
 
-  // Of the direction before clipping.
+  // The mean square of the direction before clipping.
   double mean_square() const {
     float* row_sums = context_.shared().take(rows_);
     context_.for_ranges(rows_, cols_, [&](Range rows, Scratch& /*scratch*/) HWY_ATTR {

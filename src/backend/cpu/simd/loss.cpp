@@ -104,7 +104,7 @@ class OutputLayer {
   }
 
  private:
-  // With the padding.
+  // Including the padding classes.
   Range classes_of(int block) const {
     return {block * kClassBlock, std::min((block + 1) * kClassBlock, args_.weight.rows)};
   }
@@ -117,7 +117,7 @@ class OutputLayer {
     const Matrix hidden = args_.hidden.row_range(rows_.first, rows_.size());
     const int per_word = values_per_word(kind_);
     hidden_panels_.depth = hidden.rows / per_word;
-    // Converting no rows gives the shape.
+    // An empty conversion only sets the shape and address; `pack_part` fills in the values.
     hidden_words_ = as_words(kind_, hidden.row_range(0, 0), hidden_room_);
     const auto pack_part = [&](Range words, Scratch& /*scratch*/) HWY_ATTR {
       const int first = words.first * per_word;

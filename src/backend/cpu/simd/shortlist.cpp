@@ -11,7 +11,7 @@ namespace {
 constexpr int kListTileWords = 4;
 constexpr int kListTileRows = 3;
 
-// The weight as it lies.
+// The fp32 weight, read in place.
 struct FloatRows {
   using Value = float;
 
@@ -70,7 +70,7 @@ class ByteRows {
 template <typename Rows>
 struct ListTile {
   const typename Rows::Value* weights[kListTileWords];
-  // The next tile's, which no prefetcher could guess.
+  // The next tile's rows, to be prefetched: they are too scattered for the hardware to predict.
   const typename Rows::Value* upcoming[kListTileWords];
   float biases[kListTileWords];
   int col;

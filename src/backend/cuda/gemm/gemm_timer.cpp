@@ -63,7 +63,7 @@ void GemmTimer::time_ways(const GemmArgs& args, const std::string& kind) {
     }
   }
   if (fastest == &ways.front()) return;
-  // The card's clock drifts as it warms up, so the two meet again back to back.
+  // The card's clock drifts as it warms up, so the two are timed again back to back.
   const float usual = milliseconds_of(args, ways.front(), kNever);
   if (kLeastSpeedUp * milliseconds_of(args, *fastest, kNever) > usual) return;
   timings_.choices.push_back(kind + ":" + fastest->name());

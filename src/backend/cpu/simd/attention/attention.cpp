@@ -29,7 +29,7 @@ HWY_INLINE void prefetch(const Matrix& part) {
   }
 }
 
-// From the last key and the first query on, so that the column grows with the query's lane.
+// Distances descend from the largest, so that neighbouring queries read neighbouring columns.
 DistanceColumns distance_columns(const AttentionArgs& args) {
   return {args.keys.longest - 1, -1,
           round_up(args.keys.longest + args.queries.longest + kLanes, kLineFloats)};
@@ -206,7 +206,7 @@ class AttentionTask {
     }
   }
 
-  // They are yet to be multiplied by the scale. Those of unseen keys are minus infinity.
+  // The scores before they are multiplied by the scale. Masked keys get minus infinity.
   Matrix scores(const QueryBlock& block) const {
     const Matrix out = products(query_part(args_.q, block), args_.k, block, weights_);
     if (const float* slopes = args_.position_bias.alibi_slopes) {
@@ -272,7 +272,7 @@ class AttentionTask {
     }
   }
 
-  // The same from the saved `shift`, and turns the weights' gradient into that of q . k.
+  // Recomputes the weights from the saved `shift`, and turns their gradient into that of q . k.
   HWY_INLINE void softmax_backward(const QueryBlock& block, int first, Vec shift,
                                    const Matrix& d_scores) const {
     float* const scores = weights_.row<float>(0);

@@ -8,9 +8,9 @@ namespace {
 constexpr int kKeysAtOnce = 4;
 constexpr int kWidestPiece = kLanes == 16 ? 4 : 8;  // of a head, in vectors
 
-// Where a key or a value of this row is, and where that of the next row is. They lie scattered over
-// more memory than the cache holds, so each load fetches its counterpart. Fetching in bursts would
-// not do: processors drop what they have no room to track.
+// The address of a key or value for this row, and for the next row. They are scattered over more
+// memory than the cache holds, so each load also prefetches the same place for the next row. In a
+// burst of prefetches, the processor would drop those that it has no room to track.
 struct Place {
   const float* current;
   const float* next;

@@ -36,7 +36,7 @@ struct ResultShape {
 // Calls body(rows, cols, scratch) on blocks of a result whose columns are whole panels.
 template <typename Body>
 void for_result_blocks(Context& context, const ResultShape& c, const Body& body) {
-  // As many multiply-adds as take the time of reading one value in a row kernel.
+  // Costs are counted in values that a row kernel reads. One takes as long as this many FMAs.
   constexpr int kProductsPerValue = 32;
   const int panels = ceil_div(c.cols, kTileCols);
   const int row_parts = ceil_div(c.rows, kRowsPerTask);

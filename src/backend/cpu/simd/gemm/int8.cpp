@@ -15,7 +15,7 @@ namespace {
 constexpr int kBytesPerWord = 4;
 constexpr int kActivationOffset = 128;
 constexpr float kLargestActivation = 127;
-// Rounding four weights adds at most 2 to this, and 255 * 128 fits in 16 bits.
+// The limit on four weights that are summed in 16 bits. Rounding may make it 128; 255 * 128 fits.
 constexpr float kLargestWeightSum = 126;
 
 constexpr hn::ScalableTag<std::int16_t> kShorts;
@@ -255,7 +255,7 @@ class Int8Sums {
   const float* b_;
 };
 
-// The steps of `fetches` are for a pair of words.
+// `fetches` advance by one step for each pair of words.
 template <bool kVnni, int kRows>
 HWY_NOINLINE void int8_kernel(const Int8Tile& tile, Fetch (&fetches)[2]) {
   constexpr int kPairsPerTurn = kLanes == 8 ? 4 : 1;

@@ -69,7 +69,7 @@ HWY_INLINE int multiply_columns(const SmallProduct& product, int col) {
   constexpr int kRows = strip_rows(kVectors);
   for (; col + kCols <= product.c.cols; col += kCols) {
     for (int row = 0; row < product.c.rows;) {
-      // Two last strips of equal height keep more of the multipliers busy than a low one would.
+      // The last rows go in two equal strips, since a strip of few rows leaves FMA units idle.
       const int left = product.c.rows - row;
       const int height = left <= kRows ? left : std::min(kRows, (left + 1) / 2);
       pick_small_kernel<kVectors, kHalf>(product, {row, row + height}, col);

@@ -16,7 +16,7 @@ HWY_INLINE void sum_tile(TileColumn& tiles, const float* a, Vec (&sums)[kRows][k
   constexpr int kTurn = words_per_turn(kKind);
   constexpr bool kByRows = kLayout == LeftLayout::kRows;
   constexpr int kDepthStep = kLayout == LeftLayout::kColumns ? kGroupCols : 1;
-  // The words from one fetch to the next. Low tiles have time to spare, and pass more memory.
+  // Words between prefetches. A tile of few rows reads more memory per FMA, so it fetches more.
   constexpr int kEvery = std::min(kTurn, kRows == kTileRows ? 4 : 2);
   // A pointer per row keeps index registers out of the loads.
   const float* left[kByRows ? kRows : 1];

@@ -13,7 +13,7 @@ inline constexpr int kTileCols = kTileVectors * kLanes;
 inline constexpr int kDepthBlock = 256;
 
 // A transposed left operand is copied in groups of kGroupCols columns, which are whole tiles high
-// and whole vectors wide. One line more than a group needs keeps them apart in the cache's sets.
+// and whole vectors wide. A cache line of padding makes the groups start in different cache sets.
 inline constexpr int kGroupCols = 3 * std::max(kLanes, kPadMultiple);
 inline constexpr std::ptrdiff_t kGroupWords = kGroupCols * kDepthBlock + kLineFloats;
 
@@ -60,8 +60,8 @@ struct TileColumn {
 
 void multiply_tiles(WordKind kind, TileColumn& tiles);
 
-// Two fp32 rows take as long as their weight takes to arrive, which is least when it is read in
-// several places at once. This does so many whole panels, `spacing` columns apart.
+// A GEMM of two fp32 rows is bound by reading the weight, which is fastest in several streams at
+// once. This computes kPanelsOfTwoRows whole panels, `spacing` columns apart.
 inline constexpr int kPanelsOfTwoRows = 3;
 void multiply_two_rows(const TileColumn& tiles, std::ptrdiff_t spacing);
 
