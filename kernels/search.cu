@@ -102,14 +102,11 @@ class LogitRow {
     return best.logit == best_octet_.logit ? best : best_below(unbounded, first_col(), col_step());
   }
 
-  // NaN if the denominator is, even for no candidate.
-  ONMT_DEVICE float log_prob(const Candidate& chosen) const {
-    return chosen.logit * scores_.logit_scale - log_total_;
-  }
+  // The log-probability is NaN if the denominator is, even for no candidate.
   ONMT_DEVICE void report(const Candidate& chosen, std::int32_t* id, float* log_prob_out) const {
     const bool listed = chosen.id >= 0 && scores_.words != nullptr;
     *id = listed ? scores_.words[scores_.first_words[block_x()] + chosen.id] : chosen.id;
-    *log_prob_out = log_prob(chosen);
+    *log_prob_out = chosen.logit * scores_.logit_scale - log_total_;
   }
 
  private:
@@ -149,11 +146,6 @@ top_k_kernel(TopKArgs args) {
   const LogitRow<kType> row(args.scores, slots);
   const std::ptrdiff_t first = static_cast<std::ptrdiff_t>(block_x()) * args.k;
   const int forced = row.forced_id();
-  for (int place = thread_index(); place < args.proposals; place += block_threads()) {
-    const std::ptrdiff_t at = static_cast<std::ptrdiff_t>(block_x()) * args.proposals + place;
-    const int id = args.proposed_ids[at];
-    args.proposed_log_probs[at] = row.log_prob(row.candidate(forced < 0 || id == forced ? id : -1));
-  }
   if (forced >= 0) {
     for (int place = thread_index(); place < args.k; place += block_threads()) {
       row.report(row.candidate(place == 0 ? forced : -1), args.ids + first + place,

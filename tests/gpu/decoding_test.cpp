@@ -27,7 +27,7 @@ TEST(Decoding, ConstrainedAndRequeuedSentencesGiveTheLinesOfTheCpu) {
   };
   SchedulerRig run(card, {2, 64, 256, kNoTokenLimit, 256, 40'000});
   for (Ticket ticket = 0; ticket < requests.size(); ++ticket) {
-    if (ticket % 2 == 0) requests[ticket].constraints = {require_phrases({phrase})};
+    if (ticket % 2 == 0) requests[ticket].constraints = PhraseAfter::of(kNoToken, phrase);
     run.submit(ticket, requests[ticket], options_of(ticket));
   }
   run.finish();

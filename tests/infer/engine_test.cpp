@@ -13,10 +13,6 @@
 namespace onmt {
 namespace {
 
-bool has_phrase(const TokenIds& ids, const TokenIds& phrase) {
-  return std::search(ids.begin(), ids.end(), phrase.begin(), phrase.end()) != ids.end();
-}
-
 TEST(Engine, EveryBeamsScoreIsItsTeacherForcedLogProbability) {
   Rig cpu;
   Rig reference(make_reference_backend(DType::kF32));
@@ -73,52 +69,42 @@ TEST(Engine, BlockingWordsLeavesOnlyShortSentences) {
   }
 }
 
-TEST(Constraints, RequiredPhrasesAppearInEveryResultWithTheirTrueScores) {
+TEST(Constraints, EachBeamKeepsItsOwnStateAndItsTrueScore) {
   Rig rig;
+  constexpr TokenId kTrigger = 4;
+  const TokenIds phrase = {6, 5};
+  int triggered = 0;
+  int untouched = 0;
   for (int seed = 0; seed < 60; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed, "phrases");
     Request request = random_requests(random, 1).front();
-    request.source.resize(std::min<std::size_t>(request.source.size(), 8));
-    std::vector<TokenIds> phrases(1 + random.below(3));
-    for (TokenIds& phrase : phrases) {
-      phrase.resize(1 + random.below(3));
-      for (TokenId& id : phrase) id = kEnd + 1 + static_cast<TokenId>(random.below(3));
-    }
-    request.constraints = {require_phrases(phrases)};
-    if (seed % 4 == 1) request.shortlist = {4};
-    const SearchOptions options{.beam_size = 1 + static_cast<int>(random.below(6)),
+    request.target.clear();
+    request.constraints = PhraseAfter::of(kTrigger, phrase);
+    if (seed % 4 == 1) request.shortlist = {kTrigger};
+    const int beams = 1 + static_cast<int>(random.below(6));
+    const SearchOptions options{.beam_size = beams,
+                                .n_best = beams,
                                 .length_penalty = LengthPenalty::kNone,
+                                .max_length = 8,
                                 .random_sampling_topk = seed % 4 == 0 ? -1 : 0,
                                 .seed = 1};
-    const Hypothesis best = rig.engine.translate({&request, 1}, options).front().front();
-    for (const TokenIds& phrase : phrases) EXPECT_TRUE(has_phrase(best.ids, phrase));
-    if (best.cut || !request.shortlist.empty()) continue;
-    const Request pair{request.source, best.ids};
-    EXPECT_NEAR(best.score, rig.engine.score({&pair, 1}).front().score, 1e-4);
+    const Hypotheses found = rig.engine.translate({&request, 1}, options).front();
+    for (const Hypothesis& hypothesis : found) {
+      const TokenIds& ids = hypothesis.ids;
+      const auto trigger = std::ranges::find(ids, kTrigger);
+      ++(trigger == ids.end() ? untouched : triggered);
+      if (trigger != ids.end()) {
+        const auto rest = std::mismatch(phrase.begin(), phrase.end(), trigger + 1, ids.end());
+        EXPECT_TRUE(rest.first == phrase.end() || (hypothesis.cut && rest.second == ids.end()));
+      }
+      if (hypothesis.cut || !request.shortlist.empty()) continue;
+      const Request pair{request.source, ids};
+      EXPECT_NEAR(hypothesis.score, rig.engine.score({&pair, 1}).front().score, 1e-4);
+    }
   }
-}
-
-TEST(Constraints, BeamAllocationFindsTheLikeliestSentenceWithThePhrase) {
-  Rig rig;
-  const TokenIds source = {4, 5, 6};
-  const TokenIds phrase = {6, 4};
-  std::vector<Request> all = {{source, phrase}};
-  for (TokenId word = 0; word < kWords; ++word) {
-    if (word == kEnd) continue;
-    all.push_back({source, {word, 6, 4}});
-    all.push_back({source, {6, 4, word}});
-  }
-  const std::vector<Hypothesis> scored = rig.engine.score(all);
-  const Hypothesis& likeliest = *std::ranges::max_element(scored, {}, &Hypothesis::score);
-
-  const Request request{.source = source, .constraints = {require_phrases({phrase})}};
-  const SearchOptions options{
-      .beam_size = 12, .n_best = 12, .length_penalty = LengthPenalty::kNone, .max_length = 2};
-  const Hypotheses found = rig.engine.translate({&request, 1}, options).front();
-  const auto best = std::ranges::find(found, false, &Hypothesis::cut);
-  ASSERT_NE(best, found.end());
-  EXPECT_EQ(best->ids, likeliest.ids);
+  EXPECT_GT(triggered, 10);
+  EXPECT_GT(untouched, 10);
 }
 
 TEST(Shortlist, OfAllWordsChangesNothing) {

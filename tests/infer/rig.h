@@ -52,6 +52,31 @@ struct Rig {
   Engine engine{*backend, arena, members, codec};
 };
 
+// A constraint with a state for each beam: after the first `trigger`, it dictates `phrase`. With
+// kNoToken it does so from the start.
+class PhraseAfter final : public Constraint {
+ public:
+  static Constraints of(TokenId trigger, TokenIds phrase) {
+    return {std::make_shared<PhraseAfter>(trigger, std::move(phrase))};
+  }
+  PhraseAfter(TokenId trigger, TokenIds phrase) : trigger_(trigger), phrase_(std::move(phrase)) {}
+
+  TokenIds tokens() const override { return phrase_; }
+  // The state is the number of tokens since the trigger, or -1 before it.
+  ConstraintState start() const override { return {trigger_ == kNoToken ? 0 : -1}; }
+  void advance(std::span<const TokenId> ids, ConstraintState& state) const override {
+    if (state[0] >= 0 || ids.back() == trigger_) ++state[0];
+  }
+  void apply(const BeamView& beam, TokenRules& rules) const override {
+    const int done = beam.state[0];
+    if (done >= 0 && done < std::ssize(phrase_)) rules.forced = phrase_[done];
+  }
+
+ private:
+  TokenId trigger_;
+  TokenIds phrase_;
+};
+
 inline std::vector<Request> random_requests(Random& random, int count) {
   std::vector<Request> requests(count);
   for (Request& request : requests) {

@@ -29,7 +29,7 @@ TEST(Scheduler, AnyTrafficGivesTheResultsOfOneSentenceAtATime) {
     for (Request& request : requests) {
       request.priority = up_to(3) / 3;
       if (up_to(8) == 1) request.source.back() = kWords;
-      if (up_to(8) == 1) request.constraints = {require_phrases({{5, 4}})};
+      if (up_to(8) == 1) request.constraints = PhraseAfter::of(6, {5, 4});
       if (up_to(4) == 1) request.shortlist = {4, kEnd + up_to(3)};
       options.push_back({.beam_size = up_to(9),
                          .min_length = up_to(5) - 1,
@@ -74,7 +74,8 @@ TEST(Scheduler, SentencesThatOutgrowATinyPoolStartAgainAndGiveTheSameLines) {
   Random random(3, "requests");
   std::vector<Request> requests = random_requests(random, 12);
   // The phrase makes each translation many times longer than the scheduler expects.
-  for (Request& request : requests) request.constraints = {require_phrases({TokenIds(60, 5)})};
+  for (Request& request : requests)
+    request.constraints = PhraseAfter::of(kNoToken, TokenIds(60, 5));
   const SearchOptions options{.beam_size = 2};
   SchedulerRig run(rig, {2, 64, 256, kNoTokenLimit, 256, 60'000});
   for (Ticket ticket = 0; ticket < requests.size(); ++ticket) {

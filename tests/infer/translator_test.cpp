@@ -71,7 +71,7 @@ TEST(Translator, SegmentsKnowTheirPlaceAndTakeConstraints) {
   const auto translator = tiny_translator(1);
   SourceLine line{" a b . C a b"};
   line.constrain = [](Segment& segment) {
-    return Constraints{require_phrases({TokenIds(4, segment.offset == 1 ? 4 : 6)})};
+    return PhraseAfter::of(kNoToken, TokenIds(4, segment.offset == 1 ? 4 : 6));
   };
   TranslationOrder order{translator->defaults()};
   order.options.split_sentences = order.options.report_align = true;

@@ -48,11 +48,6 @@ struct TopKArgs {
   int k = 0;
   std::int32_t* ids = nullptr;  // [rows, k]
   float* log_probs = nullptr;   // [rows, k]
-  // Optional [rows, proposals]: more ids whose log-probabilities are wanted. One that is negative
-  // or no candidate gets minus infinity.
-  int proposals = 0;
-  const std::int32_t* proposed_ids = nullptr;
-  float* proposed_log_probs = nullptr;
 };
 
 // Draws one candidate per row, in proportion to exp(log-probability / temperature). The draw is

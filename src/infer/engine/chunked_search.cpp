@@ -28,7 +28,6 @@ int ChunkedSearch::slots_for_next_chunk() const {
 
 void ChunkedSearch::add_rows(int source_first, SlotPool& slots, DecodeChunk& chunk) {
   const auto beams = static_cast<int>(search_.live().size());
-  const bool samples = search_.options().samples();
   first_row_ = static_cast<int>(chunk.rows.size());
   for (int ahead = 0; ahead < kind_.steps; ++ahead) {
     DecodeChunk::Step& step = chunk.steps[ahead];
@@ -37,7 +36,8 @@ void ChunkedSearch::add_rows(int source_first, SlotPool& slots, DecodeChunk& chu
       const std::int32_t slot = step.fresh_slots.emplace_back(feeds ? slots.take() : -1);
       const TokenRules& rules = search_.rules(ahead, row);
       step.forced_ids.push_back(rules.forced);
-      step.bans.add(rules.banned);
+      for (const TokenId id : rules.banned) step.bans.push_back(id);
+      step.ban_ends.push_back(static_cast<std::int32_t>(step.bans.size()));
       if (kind_.temperature > 0) step.uniforms.push_back(search_.uniform(ahead, row));
       if (ahead > 0) {
         later_slots_.push_back(slot);
@@ -45,13 +45,13 @@ void ChunkedSearch::add_rows(int source_first, SlotPool& slots, DecodeChunk& chu
       }
       if (feeds) search_.feed(row, slot);
       chunk.rows.push_back({&search_, row, source_first});
-      chunk.proposals.add(samples ? TokenIds() : rules.proposed);
     }
   }
 }
 
-// The host's search has the last word. Where the device went another way, on a near tie or after a
-// token without text, the rest of the sentence's chunk is dropped and done again.
+// Repeats the chunk's steps on the host, whose result counts. Where the device chose other beams,
+// on a near tie or after a token without text, the rest of the sentence's chunk is dropped and done
+// again.
 void ChunkedSearch::advance(std::span<const StepOutput> outputs, SlotPool& slots) {
   search_.advance(outputs.front(), first_row_, slots.freed());
   for (std::size_t step = 1;

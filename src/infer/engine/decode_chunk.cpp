@@ -19,31 +19,16 @@ std::int32_t word_of(float value) {
   return std::bit_cast<std::int32_t>(value);
 }
 
-std::span<const std::int32_t> list_of(const DecodeChunk::Lists& lists, std::size_t row) {
-  const std::int32_t first = row == 0 ? 0 : lists.ends[row - 1];
-  return std::span(lists.values).subspan(first, lists.ends[row] - first);
-}
-
 }  // namespace
-
-void DecodeChunk::Lists::add(const TokenIds& list) {
-  for (const TokenId id : list) values.push_back(id);
-  ends.push_back(static_cast<std::int32_t>(values.size()));
-}
-
-void DecodeChunk::Lists::clear() {
-  values.clear();
-  ends.clear();
-}
 
 void DecodeChunk::clear() {
   rows.clear();
-  proposals.clear();
   for (Step& step : steps) {
     step.fresh_slots.clear();
     step.forced_ids.clear();
     step.uniforms.clear();
     step.bans.clear();
+    step.ban_ends.clear();
   }
 }
 
@@ -55,10 +40,9 @@ ChunkLayout::ChunkLayout(const DecodeChunk& chunk, int models, bool few_shapes)
   const auto raise = [](int& size, std::size_t least) {
     size = std::max(size, static_cast<int>(least));
   };
-  for (std::size_t row = 0; row < chunk.rows.size(); ++row) {
-    raise(proposals, list_of(chunk.proposals, row).size());
-    if (chunk.rows[row].beam > 0) continue;
-    const Search& search = *chunk.rows[row].search;
+  for (const DecodeChunk::Row& row : chunk.rows) {
+    if (row.beam > 0) continue;
+    const Search& search = *row.search;
     raise(slots_per_row, search.steps() + kind.steps);
     raise(choices, search.choices());
     raise(shortlist_cols, round_up<std::size_t>(search.shortlist().size(), kPadMultiple));
@@ -72,7 +56,6 @@ ChunkLayout::ChunkLayout(const DecodeChunk& chunk, int models, bool few_shapes)
   if (!few_shapes) return;
   searched_rows = rows = bucket(rows, 4, kPadMultiple);
   slots_per_row = bucket(slots_per_row, 1, kShortestBucket);
-  proposals = bucket(proposals, 1, kPadMultiple);
   shortlist_cols = bucket(shortlist_cols, 1, 16 * kShortestBucket);
 }
 
@@ -95,16 +78,16 @@ void ChunkLayout::write_rows(const DecodeChunk& chunk, std::vector<std::int32_t>
     out[input(kKeyCounts) + row] = keys;
     out[input(kPositions) + row] = keys - 1;
     out[input(kTotals) + row] = word_of(static_cast<float>(beam.log_prob));
-    search->tree().write_slots(beam.node,
-                               std::span(out).subspan(slot_table() + row * slots_per_row, keys));
-    std::ranges::copy(list_of(chunk.proposals, row), out.data() + proposed_ids() + row * proposals);
+    const std::span slots(&out[slot_table() + row * slots_per_row], keys);
+    const int above = index > 0 ? search->live()[index - 1].node : BeamTree::kNoNode;
+    search->tree().write_slots(beam.node, slots, above,
+                               index > 0 ? slots.data() - slots_per_row : slots.data());
   }
 }
 
 void ChunkLayout::write_inputs(const DecodeChunk& chunk, std::vector<std::int32_t>& out) const {
   out.assign(lists(), 0);
   std::fill_n(&out[input(kIds)], rows, kNoToken);
-  std::fill_n(out.data() + proposed_ids(), words(proposals), kNoToken);
   write_rows(chunk, out);
   for (int index = 0; index < kind.steps; ++index) {
     const DecodeChunk::Step& step = chunk.steps[index];
@@ -117,9 +100,9 @@ void ChunkLayout::write_inputs(const DecodeChunk& chunk, std::vector<std::int32_
     std::int32_t* offsets = &out[input(index, kBanOffsets)];
     offsets[0] = first_ban;
     for (std::size_t row = 0; row < static_cast<std::size_t>(rows); ++row) {
-      offsets[row + 1] = first_ban + step.bans.ends[std::min(row, step.bans.ends.size() - 1)];
+      offsets[row + 1] = first_ban + step.ban_ends[std::min(row, step.ban_ends.size() - 1)];
     }
-    out.insert(out.end(), step.bans.values.begin(), step.bans.values.end());
+    out.insert(out.end(), step.bans.begin(), step.bans.end());
   }
 }
 

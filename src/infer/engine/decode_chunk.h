@@ -34,18 +34,12 @@ struct DecodeChunk {
     int beam;  // the row is padding if the search has no such beam yet
     std::int32_t source_first;
   };
-  // Lists of any length, one for each row.
-  struct Lists {
-    std::vector<std::int32_t> values, ends;
-
-    void add(const TokenIds& list);
-    void clear();
-  };
   struct Step {
     std::vector<std::int32_t> fresh_slots;  // for the key that it feeds; -1 if the row is padding
     std::vector<std::int32_t> forced_ids;
-    std::vector<float> uniforms;  // when sampling
-    Lists bans;
+    std::vector<float> uniforms;         // when sampling
+    std::vector<std::int32_t> bans;      // all rows' banned ids
+    std::vector<std::int32_t> ban_ends;  // where each row's end in `bans`
   };
 
   explicit DecodeChunk(const ChunkKind& chunk_kind) : kind(chunk_kind), steps(kind.steps) {}
@@ -54,7 +48,6 @@ struct DecodeChunk {
   ChunkKind kind;
   std::vector<Row> rows;  // each live beam has been fed for the first step
   std::vector<Step> steps;
-  Lists proposals;  // for the first step
 };
 
 // The places of a chunk's words in its upload and its results. With the pools, it is all that the
@@ -89,19 +82,17 @@ struct ChunkLayout {
     return words(kStartArrays + step * kStepArrays + array);
   }
   std::size_t slot_table() const { return input(kind.steps, 0); }
-  std::size_t proposed_ids() const { return slot_table() + words(slots_per_row); }
   // The shortlists and the bans, which vary in length. Their offsets count from here.
-  std::size_t lists() const { return proposed_ids() + words(proposals); }
+  std::size_t lists() const { return slot_table() + words(slots_per_row); }
   void write_inputs(const DecodeChunk& chunk, std::vector<std::int32_t>& out) const;
 
   std::size_t chosen_ids(int step) const { return words(step * (2 * choices + 2)); }
   std::size_t log_probs(int step) const { return chosen_ids(step) + words(choices); }
   std::size_t parents(int step) const { return log_probs(step) + words(choices); }
   std::size_t next_ids(int step) const { return parents(step) + words(1); }
-  // Only chunks of one step have proposals or report attention.
-  std::size_t proposed_log_probs() const { return chosen_ids(kind.steps); }
+  // Only chunks of one step report attention.
   std::size_t attention(int member, int probe) const {
-    return proposed_log_probs() + words(proposals + (member * kProbes + probe) * attention_cols);
+    return chosen_ids(kind.steps) + words((member * kProbes + probe) * attention_cols);
   }
   std::size_t result_words() const { return attention(members, 0); }
 
@@ -112,7 +103,6 @@ struct ChunkLayout {
   int searched_rows = 0;  // the others are padding, and get no tokens
   int slots_per_row = 0;
   int choices = 0;
-  int proposals = 0;
   int members = 0;
   int shortlist_cols = 0;  // 0 for the whole vocabulary
   int attention_cols = 0;  // 0 without probes

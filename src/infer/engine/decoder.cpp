@@ -177,14 +177,9 @@ void Decoder::choose(const Launch& launch, int step, const TokenScores& scores) 
   if (kind.temperature > 0) {
     backend_.sample({scores, kind.temperature, kind.top_k, kind.top_p,
                      as_floats(inputs + layout.input(step, kUniforms)), ids, log_probs});
-    return;
+  } else {
+    backend_.top_k({scores, layout.choices, ids, log_probs});
   }
-  TopKArgs args{scores, layout.choices, ids, log_probs, layout.proposals};
-  if (layout.proposals > 0) {
-    args.proposed_ids = inputs + layout.proposed_ids();
-    args.proposed_log_probs = results_.as<float>() + layout.proposed_log_probs();
-  }
-  backend_.top_k(args);
 }
 
 Decoder::Beams Decoder::advance(const Launch& launch, int step, const Beams& beams) {
@@ -263,8 +258,6 @@ std::span<const StepOutput> Decoder::finish() {
     outputs_.push_back({running_.choices,
                         &host_ids_[running_.chosen_ids(step)],
                         &host_floats_[running_.log_probs(step)],
-                        running_.proposals,
-                        host_floats_.data() + running_.proposed_log_probs(),
                         running_.attention_cols,
                         {mean_attention(kLastLayerProbe), mean_attention(kAlignmentProbe)},
                         &host_ids_[running_.parents(step)],

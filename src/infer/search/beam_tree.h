@@ -1,6 +1,7 @@
 // The tokens of one sentence's beams, as a tree in which beams share their common past.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -19,7 +20,9 @@ class BeamTree {
   // A new beam; without a parent, `id` is the start token.
   int add(int parent, TokenId id) {
     if (parent != kNoNode) ++nodes_[parent].users;
-    nodes_.push_back({parent, id});
+    Node& node = nodes_.emplace_back();
+    node.parent = parent;
+    node.id = id;
     return static_cast<int>(nodes_.size()) - 1;
   }
 
@@ -42,22 +45,28 @@ class BeamTree {
   TokenId id(int node) const { return nodes_[node].id; }
 
   // These two fill `out` with the values of the last `out.size()` nodes on the way to `node`.
-  void write_slots(int node, std::span<std::int32_t> out) const { write(node, &Node::slot, out); }
-  void write_ids(int node, std::span<TokenId> out) const { write(node, &Node::id, out); }
+  void write_ids(int node, std::span<TokenId> out) const {
+    for (auto id = out.rbegin(); id != out.rend(); ++id, node = parent(node)) *id = nodes_[node].id;
+  }
+  // `other` is a beam of the same length whose slots have been written to `others_slots`, or
+  // kNoNode. The past that the two share is copied, which is quicker than walking it.
+  void write_slots(int node, std::span<std::int32_t> out, int other,
+                   const std::int32_t* others_slots) const {
+    std::size_t left = out.size();
+    for (; left > 0 && node != other; node = parent(node)) {
+      out[--left] = nodes_[node].slot;
+      if (other != kNoNode) other = parent(other);
+    }
+    std::copy_n(others_slots, left, out.begin());
+  }
 
  private:
   struct Node {
-    int parent;
-    TokenId id;
+    int parent = kNoNode;
+    TokenId id = kNoToken;
     std::int32_t slot = -1;
     int users = 1;  // its children, and itself while it is a beam
   };
-
-  void write(int node, std::int32_t Node::*field, std::span<std::int32_t> out) const {
-    for (auto value = out.rbegin(); value != out.rend(); ++value, node = nodes_[node].parent) {
-      *value = nodes_[node].*field;
-    }
-  }
 
   std::vector<Node> nodes_;
   int slots_held_ = 0;

@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <map>
-#include <tuple>
 
 #include "onmt/base/error.h"
 #include "onmt/text/utf8.h"
@@ -67,7 +65,7 @@ void Search::start() {
   tree_ = {};
   attention_ = {};
   endings_.clear();
-  best_score_ = best_score_per_token_ = kWorstScore;
+  best_score_per_token_ = kWorstScore;
   live_.assign(options_.beam_size, {});
   next_.resize(options_.beam_size);
   live_count_ = options_.samples() ? options_.beam_size : 1;
@@ -107,7 +105,6 @@ void Search::advance(const StepOutput& output, int first_row, std::vector<std::i
   length_penalty_ = length_penalty();
   absorb_attention(output, first_row);
   list_candidates(output, first_row);
-  if (rules_.has_goals()) allocate_beam(output, first_row);
 
   const std::size_t ended_before = endings_.size();
   for (const Candidate& candidate : candidates_) {
@@ -115,11 +112,10 @@ void Search::advance(const StepOutput& output, int first_row, std::vector<std::i
   }
   // If every token is banned, the beams end as they are.
   for (int beam = 0; candidates_.empty() && beam < std::ssize(live()); ++beam) {
-    finish({beam, 0, kNoToken, 0, live_[beam].log_prob / length_penalty_,
-            rules_.progress(live_[beam].constraints)});
+    finish({beam, 0, kNoToken, 0, live_[beam].log_prob / length_penalty_});
   }
   std::size_t survivors = 0;
-  if (!candidates_.empty() && !is_settled(endings_.size() > ended_before)) {
+  if (endings_.size() == ended_before || (!candidates_.empty() && !is_settled())) {
     for (const Candidate& candidate : candidates_) {
       if (!ends(candidate)) extend(candidate, next_[survivors++]);
     }
@@ -160,87 +156,44 @@ void Search::absorb_attention(const StepOutput& output, int first_row) {
   }
 }
 
-bool Search::Candidate::beats(const Candidate& other) const {
-  if (score != other.score) return score > other.score;
-  return std::tie(parent, place) < std::tie(other.parent, other.place);
-}
-
-Search::Candidate Search::candidate(int parent, int place, TokenId id, float log_prob) const {
-  const bool tempered = options_.samples() && options_.random_sampling_temp > 0;
-  const BeamState& beam = live_[parent];
-  const double total =
-      beam.log_prob + (tempered ? log_prob / options_.random_sampling_temp : log_prob);
-  const double steering = options_.stepwise_penalty && steps_ > 1 ? coverage_penalty(beam) : 0;
-  return {parent, place, id, total, (total - steering) / length_penalty_};
-}
-
-// Samples keep one candidate each. Beams keep the best `beam_size` of all, best first: each beam's
-// offers are sorted, so a heap of the best offer that each has left finds them.
+// Samples keep one candidate each. Beams keep the best `beam_size` of all, best first, by merging
+// their sorted offers. Among equal scores the earlier beam wins, as on the device.
 void Search::list_candidates(const StepOutput& output, int first_row) {
-  const auto add_offer = [&](int parent, int place, std::vector<Candidate>& to) {
-    const int at = (first_row + parent) * output.per_row + place;
-    if (place == choices() || output.ids[at] < 0) return false;
-    to.push_back(candidate(parent, place, output.ids[at], output.log_probs[at]));
+  const int offers = choices();
+  const bool tempered = options_.samples() && options_.random_sampling_temp > 0;
+  const bool steered = options_.stepwise_penalty && steps_ > 1;
+  // Fills in the offer that `candidate` names by parent and place. False if there is none.
+  const auto read_offer = [&](Candidate& candidate) {
+    const int at = (first_row + candidate.parent) * output.per_row + candidate.place;
+    if (candidate.place == offers || output.ids[at] < 0) return false;
+    const BeamState& beam = live_[candidate.parent];
+    const double log_prob = output.log_probs[at];
+    candidate.id = output.ids[at];
+    candidate.log_prob =
+        beam.log_prob + (tempered ? log_prob / options_.random_sampling_temp : log_prob);
+    candidate.score =
+        (candidate.log_prob - (steered ? coverage_penalty(beam) : 0)) / length_penalty_;
     return true;
   };
   candidates_.clear();
-  for (int parent = 0; parent < std::ssize(live()); ++parent) add_offer(parent, 0, candidates_);
-  if (choices() == 1) return;
-
-  std::vector<Candidate>& heap = best_offers_;
-  std::swap(heap, candidates_);
-  candidates_.clear();
-  const auto worse = [](const Candidate& a, const Candidate& b) { return b.beats(a); };
-  std::ranges::make_heap(heap, worse);
-  while (!heap.empty() && std::ssize(candidates_) < options_.beam_size) {
-    std::ranges::pop_heap(heap, worse);
-    const Candidate& best = candidates_.emplace_back(heap.back());
-    heap.pop_back();
-    if (add_offer(best.parent, best.place + 1, heap)) std::ranges::push_heap(heap, worse);
+  best_offers_.clear();
+  std::vector<Candidate>& first_offers = offers == 1 ? candidates_ : best_offers_;
+  for (int parent = 0; parent < std::ssize(live()); ++parent) {
+    first_offers.emplace_back().parent = parent;
+    if (!read_offer(first_offers.back())) first_offers.pop_back();
   }
-}
-
-// Dynamic beam allocation (Post and Vilar 2018). The candidates are joined by each beam's best
-// offer and its proposals, and the levels of progress take turns to pick, the highest first.
-void Search::allocate_beam(const StepOutput& output, int first_row) {
-  for (int parent = 0; !options_.samples() && parent < std::ssize(live()); ++parent) {
-    const int row = first_row + parent;
-    const int first = row * output.per_row;
-    if (output.ids[first] < 0) continue;
-    candidates_.push_back(candidate(parent, 0, output.ids[first], output.log_probs[first]));
-    const TokenIds& proposed = live_[parent].constraints.proposed;
-    for (int i = 0; i < std::ssize(proposed); ++i) {
-      const float log_prob = output.proposed_log_probs[row * output.proposals_per_row + i];
-      if (std::isinf(log_prob)) continue;
-      candidates_.push_back(candidate(parent, choices() + i, proposed[i], log_prob));
+  // This scan compiles without branches. A heap's branches are mispredicted half of the time.
+  while (!best_offers_.empty() && std::ssize(candidates_) < options_.beam_size) {
+    std::ptrdiff_t best = 0;
+    double best_score = kWorstScore;
+    for (std::ptrdiff_t i = 0; i < std::ssize(best_offers_); ++i) {
+      best += (i - best) * static_cast<int>(best_offers_[i].score > best_score);
+      best_score = std::max(best_score, best_offers_[i].score);
     }
+    candidates_.push_back(best_offers_[best]);
+    ++best_offers_[best].place;
+    if (!read_offer(best_offers_[best])) best_offers_.erase(best_offers_.begin() + best);
   }
-  const auto identity = [](const Candidate& c) { return std::pair(c.parent, c.id); };
-  std::ranges::stable_sort(candidates_, {}, identity);
-  const auto same = [&](const Candidate& a, const Candidate& b) {
-    return identity(a) == identity(b);
-  };
-  candidates_.erase(std::unique(candidates_.begin(), candidates_.end(), same), candidates_.end());
-
-  BeamConstraints extended;
-  for (Candidate& candidate : candidates_) {
-    extended = live_[candidate.parent].constraints;
-    if (candidate.id != end_id_) rules_.advance(candidate.id, extended);
-    candidate.progress = rules_.progress(extended);
-  }
-  if (options_.samples()) return;
-
-  std::ranges::sort(candidates_, &Candidate::beats);
-  std::map<int, int> picks_of_level;
-  std::vector<std::tuple<int, int, int>> turns;  // round, minus the level, index
-  for (const Candidate& candidate : candidates_) {
-    turns.emplace_back(picks_of_level[candidate.progress]++, -candidate.progress, turns.size());
-  }
-  std::ranges::sort(turns);
-  turns.resize(std::min<std::size_t>(turns.size(), options_.beam_size));
-  std::ranges::sort(turns, {}, [](const auto& turn) { return std::get<2>(turn); });
-  for (std::size_t i = 0; i < turns.size(); ++i) candidates_[i] = candidates_[get<2>(turns[i])];
-  candidates_.resize(turns.size());
 }
 
 bool Search::ends(const Candidate& candidate) const {
@@ -264,37 +217,34 @@ void Search::extend(const Candidate& candidate, BeamState& beam) {
   beam.has_text = !is_blank(codec_.decode(ids));
 }
 
+double Search::final_score(const Candidate& candidate) const {
+  return candidate.score -
+         (options_.stepwise_penalty ? 0 : coverage_penalty(live_[candidate.parent]));
+}
+
 void Search::finish(const Candidate& candidate) {
-  const BeamState& beam = live_[candidate.parent];
-  const double score = candidate.score - (options_.stepwise_penalty ? 0 : coverage_penalty(beam));
-  endings_.push_back({beam.node, steps_ - 1, candidate.id, score, candidate.progress});
-  best_score_ = std::max(best_score_, score);
+  const double score = final_score(candidate);
+  endings_.push_back({live_[candidate.parent].node, steps_ - 1, candidate.id, score});
   best_score_per_token_ = std::max(best_score_per_token_, score / (steps_ + 2));
 }
 
-// Whether the candidates that have not ended are not worth following.
-bool Search::is_settled(bool some_ended) const {
+// After a step in which some ended: whether the other candidates are not worth following.
+bool Search::is_settled() const {
   const double wanted =
       std::max<double>(options_.n_best, options_.beam_patience * options_.beam_size);
   if (options_.samples() || static_cast<double>(endings_.size()) < wanted) return false;
   const Candidate& best = candidates_.front();
-  const auto best_score = [&] {
-    return best.score - (options_.stepwise_penalty ? 0 : coverage_penalty(live_[best.parent]));
-  };
-  // The best beam may be one that cannot end, for a goal that it has not reached.
-  if (rules_.has_goals()) return best_score() <= best_score_;
-  if (!some_ended) return false;
   if (options_.ratio <= 0) return best.id == end_id_;
   const double longest = static_cast<double>(request_.source.size()) * options_.ratio;
-  return best_score() / longest <= best_score_per_token_;
+  return final_score(best) / longest <= best_score_per_token_;
 }
 
 // Wu et al. 2016, section 7. The length counts the start token, as in OpenNMT-py.
 double Search::length_penalty() const {
   if (options_.length_penalty == LengthPenalty::kNone) return 1;
   const double length = steps_ + 1;
-  return std::pow(options_.length_penalty == LengthPenalty::kWu ? (5 + length) / 6 : length,
-                  options_.alpha);
+  const double base = options_.length_penalty == LengthPenalty::kWu ? (5 + length) / 6 : length;
+  return options_.alpha == 1 ? base : std::pow(base, options_.alpha);
 }
 
 double Search::coverage_penalty(const BeamState& beam) const {
@@ -324,9 +274,7 @@ Hypothesis Search::to_hypothesis(const Ending& ending) const {
 }
 
 Hypotheses Search::take_best() {
-  std::ranges::stable_sort(endings_, std::greater{}, [](const Ending& ending) {
-    return std::pair(ending.progress, ending.score);
-  });
+  std::ranges::stable_sort(endings_, std::greater{}, &Ending::score);
   Hypotheses best;
   // Bans can leave fewer endings than lines to fill.
   for (int rank = 0; rank < options_.n_best && !endings_.empty(); ++rank) {

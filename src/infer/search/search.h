@@ -30,8 +30,6 @@ struct StepOutput {
   int per_row = 0;
   const std::int32_t* ids = nullptr;  // [rows, per_row], best first; -1 where none is left
   const float* log_probs = nullptr;
-  int proposals_per_row = 0;
-  const float* proposed_log_probs = nullptr;
   int attention_stride = 0;
   std::array<const float*, kProbes> attention{};  // null where not needed
   // The beams that the device went on with, unless this step ended its chunk.
@@ -92,27 +90,21 @@ class Search {
     TokenId id;
     double log_prob;
     double score;
-    int progress = 0;
-
-    // Among equal scores the earlier offer wins, as on the device.
-    bool beats(const Candidate& other) const;
   };
   struct Ending {
     int node;
     int length;       // of the node's path, without the start token
     TokenId last_id;  // the end token, the token at the limit, or kNoToken if all were banned
     double score;
-    int progress;
   };
 
   void absorb_attention(const StepOutput& output, int first_row);
-  Candidate candidate(int parent, int place, TokenId id, float log_prob) const;
   void list_candidates(const StepOutput& output, int first_row);
-  void allocate_beam(const StepOutput& output, int first_row);
   bool ends(const Candidate& candidate) const;
   void extend(const Candidate& candidate, BeamState& beam);
   void finish(const Candidate& candidate);
-  bool is_settled(bool some_ended) const;
+  bool is_settled() const;
+  double final_score(const Candidate& candidate) const;
   double length_penalty() const;
   double coverage_penalty(const BeamState& beam) const;
   Hypothesis to_hypothesis(const Ending& ending) const;
@@ -133,10 +125,10 @@ class Search {
   // Beams beyond the count keep their memory for later steps.
   std::vector<BeamState> live_, next_;
   std::size_t live_count_ = 0;
-  std::vector<Candidate> candidates_, best_offers_;
+  std::vector<Candidate> candidates_;
+  std::vector<Candidate> best_offers_;  // the best that each beam has left, during a merge
   std::array<std::vector<float>, kProbes> attention_;  // [nodes, source tokens], where wanted
   std::vector<Ending> endings_;
-  double best_score_ = 0;
   double best_score_per_token_ = 0;
 };
 

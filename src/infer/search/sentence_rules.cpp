@@ -12,18 +12,12 @@ void clear(TokenRules& rules) {
   rules.forced = kNoToken;
   rules.holds_end = false;
   rules.banned.clear();
-  rules.proposed.clear();
 }
 
 void apply(const Constraint& constraint, const BeamView& beam, TokenRules& rules) {
   const TokenId forced_earlier = rules.forced;
   constraint.apply(beam, rules);
   if (forced_earlier != kNoToken) rules.forced = forced_earlier;
-}
-
-void sort_without_repeats(TokenIds& ids) {
-  if (!std::ranges::is_sorted(ids)) std::ranges::sort(ids);
-  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
 }
 
 }  // namespace
@@ -37,7 +31,6 @@ SentenceRules::SentenceRules(const ConstraintInputs& inputs)
     const TokenIds tokens = constraint->tokens();
     needed.insert(needed.end(), tokens.begin(), tokens.end());
     added_tokens_ += static_cast<int>(tokens.size());
-    has_goals_ = has_goals_ || (constraint->reads_beams() && !tokens.empty());
     (constraint->reads_beams() ? by_beam_ : by_step_).push_back(constraint);
   }
   const auto is_word = [this](TokenId id) { return id >= 0 && id < vocabulary_size_; };
@@ -45,7 +38,8 @@ SentenceRules::SentenceRules(const ConstraintInputs& inputs)
     throw UserError("a target id is outside the vocabulary");
   }
   if (shortlist_.empty()) return;
-  sort_without_repeats(shortlist_);
+  if (!std::ranges::is_sorted(shortlist_)) std::ranges::sort(shortlist_);
+  shortlist_.erase(std::unique(shortlist_.begin(), shortlist_.end()), shortlist_.end());
   for (const TokenId id : needed) {
     const auto place = std::ranges::lower_bound(shortlist_, id);
     if (place == shortlist_.end() || *place != id) shortlist_.insert(place, id);
@@ -63,12 +57,6 @@ void SentenceRules::advance(TokenId id, BeamConstraints& beam) const {
   for (std::size_t i = 0; i < by_beam_.size(); ++i) by_beam_[i]->advance(beam.ids, beam.states[i]);
 }
 
-int SentenceRules::progress(const BeamConstraints& beam) const {
-  int sum = 0;
-  for (std::size_t i = 0; i < by_beam_.size(); ++i) sum += by_beam_[i]->progress(beam.states[i]);
-  return sum;
-}
-
 const TokenRules& SentenceRules::for_step(int step, int step_limit) {
   if (step == step_of_rules_) return step_rules_;
   step_of_rules_ = step;
@@ -77,13 +65,12 @@ const TokenRules& SentenceRules::for_step(int step, int step_limit) {
   for (const auto& constraint : by_step_) {
     apply(*constraint, {step, step_limit - step, {}, none}, step_rules_);
   }
-  step_rules_.proposed.clear();
   to_columns(step_rules_);
   return step_rules_;
 }
 
 const TokenRules& SentenceRules::for_beam(int step, int step_limit, bool holds_end,
-                                          BeamConstraints& beam) {
+                                          const BeamConstraints& beam) {
   const TokenRules& common = for_step(step, step_limit);
   if (by_beam_.empty() && !holds_end) return common;
   TokenRules& rules = beam_rules_;
@@ -92,9 +79,6 @@ const TokenRules& SentenceRules::for_beam(int step, int step_limit, bool holds_e
   for (std::size_t i = 0; i < by_beam_.size(); ++i) {
     apply(*by_beam_[i], {step, step_limit - step, beam.ids, beam.states[i]}, rules);
   }
-  sort_without_repeats(rules.proposed);
-  std::erase_if(rules.proposed, [this](TokenId id) { return column_of(id) == kNoToken; });
-  beam.proposed = rules.proposed;
   to_columns(rules);
   if (common.forced != kNoToken) rules.forced = common.forced;
   rules.banned.insert(rules.banned.end(), common.banned.begin(), common.banned.end());
@@ -111,10 +95,8 @@ TokenId SentenceRules::column_of(TokenId id) const {
 
 void SentenceRules::to_columns(TokenRules& rules) const {
   if (rules.holds_end) rules.banned.push_back(end_id_);
-  for (TokenIds* ids : {&rules.banned, &rules.proposed}) {
-    for (TokenId& id : *ids) id = column_of(id);
-    std::erase(*ids, kNoToken);
-  }
+  for (TokenId& id : rules.banned) id = column_of(id);
+  std::erase(rules.banned, kNoToken);
   if (rules.forced == kNoToken) return;
   rules.forced = column_of(rules.forced);
   require(rules.forced != kNoToken, "a constraint forces a token that it did not declare");

@@ -12,7 +12,6 @@ namespace onmt {
 struct BeamConstraints {
   TokenIds ids;
   std::vector<ConstraintState> states;
-  TokenIds proposed;  // for its next token
 };
 
 class SentenceRules {
@@ -20,8 +19,6 @@ class SentenceRules {
   explicit SentenceRules(const ConstraintInputs& inputs);
 
   bool reads_beams() const { return !by_beam_.empty(); }
-  // Whether the beam is shared out by `progress`.
-  bool has_goals() const { return has_goals_; }
   // The most tokens that constraints can add to a translation.
   int added_tokens() const { return added_tokens_; }
   // The ids of the output layer's columns, ascending; empty for the whole vocabulary.
@@ -29,13 +26,12 @@ class SentenceRules {
 
   BeamConstraints start() const;
   void advance(TokenId id, BeamConstraints& beam) const;
-  int progress(const BeamConstraints& beam) const;
 
   // The rules for the token of `step`, in columns of the output layer and with the end token among
   // the bans if it is held. They last until the next call. The first form is for any beam of a
   // sentence that does not read beams.
   const TokenRules& for_step(int step, int step_limit);
-  const TokenRules& for_beam(int step, int step_limit, bool holds_end, BeamConstraints& beam);
+  const TokenRules& for_beam(int step, int step_limit, bool holds_end, const BeamConstraints& beam);
 
  private:
   TokenId column_of(TokenId id) const;
@@ -44,7 +40,6 @@ class SentenceRules {
   TokenId end_id_;
   int vocabulary_size_;
   Constraints by_step_, by_beam_;
-  bool has_goals_ = false;
   int added_tokens_ = 0;
   TokenIds shortlist_;
   int step_of_rules_ = -1;

@@ -23,7 +23,6 @@ struct SearchSpec {
   bool fp32 = false;
   bool strided = false;
   bool listed = false;
-  int proposals = 0;
   float spread = 4;
 };
 
@@ -106,13 +105,9 @@ TokenScores make_scores(Bench& bench, const SearchSpec& spec) {
 }
 
 void run_top_k(Bench& bench, const SearchSpec& spec) {
-  TopKArgs args{make_scores(bench, spec), spec.k, bench.id_output("ids", spec.rows * spec.k),
-                bench.float_output("log_probs", spec.rows * spec.k), spec.proposals};
-  if (const int count = spec.rows * spec.proposals; count > 0) {
-    args.proposed_ids = bench.array("proposed_ids", random_ids(bench, count, -1, spec.classes));
-    args.proposed_log_probs = bench.float_output("proposed_log_probs", count);
-  }
-  bench.backend().top_k(args);
+  bench.backend().top_k({make_scores(bench, spec), spec.k,
+                         bench.id_output("ids", spec.rows * spec.k),
+                         bench.float_output("log_probs", spec.rows * spec.k)});
 }
 
 void run_sample(Bench& bench, const SearchSpec& spec) {
@@ -146,8 +141,7 @@ CaseList top_k_cases() {
       {.name = "bans", .classes = 21, .k = 4, .bans = 12},
       {.name = "too_few_candidates", .classes = 6, .k = 8, .bans = 4},
       {.name = "forced", .classes = 10, .k = 3, .bans = 20, .forced = true},
-      {.name = "proposals", .classes = 21, .k = 2, .bans = 6, .forced = true, .proposals = 40},
-      {.name = "shortlist", .classes = 24, .k = 3, .bans = 4, .forced = true, .listed = true, .proposals = 2},
+      {.name = "shortlist", .classes = 24, .k = 3, .bans = 4, .forced = true, .listed = true},
       {.name = "wide_beam_ties", .classes = 90, .k = 20, .step = 2, .bans = 3},
       {.name = "wide_beam", .classes = 500, .k = 100, .size = Size::kMedium, .bans = 300},
       {.name = "vocabulary", .classes = 7737, .k = 5, .size = Size::kMedium, .bans = 3, .fp32 = true},

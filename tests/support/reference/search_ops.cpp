@@ -91,11 +91,6 @@ void ReferenceBackend::shortlist_logits(const ShortlistLogitsArgs& args) {
 void ReferenceBackend::top_k(const TopKArgs& args) {
   for (int row = 0; row < args.scores.logits.rows; ++row) {
     std::vector<Candidate> best = ranked_candidates(args.scores, row);
-    for (int at = row * args.proposals; at < (row + 1) * args.proposals; ++at) {
-      const auto found = std::ranges::find(best, args.proposed_ids[at], &Candidate::id);
-      args.proposed_log_probs[at] =
-          static_cast<float>((found == best.end() ? Candidate() : *found).log_prob);
-    }
     best.resize(args.k);
     for (int place = 0; place < args.k; ++place) {
       args.ids[row * args.k + place] = word_of(args.scores, row, best[place].id);

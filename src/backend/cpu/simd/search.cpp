@@ -34,7 +34,7 @@ class Candidates {
 
   float log_prob(int id) const {
     if (std::isnan(log_sum_)) return log_sum_;
-    if (id < 0 || (forced_ >= 0 && id != forced_)) return -kInfinity;
+    if (id < 0) return -kInfinity;
     return (logits_[id] - max_) * scale_ - log_sum_;
   }
 
@@ -96,8 +96,8 @@ class Candidates {
   }
 
  private:
-  // A value that the best k exceed: each lane's maximum is another logit, and only so many of those
-  // can be banned. Few other logits pass it, which spares the ranking most of its work.
+  // A lower bound on the best k logits. The lanes' maxima are distinct logits, of which at most the
+  // number of bans are lost. Few other logits pass the bound, so few have to be ranked.
   float below_best(int k) const {
     Vec left[kChains];
     ONMT_UNROLL for (int i = 0; i < kChains; ++i) left[i] = load(lane_maxima_ + i * kLanes);
@@ -106,7 +106,7 @@ class Candidates {
       const Vec max = splat(max_of(left));
       ONMT_UNROLL for (Vec& each : left) each = hn::IfThenElse(each < max, each, splat(-kInfinity));
     }
-    // Not the next lower number, which may be a denormal that counts as zero.
+    // A margin is subtracted, since the next lower float may be a denormal that counts as zero.
     const float lowest = max_of(left);
     return std::isfinite(lowest) ? lowest - 1e-6F * (1 + std::abs(lowest)) : -kInfinity;
   }
@@ -180,9 +180,6 @@ void choose_best(const TopKArgs& args, std::ptrdiff_t row, Scratch& scratch) {
   for (int place = 0; place < args.k; ++place) {
     log_probs[place] = candidates.log_prob(ids[place]);
     ids[place] = candidates.word(ids[place]);
-  }
-  for (std::ptrdiff_t at = row * args.proposals; at < (row + 1) * args.proposals; ++at) {
-    args.proposed_log_probs[at] = candidates.log_prob(args.proposed_ids[at]);
   }
 }
 
