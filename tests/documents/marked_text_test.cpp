@@ -37,6 +37,11 @@ TEST(MarkedText, EachTagGetsItsRole) {
            {"<item>a</item><item>b <ph>c</ph></item>", "|a||b (c)|"},
            {"<g>a</g> <g>b</g>", "(a) (b)"},
            {"Set <codeph>user_id</codeph>", "Set #"},
+           {"<p translate=no>a <b>b</b><p>c", "|#(#)|c"},
+           {"<ul><li translate=no>a<p>b</p>c<li>d</li><li translate=no>e</ul>f", "||#|#|#|d||#|f"},
+           {R"(<a href="{% url "a" %}" {% if b == "c" %}d{% endif %}>e</a>)", "(e)"},
+           {R"(<a href="<?= f("a") ?>">b</a> <i id="c"">d</i>)", "(b) (d)"},
+           {R"(<x e="{{"/>a<x e="}}"/>)", ".a."},
            {"<a><div>a</div></a><!-- <b> -->", "||a||."}}) {
     EXPECT_EQ(outline_of(read_markup(fragment)), expected) << fragment;
   }
@@ -46,11 +51,49 @@ TEST(MarkedText, EachTagGetsItsRole) {
       "(a (#)) (b) #");
 }
 
+TEST(MarkedText, HtmlInsideAMessageHasTheRulesOfAPage) {
+  for (const auto& [message, expected] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"Run <code>a <b>b</b> <code>c</code> d</code> e", "Run # e"},
+           {"<style>a { b: c }</style><p translate='no'>d</p><p>e</p>", "|||e|"},
+           {"<b>a <code>b</b> c</code>", "(a #b) c."},
+           {"Usage: <command> a", "Usage: # a"}}) {
+    const MarkedText marked = protect({{Piece::kText, message}}, Protection(true));
+    EXPECT_EQ(outline_of(marked), expected);
+    EXPECT_EQ(plain_text(marked), message);
+  }
+  EXPECT_TRUE(protect({{Piece::kText, "<tt>%s</tt>"}}, Protection(true)).at(0).sequential);
+  // A page that shows these tags speaks about them.
+  EXPECT_EQ(outline_of(protect(read_markup("&lt;code&gt; or &lt;/code&gt;"), Protection(true))),
+            "( or )");
+}
+
 TEST(MarkedText, AnyTextComesBackByteForByteWithItsPairsBalanced) {
-  constexpr std::string_view kParts[] = {
-      "<b>",  "</b>",      "<p>", "</p>",    "<x a='",       "'>", "</x>", "<code>", "</code>",
-      "<br>", "<",         "&",   "&lt;",    "\n",           " ",  "é",    "%s",     "<!--",
-      "-->",  "<![CDATA[", "]]>", "<style>", "<a title='b'>"};
+  constexpr std::string_view kParts[] = {"<b>",
+                                         "</b>",
+                                         "<p>",
+                                         "</p>",
+                                         "<x a='",
+                                         "'>",
+                                         "</x>",
+                                         "<code>",
+                                         "</code>",
+                                         "<br>",
+                                         "<",
+                                         "&",
+                                         "&lt;",
+                                         "\n",
+                                         " ",
+                                         "é",
+                                         "%s",
+                                         "<!--",
+                                         "-->",
+                                         "<![CDATA[",
+                                         "]]>",
+                                         "<style>",
+                                         "<a title='b'>",
+                                         "<p translate=no>",
+                                         "{{",
+                                         "}}"};
   Random random(1, "markup");
   for (int round = 0; round < 3000; ++round) {
     std::string text;
@@ -58,13 +101,17 @@ TEST(MarkedText, AnyTextComesBackByteForByteWithItsPairsBalanced) {
       text += kParts[random.below(std::size(kParts))];
     const MarkedText marked = read_markup(text);
     ASSERT_EQ(write_markup(marked), text);
-    int depth = 0;
-    for (const Piece& piece : protect(marked, Protection(true))) {
-      depth += static_cast<int>(piece.kind == Piece::kOpen) -
-               static_cast<int>(piece.kind == Piece::kClose);
-      ASSERT_GE(depth, 0) << text;
+    const MarkedText message = protect({{Piece::kText, text}}, Protection(true));
+    ASSERT_EQ(plain_text(message), text);
+    for (const MarkedText& pieces : {protect(marked, Protection(true)), message}) {
+      int depth = 0;
+      for (const Piece& piece : pieces) {
+        depth += static_cast<int>(piece.kind == Piece::kOpen) -
+                 static_cast<int>(piece.kind == Piece::kClose);
+        ASSERT_GE(depth, 0) << text;
+      }
+      ASSERT_EQ(depth, 0) << text;
     }
-    ASSERT_EQ(depth, 0) << text;
     for (const InputFormat format : {InputFormat::kHtml, InputFormat::kMarkup, InputFormat::kSrt}) {
       const std::string file = "00:01,000 --> 00:02,000\n" + text;
       const auto document = read_document(file, "file", format);
@@ -131,6 +178,21 @@ TEST(Catalogue, AnAcceleratorLeavesTheMessageAndJoinsItsTranslation) {
   EXPECT_EQ(translated("", "call _exit", "a"), "call _exit \"a\"\n");
   EXPECT_EQ(translated("msgid \"\"\nmsgstr \"X-Accelerator-Marker: _\\n\"\n", "_exit", "a"),
             "exit \"_a\"\n");
+}
+
+TEST(Catalogue, JavasApostrophesAreDoubled) {
+  const auto [sources, file] =
+      filled_with("a.po", "#, java-format\nmsgid \"It''s {0}\"\nmsgstr \"\"\n", {"C'est {0}"});
+  EXPECT_THAT(sources, ElementsAre("It's {0}"));
+  EXPECT_THAT(file, ::testing::EndsWith("msgstr \"C''est {0}\"\n"));
+}
+
+TEST(Xliff, TheEndsOfAngularsTagsAreNoWords) {
+  const auto document = read_document(
+      "<xliff><trans-unit><source><x id='START_LINK' ctype='x-a'/>a<x id='CLOSE_LINK' ctype='x-a'/>"
+      " <x id='START_DATE'/></source></trans-unit></xliff>",
+      "a.xlf", InputFormat::kAuto, "fr");
+  EXPECT_EQ(outline_of(document->passages()[0].text), ".a. #");
 }
 
 TEST(Page, ATranslatedAttributeCannotLeaveItsQuotes) {

@@ -116,6 +116,7 @@ PAGE = f"""<!DOCTYPE html>
 <style>p > a {{ color: red }}</style></head>
 <body><ul><li>«{MAN}|{MANN}»<li class=notranslate>{BAG}</li></ul>
 <p><img alt="«{BAG}|{TASCHE}»" src="{BAG}"> <a title='«{MAN}|{MANN}»'>«{BAG}|{TASCHE}»</a></p>
+<iframe src="{{% url "a" %}}" title="«{MAN}|{MANN}»"></iframe>
 <a href="x"><p title="«{MAN}|{MANN}»">
   «{BAG}|{TASCHE}»<br>«{MAN}|{MANN}»&nbsp;
 </p></a></body></html>

@@ -82,6 +82,7 @@ class FragmentReader {
     }
     add_text(rest_);
     settle_elements();
+    protect_unended_blocks();
     return std::move(marked_);
   }
 
@@ -219,6 +220,32 @@ class FragmentReader {
       if (start.element != Element::kBlock) start.has_text |= within_text;
       if (is_block && start.end) marked_[place].kind = marked_[*start.end].kind = Piece::kBreak;
       if (start.element == Element::kVoid) marked_[place].sequential = false;
+    }
+  }
+
+  // HTML may leave out </p>, </li> and the like. Such a block ends with its parent, at its next
+  // sibling, and if it is a paragraph at any block.
+  std::size_t implied_end(std::size_t place) const {
+    const std::string name = to_lower(leading_tag(marked_[place].bytes).name);
+    while (++place < marked_.size()) {
+      const std::string next = to_lower(leading_tag(marked_[place].bytes).name);
+      if (html_element(next) != Element::kBlock) continue;
+      const auto start = starts_.find(place);
+      if (name == "p" || next == name || start == starts_.end() || !start->second.end) break;
+      place = *start->second.end;
+    }
+    return place;
+  }
+
+  void protect_unended_blocks() {
+    std::size_t done = 0;
+    for (const auto& [place, start] : starts_) {
+      if (place < done || !start.untranslated || start.end || start.element != Element::kBlock)
+        continue;
+      done = implied_end(place);
+      for (std::size_t i = place; i < done; ++i) {
+        if (marked_[i].kind == Piece::kText) marked_[i].kind = Piece::kProtected;
+      }
     }
   }
 

@@ -112,6 +112,58 @@ MarkedText cut_out(const MarkedText& marked, const Finder& find) {
   return cut;
 }
 
+// The tag, if the piece is one that a reader of the document would see.
+Tag tag_of_text(const Piece& piece) {
+  const Tag tag = piece.kind == Piece::kText ? Tag() : leading_tag(piece.text);
+  return piece.bytes.empty() && tag.size == piece.text.size() ? tag : Tag();
+}
+
+// How many pieces the element has that starts `pieces`. It is 0 if the element has no end, crosses
+// another, or holds a tag of the document's own syntax.
+std::size_t element_size(std::span<const Piece> pieces, const std::string& name) {
+  int open_pairs = 0;
+  int open_namesakes = 0;
+  for (std::size_t i = 0; i < pieces.size() && pieces[i].bytes.empty(); ++i) {
+    open_pairs += static_cast<int>(pieces[i].kind == Piece::kOpen) -
+                  static_cast<int>(pieces[i].kind == Piece::kClose);
+    if (open_pairs < 0) break;
+    const Tag tag = tag_of_text(pieces[i]);
+    if (to_lower(tag.name) != name || tag.kind == Tag::kEmpty) continue;
+    open_namesakes += tag.kind == Tag::kStart ? 1 : -1;
+    if (open_namesakes == 0) return open_pairs == 0 ? i + 1 : 0;
+  }
+  return 0;
+}
+
+// HTML inside a message has a page's rules: code, scripts and translate="no" become one piece each.
+MarkedText with_untranslated_elements_joined(MarkedText marked) {
+  MarkedText joined;
+  std::size_t unended = 0;  // after many, none is sought, which keeps the time linear
+  for (std::span<Piece> rest = marked; !rest.empty();) {
+    const Tag tag = tag_of_text(rest.front());
+    const std::string name = to_lower(tag.name);
+    const Element element = html_element(name);
+    const bool is_copied =
+        tag.kind == Tag::kStart && unended < kDeepestTags &&
+        (element == Element::kCode || element == Element::kScript || tag.forbids_translation());
+    const std::size_t size = is_copied ? element_size(rest, name) : 0;
+    if (size == 0) {
+      unended += is_copied ? 1 : 0;
+      joined.push_back(std::move(rest.front()));
+      rest = rest.subspan(1);
+      continue;
+    }
+    const bool is_block = element == Element::kBlock || element == Element::kScript;
+    Piece& whole = joined.emplace_back(Piece{is_block ? Piece::kBreak : Piece::kProtected});
+    for (const Piece& piece : rest.first(size)) {
+      whole.text += piece.text;
+      whole.sequential |= piece.kind == Piece::kProtected && piece.sequential;
+    }
+    rest = rest.subspan(size);
+  }
+  return joined;
+}
+
 }  // namespace
 
 Piece Piece::part(std::size_t begin, std::size_t end) const {
@@ -128,7 +180,8 @@ std::string plain_text(const MarkedText& marked) {
 }
 
 MarkedText protect(const MarkedText& marked, const Protection& protection) {
-  return cut_out(marked, [&](std::string_view text) { return protection.find(text); });
+  return with_untranslated_elements_joined(
+      cut_out(marked, [&](std::string_view text) { return protection.find(text); }));
 }
 
 MarkedText with_tags_of_text(const MarkedText& marked) {

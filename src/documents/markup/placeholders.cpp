@@ -80,9 +80,23 @@ std::size_t leading_address(std::string_view text) {
   return path == 0 ? 0 : cursor.at + path;
 }
 
+bool is_lower_case_name_byte(char byte) {
+  return (byte >= 'a' && byte <= 'z') || byte == '_';
+}
+
+// Whether `text` has a "%s" or "%d" that does not start a word.
+bool has_plain_directive(std::string_view text) {
+  for (std::size_t at = text.find('%'); at != text.npos; at = text.find('%', at + 1)) {
+    TextCursor cursor{text, at + 1};
+    if (cursor.take_one_of("sd") && !is_lower_case_name_byte(cursor.peek())) return true;
+  }
+  return false;
+}
+
 class PlaceholderScanner {
  public:
-  explicit PlaceholderScanner(std::string_view text) : text_(text) {}
+  explicit PlaceholderScanner(std::string_view text)
+      : text_(text), has_plain_directive_(has_plain_directive(text)) {}
 
   std::vector<Placeholder> scan(bool with_addresses) {
     std::vector<Placeholder> found;
@@ -157,7 +171,23 @@ class PlaceholderScanner {
     }
     const bool is_percentage = directive.sequential && is_ascii_digit(before()) &&
                                is_ascii_letter(TextCursor{rest(), directive.size}.peek());
-    return of_size(Placeholder::kPrintf, is_percentage ? 0 : directive.size, directive.sequential);
+    if (is_percentage) return std::nullopt;
+    return of_size(Placeholder::kPrintf, directive.size + name_after(directive),
+                   directive.sequential);
+  }
+
+  // The size of the rest of Apple's %#@files@ or Drupal's %count, which only start like directives.
+  // In "%sclick here%s" and "%dms" the letters are text.
+  std::size_t name_after(const Directive& directive) const {
+    const std::string_view start = rest().substr(0, directive.size);
+    TextCursor cursor{rest().substr(directive.size)};
+    if (start.ends_with("#@")) {
+      return !cursor.take_while(is_word_byte).empty() && cursor.take("@") ? cursor.at : 0;
+    }
+    if (has_plain_directive_ || !std::ranges::all_of(start.substr(1), is_lower_case_name_byte))
+      return 0;
+    const std::size_t size = cursor.take_while(is_lower_case_name_byte).size();
+    return size >= (start == "%s" || start.ends_with('d') ? 3 : 2) ? size : 0;
   }
 
   std::optional<Placeholder> at_dollar() const {
@@ -165,6 +195,14 @@ class PlaceholderScanner {
     const bool enclosed = cursor.take("(");
     const std::string_view word = cursor.take_while(is_word_byte);
     if (word.empty() || (enclosed && !cursor.take(")"))) return std::nullopt;
+    // Chrome's $NAME$, and i18next's $t(key)
+    const bool is_capitals = !is_ascii_digit(word[0]) && to_upper(word) == word;
+    if (TextCursor ahead = cursor; is_capitals && ahead.take("$") && !is_word_byte(ahead.peek()) &&
+                                   ahead.peek() != '{' && ahead.peek() != '(') {
+      cursor = ahead;
+    } else if (word == "t" && cursor.peek() == '(') {
+      cursor.at = std::max(cursor.at, rest().substr(0, kLongestBraces).find(')') + 1);
+    }
     const std::size_t size = cursor.at;
     const bool is_price =
         is_ascii_digit(word[0]) &&
@@ -228,6 +266,7 @@ class PlaceholderScanner {
   }
 
   std::string_view text_;
+  bool has_plain_directive_;
   std::size_t at_ = 0;
   std::size_t no_address_before_ = 0;
   int open_choices_ = 0;

@@ -19,6 +19,19 @@ bool is_attribute_byte(char byte) {
   return std::string_view(" \t\r\n\f\"'<>/=").find(byte) == std::string_view::npos;
 }
 
+// Code that a template engine replaces. Its quotes do not end an attribute: href="{% url "a" %}".
+bool take_template_code(TextCursor& cursor) {
+  constexpr std::size_t kLongest = 200;
+  const std::string_view ahead = cursor.text.substr(cursor.at, kLongest);
+  for (const auto& [start, end] :
+       {std::pair("{{", "}}"), std::pair("{%", "%}"), std::pair("<?", "?>")}) {
+    if (!ahead.starts_with(start)) continue;
+    const std::size_t close = ahead.find(end, 2);
+    return close < ahead.find('<', 2) && cursor.take(ahead.substr(0, close + 2));
+  }
+  return false;
+}
+
 // `angles` counts down the "<" that quoted values may hold, which keeps a scan of many unfinished
 // tags linear.
 bool read_value(TextCursor& cursor, int& angles, std::string_view& value) {
@@ -28,8 +41,13 @@ bool read_value(TextCursor& cursor, int& angles, std::string_view& value) {
         [](char byte) { return is_attribute_byte(byte) || byte == '/' || byte == '='; });
     return !value.empty();
   }
-  value =
-      cursor.take_while([&](char byte) { return byte != quote && (byte != '<' || --angles >= 0); });
+  const std::size_t start = cursor.at;
+  while (cursor.at < cursor.text.size() && cursor.peek() != quote) {
+    if (take_template_code(cursor)) continue;
+    if (cursor.peek() == '<' && --angles < 0) return false;
+    ++cursor.at;
+  }
+  value = cursor.text.substr(start, cursor.at - start);
   return cursor.take({&quote, 1});
 }
 
@@ -73,6 +91,7 @@ Tag leading_tag(std::string_view text) {
   const bool numbered = is_ascii_digit(cursor.peek());
   if (!is_word_byte(cursor.peek()) && (cursor.peek() & 0x80) == 0) return {};
   tag.name = cursor.take_while(numbered ? is_ascii_digit : is_name_byte);
+  const std::size_t after_name = cursor.at;
   for (int angles = 8;;) {
     const bool spaced = cursor.skip_spaces();
     if (tag.kind == Tag::kStart && cursor.take("/>")) {
@@ -80,7 +99,10 @@ Tag leading_tag(std::string_view text) {
       break;
     }
     if (cursor.take(">")) break;
-    if (numbered || tag.kind == Tag::kEnd || (!spaced && tag.attributes.empty())) return {};
+    if (numbered || tag.kind == Tag::kEnd || (!spaced && cursor.at == after_name)) return {};
+    if (take_template_code(cursor)) continue;
+    // Browsers pass over a stray quote, as in href="a"".
+    if (!tag.attributes.empty() && !tag.has_bare_attribute && cursor.take_one_of("\"'")) continue;
     auto& [name, value] = tag.attributes.emplace_back(cursor.take_while(is_attribute_byte), "");
     if (name.empty()) return {};
     cursor.skip_spaces();

@@ -131,7 +131,9 @@ std::string with_android_escapes(std::string_view text, std::string_view written
 
 std::string spelled_resource(const MarkedText& translation, bool in_cdata) {
   const bool is_format = std::ranges::any_of(translation, [](const Piece& piece) {
-    return piece.kind == Piece::kProtected && piece.text.starts_with('%');
+    const auto is_directive = [](const Placeholder& it) { return it.kind == Placeholder::kPrintf; };
+    return piece.kind != Piece::kText &&
+           std::ranges::any_of(find_placeholders(piece.text), is_directive);
   });
   std::string written;
   for (Piece piece : translation) {

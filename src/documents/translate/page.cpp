@@ -17,12 +17,18 @@ namespace {
 bool is_shown_attribute(const Tag& tag, std::string_view attribute) {
   const std::string element = to_lower(tag.name);
   const std::string name = to_lower(attribute);
-  if (element == "meta") return name == "content" && tag.has("name", "description");
+  if (element == "meta") {
+    return name == "content" &&
+           (tag.has("name", "description") || tag.has("property", "og:title") ||
+            tag.has("property", "og:description"));
+  }
+  if (name == "label") return element == "optgroup" || element == "option" || element == "track";
   if (element == "input" && name == "value") {
     return tag.has("type", "submit") || tag.has("type", "button") || tag.has("type", "reset");
   }
-  const bool is_html = html_element(element) != Element::kUnknown || element == "label";
-  return is_html && element != "link" &&
+  const bool is_html = html_element(element) != Element::kUnknown || element == "label" ||
+                       element == "iframe" || element == "audio" || element == "video";
+  return is_html &&
          (name == "alt" || name == "title" || name == "placeholder" || name == "aria-label");
 }
 
@@ -44,10 +50,16 @@ std::vector<ValuePlace> shown_values(const Piece& piece) {
 }
 
 void replace_value(std::string& tag, ValuePlace place, const MarkedText& translation) {
-  std::string value = write_markup(translation);
-  if (tag.compare(place.offset, place.size, value) == 0) return;
+  if (tag.compare(place.offset, place.size, write_markup(translation)) == 0) return;
   const char quote = tag[place.offset - 1];
-  value = quote == '\'' ? replace_all(value, "'", "&#39;") : replace_all(value, "\"", "&quot;");
+  std::string value;
+  for (const Piece& piece : translation) {
+    const std::string bytes = write_markup({piece});
+    // A template's code has its own quotes.
+    value += piece.kind != Piece::kText ? bytes
+             : quote == '\''            ? replace_all(bytes, "'", "&#39;")
+                                        : replace_all(bytes, "\"", "&quot;");
+  }
   tag.replace(place.offset, place.size, quote == '\'' || quote == '"' ? value : '"' + value + '"');
 }
 

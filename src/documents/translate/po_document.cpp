@@ -76,6 +76,16 @@ MarkedText marked_message(std::string_view message, bool is_format) {
   return marked;
 }
 
+// Java's MessageFormat needs two apostrophes for one. A single one quotes what follows; a message
+// that has one is left as it is, and the result is false.
+bool take_doubled_apostrophes(const PoEntry& entry, std::string& message) {
+  if (!entry.has_flag("java-format") ||
+      replace_all(message, "''", "").find('\'') != std::string::npos)
+    return false;
+  message = replace_all(message, "''", "'");
+  return true;
+}
+
 // Its translation is the translators' names, and an empty one shows none.
 bool asks_for_credits(const PoEntry& entry) {
   return entry.id == "translator-credits" || entry.id == "translator_credits" ||
@@ -172,6 +182,7 @@ class CatalogueReader {
   void add_gap(const PoEntry& entry, const std::string& keyword, std::string message,
                std::optional<int> count) {
     const bool is_format = has_percent_format(entry);
+    const bool doubles_apostrophes = take_doubled_apostrophes(entry, message);
     const Accelerator accelerator = accelerators_.take_from(message);
     MarkedText source = marked_message(message, is_format);
     if (count) {
@@ -182,14 +193,14 @@ class CatalogueReader {
       if (number != source.end()) number->example = std::to_string(*count);
     }
     document_.keep(keyword);
-    const auto spell = [is_format, accelerator, end = line_end_](MarkedText marked) {
+    const auto spell = [=, end = line_end_](MarkedText marked) {
       accelerator.put_into(marked);
       std::string text;
       for (const Piece& piece : marked) {
         text += is_format && piece.kind == Piece::kText ? replace_all(piece.text, "%", "%%")
                                                         : piece.text;
       }
-      return po_strings(text, end);
+      return po_strings(doubles_apostrophes ? replace_all(text, "'", "''") : text, end);
     };
     document_.add_gap(std::move(source), entry.line, spell);
   }

@@ -56,7 +56,12 @@ Piece standalone_code(const XmlNode& code) {
   if (is_one_of(type, {"lb", "pb", "xlf:lb", "xlf:pb"}) || to_lower(markup).starts_with("<br")) {
     return {Piece::kPoint, "", raw_of(code)};
   }
-  if (markup.starts_with('<') || type == "fmt") return {Piece::kPoint, "", raw_of(code), true};
+  // Angular calls the ends of a tag START_LINK and CLOSE_LINK, or the like.
+  const std::string_view id = code.attribute("id");
+  const bool is_end = !type.empty() && (id.starts_with("START_") || id.starts_with("CLOSE_"));
+  if (markup.starts_with('<') || type == "fmt" || is_end) {
+    return {Piece::kPoint, "", raw_of(code), true};
+  }
   const std::vector<Placeholder> inside = find_placeholders(markup);
   return {Piece::kProtected, "", raw_of(code),
           std::ranges::any_of(inside, &Placeholder::sequential)};
