@@ -167,6 +167,9 @@ CASES = [
     ("tmx", memory({"en": "a" * (2 << 20), "de": "b"}), "", "line 3 has a text over the limit"),
     ("tmx", units(), "", "is not TMX"),
     ("tmx", memory(), "", "has 0 pairs"),
+    ("jsonl", '{"source": "a", "target": "b", "original_target": "c"}', "", "a\tb\n"),
+    ("jsonl", '{"messages": [{"content": "a"}]}', "", "has no column, key or language"),
+    ("csv", "Target term,Source term\nb,a\n", "", "a\tb\n"),
     (
         "sdlxliff",
         units(

@@ -111,8 +111,13 @@ std::optional<Side> side_of_title(std::string_view title) {
   if (words.empty() || !(language_words(title).empty() || is_language_title(title))) {
     return std::nullopt;
   }
-  if (is_listed(words[0], kSourceTitles)) return Side::kSource;
-  if (is_listed(words[0], kTargetTitles)) return Side::kTarget;
+  const auto has_one_of = [&](std::string_view titles) {
+    return std::ranges::any_of(
+        words, [&](const std::string& it) { return it != "term" && is_listed(it, titles); });
+  };
+  // A title like "original_target" or "translation_source" is neither, but "target_term" is.
+  if (is_listed(words[0], kSourceTitles) && !has_one_of(kTargetTitles)) return Side::kSource;
+  if (is_listed(words[0], kTargetTitles) && !has_one_of(kSourceTitles)) return Side::kTarget;
   return std::nullopt;
 }
 

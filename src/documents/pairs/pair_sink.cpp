@@ -262,6 +262,9 @@ void PairSink::refuse_choice(bool read_whole) const {
   for (const auto& [minus_count, name] : ranked) {
     held.push_back(records_ > 1 ? fmt::format("{} ({})", name, -minus_count) : name);
   }
+  if (held.empty()) {
+    throw UserError(fmt::format("{} has no column, key or language that holds a text", name_));
+  }
   std::string problem = doubt_;
   if (problem.empty() && choice_.languages == Sided<std::string>{}) {
     problem = "choose two with -src_lang and -tgt_lang";
