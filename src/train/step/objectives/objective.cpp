@@ -7,10 +7,16 @@
 
 namespace onmt {
 
-std::unique_ptr<Objective> make_rdrop(const LearningOptions& options);
-void declare_rdrop(OptionTable& table, LearningOptions& options);
-std::unique_ptr<Objective> make_simcut(const LearningOptions& options);
-void declare_simcut(OptionTable& table, LearningOptions& options);
+// Each has a file of its own, which defines make_NAME and declare_NAME, and an option that turns it
+// on.
+#define ONMT_OBJECTIVES(ADD) \
+  ADD(rdrop, "rdrop_alpha")  \
+  ADD(simcut, "simcut_alpha")
+
+#define ONMT_DECLARE_OBJECTIVE(name, option)                      \
+  std::unique_ptr<Objective> make_##name(const LearningOptions&); \
+  void declare_##name(OptionTable&, LearningOptions&);
+ONMT_OBJECTIVES(ONMT_DECLARE_OBJECTIVE)
 
 namespace {
 
@@ -20,10 +26,8 @@ struct ObjectiveRegistration {
   void (*declare)(OptionTable&, LearningOptions&);
 };
 
-constexpr ObjectiveRegistration kObjectives[] = {
-    {"rdrop_alpha", make_rdrop, declare_rdrop},
-    {"simcut_alpha", make_simcut, declare_simcut},
-};
+#define ONMT_LIST_OBJECTIVE(name, option) {option, make_##name, declare_##name},
+constexpr ObjectiveRegistration kObjectives[] = {ONMT_OBJECTIVES(ONMT_LIST_OBJECTIVE)};
 
 class CrossEntropy final : public Objective {
  public:

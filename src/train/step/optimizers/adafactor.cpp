@@ -37,4 +37,7 @@ std::unique_ptr<Optimizer> make_adafactor(const OptimizerOptions& /*options*/) {
   return std::make_unique<Adafactor>();
 }
 
+// It has no options of its own.
+void declare_adafactor(OptionTable& /*table*/, OptimizerOptions& /*options*/) {}
+
 }  // namespace onmt::optim

@@ -3,9 +3,16 @@
 
 namespace onmt::optim {
 
-std::unique_ptr<Optimizer> make_adafactor(const OptimizerOptions& options);
-std::unique_ptr<Optimizer> make_muon(const OptimizerOptions& options);
-void declare_muon(OptionTable& table, OptimizerOptions& options);
+// The optimisers that have a file of their own, which defines make_NAME and declare_NAME. Each has
+// a sentence for the help of -optim.
+#define ONMT_OPTIMIZERS(ADD)                                      \
+  ADD(adafactor, " adafactor needs almost no memory of its own.") \
+  ADD(muon, " muon orthogonalises the updates of the layers' matrices.")
+
+#define ONMT_DECLARE_OPTIMIZER(name, help)                         \
+  std::unique_ptr<Optimizer> make_##name(const OptimizerOptions&); \
+  void declare_##name(OptionTable&, OptimizerOptions&);
+ONMT_OPTIMIZERS(ONMT_DECLARE_OPTIMIZER)
 
 namespace {
 
@@ -40,14 +47,14 @@ struct Registration {
   void (*declare)(OptionTable&, OptimizerOptions&) = nullptr;  // its own options
 };
 
+#define ONMT_LIST_OPTIMIZER(name, help) {#name, help, make_##name, declare_##name},
+
 // OptimizerOptions::optim is an index into this.
 constexpr Registration kOptimizers[] = {
     {"sgd", "", make_plain<Sgd>},
     {"adam", "", make_plain<Adam>},
     {"fusedadam", "fusedadam is the same as adam.", make_plain<Adam>},
-    {"adafactor", " adafactor needs almost no memory of its own.", make_adafactor},
-    {"muon", " muon orthogonalises the updates of the layers' matrices.", make_muon, declare_muon},
-};
+    ONMT_OPTIMIZERS(ONMT_LIST_OPTIMIZER)};
 
 }  // namespace
 
