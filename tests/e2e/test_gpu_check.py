@@ -7,6 +7,7 @@ import sys
 import time
 
 import pytest
+from gpu_check.plan import time_for
 
 pytestmark = pytest.mark.usefixtures("vgpu")
 
@@ -21,6 +22,9 @@ FAULTS = [
     ("tests", "wrong_gemm", "**Failed**: 0 of the 2 tests of Fp16*.Gemm pass"),
     ("multi30k", "train -model_dtype fp32", "**Failed**: fp16 GEMMs run on Tensor Cores"),
     ("translation", "wrong_kernel=cached_attention", "translations have the CPU's score"),
+    ("recipes", "wrong_kernel=adafactor_scale", "'gradient' of adafactor"),
+    ("searches", "wrong_kernel=shared_source_attention", "**Failed**: with attention weights"),
+    ("server", "no_capture", "**Failed**: unloading a model leaves the other one its graphs"),
     ("scaling", "bench -gpuid 1", "**Failed**: every card took part"),
     ("tune", "no_tensor_cores", "its GEMMs left the Tensor Cores"),
     ("pytorch", "", "a planted fault"),
@@ -75,7 +79,7 @@ def test_the_pack_runs_elsewhere_and_reports_a_missing_gpu(root, tmp_path, corpu
 
     verdicts, report = check(top / "gpu-check", node, status=1, CUDA_VISIBLE_DEVICES="")
     assert (verdicts.pop("devices"), verdicts.pop("cpu")) == ("FAILED", "passed")
-    assert set(verdicts.values()) == {"skipped"} and len(verdicts) == 12
+    assert set(verdicts.values()) == {"skipped"} and len(verdicts) == len(FAULTS) - 2
     assert "CUDA_VISIBLE_DEVICES is set but empty" in report
 
 
@@ -87,11 +91,20 @@ def test_a_rehearsal_goes_through_every_step(root, tmp_path, corpus):
     assert set(verdicts) == {step for step, _, _ in FAULTS}
     assert "no figure here says anything about a GPU" in report
     assert "two cards follow one card" in report
+    assert "Passed: a sharded optimiser on two cards" in report
     # A scaling row, a row beside CTranslate2, and one beside both kinds of PyTorch.
     assert re.search(r"\| 2 \| [\d,]+ \| [\d.]+x \|", report)
     assert re.search(r"\| fp32, beam 4 \| \d+ / \d+ \|", report)
     for mode in ("eager", "compiled"):
         assert re.search(rf"\| toy \| {mode} \| [\d,]+ \| [\d,]+ \| [\d.]+x \|", report)
+
+
+def test_an_important_step_may_overrun_its_share_but_not_the_whole_time():
+    assert time_for(own=20, later=520, left=540) == (20, 100)
+    assert time_for(own=20, later=100, left=400) == (300, 300)
+    # After an overrun, the next steps keep their shares and the last ones pay.
+    assert time_for(own=20, later=500, left=440) == (20, 100)
+    assert time_for(own=40, later=0, left=5) == (5, 5)
 
 
 def script(path, text):

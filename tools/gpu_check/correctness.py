@@ -29,24 +29,26 @@ def losses_of(prefix: Path) -> list[float]:
 
 def short_run(session: Session, name: str, options: str = "") -> list[float]:
     """Its losses. A run that is already finished is not repeated."""
-    steps = 3 if session.options.rehearse else 20
-    ended = session.onmt(
-        "train", SHORT_RUN, *SAMPLE_TEXT, f"-train_steps {steps} -save_model {name}", options
-    )
+    run = f"-train_steps {session.short_steps} -save_model {name}"
+    ended = session.onmt("train", SHORT_RUN, *SAMPLE_TEXT, run, options)
     if "-gpuid" in options and "already finished" not in ended.log:
         expect_tuned_path(session, ended, graphs="-cuda_graphs false" not in options)
     return losses_of(session.folder / name)
 
 
-def expect_tuned_path(session: Session, training: Ended, graphs: bool = True) -> None:
+def expect_tuned_path(
+    session: Session, training: Ended, graphs: bool = True, half: str | None = "fp16"
+) -> None:
     """A run that fell back to a slower path would agree with the CPU all the same."""
     proof = re.search(r"Self-check of .* passed.*", training.log)
     session.expect(proof is not None, proof[0] if proof else "the run checks its card")
     if graphs:
         replays = "a replayed graph gives the same" in training.log
         session.expect(replays and "without CUDA graphs" not in training.log, "graphs are replayed")
-    share = re.search(r"Tensor Cores: ([\d.]+)% of fp16", training.log)
-    session.expect(share is not None and float(share[1]) >= 90, "fp16 GEMMs run on Tensor Cores")
+    if half:
+        share = re.search(rf"Tensor Cores: ([\d.]+)% of {half}", training.log)
+        holds = share is not None and float(share[1]) >= 90
+        session.expect(holds, f"{half} GEMMs run on Tensor Cores")
 
 
 def expect_close(session: Session, ours: list[float], theirs: list[float], what: str) -> None:

@@ -39,7 +39,7 @@ def stage(top: Path, corpus: Path | None) -> None:
         (top / folder).mkdir(parents=True)
     for program in (PROGRAMS / "onmt", TESTS / "real_gpu_test"):
         add_program(program, top)
-    for script in ("gpu-check", "translate-benchmark", "lib/measured_process.py"):
+    for script in ("gpu-check", "translate-benchmark", "lib/measured_process.py", "lib/served.py"):
         shutil.copy(TOOLS / script, top / script)
     shutil.copy(ROOT / "LICENSE", top)
     skipped = shutil.ignore_patterns("__pycache__")

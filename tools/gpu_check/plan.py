@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpu_check import correctness, speed
+from gpu_check import correctness, features, speed
 from gpu_check.session import Failed, Session, Skipped
 
 
@@ -29,16 +29,28 @@ STEPS = [
     Step("training", 25, correctness.gpu_training),
     Step("sizes", 30, speed.real_sizes),
     Step("speed", 45, speed.speed_table),
-    Step("tests", 70, correctness.backend_tests),
+    Step("tests", 60, correctness.backend_tests),
     Step("multi30k", 70, correctness.multi30k),
     Step("translation", 25, speed.translation),
+    Step("recipes", 25, features.recipes),
+    Step("searches", 15, features.searches),
+    Step("server", 10, features.server),
     Step("scaling", 35, speed.scaling),
     Step("tune", 40, speed.tuning),
-    Step("pytorch", 80, speed.pytorch),
+    Step("pytorch", 60, speed.pytorch),
     Step("unlisted", 10, correctness.unlisted_cards),
-    Step("cudnn", 25, correctness.cudnn),
-    Step("sanitizer", 55, correctness.sanitizer),
+    Step("cudnn", 20, correctness.cudnn),
+    Step("sanitizer", 40, correctness.sanitizer),
 ]
+# No share has been timed on a card, and NCCL alone can take a minute to start. So a step may take
+# this many times its share, at the cost of the last steps.
+MOST_SHARES = 5
+
+
+def time_for(own: float, later: float, left: float) -> tuple[float, float]:
+    """The seconds that a step should take and may take, given its share and those after it."""
+    planned = max(left - later, own)
+    return min(planned, left), min(max(planned, MOST_SHARES * own), left)
 
 
 def attempt(step: Step, session: Session) -> tuple[str, str]:
@@ -88,7 +100,9 @@ def run_check(options: argparse.Namespace) -> int:
         for index, step in enumerate(steps):
             start = time.monotonic()
             print(f"{step.name} ...", flush=True)
-            session.deadline = end - seconds_per_share * sum(s.share for s in steps[index + 1 :])
+            later = seconds_per_share * sum(other.share for other in steps[index + 1 :])
+            planned, most = time_for(seconds_per_share * step.share, later, end - start)
+            session.planned_end, session.deadline = start + planned, start + most
             verdict, reason = attempt(step, session)
             seconds = time.monotonic() - start
             verdicts.append(verdict)

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import textwrap
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,8 @@ def words(command: Sequence[object]) -> list[str]:
 class Session:
     options: argparse.Namespace
     folder: Path
-    deadline: float = 0
+    deadline: float = 0  # at which the step is stopped
+    planned_end: float = 0  # for a step that takes whatever time it gets
     lines: list[str] = field(default_factory=list)
     claims: int = 0
     failures: int = 0
@@ -65,6 +66,10 @@ class Session:
     @property
     def program(self) -> Path:
         return PROGRAMS / ("onmt-vgpu" if self.options.rehearse else "onmt")
+
+    @property
+    def short_steps(self) -> int:
+        return 3 if self.options.rehearse else 20
 
     @property
     def card(self) -> dict[str, Any]:
@@ -107,6 +112,20 @@ class Session:
         self.claims += 1
         self.failures += not holds
         self.say(f"{'Passed' if holds else '**Failed**'}: {claim}.")
+
+    @contextlib.contextmanager
+    def time_limit(self) -> Iterator[None]:
+        """Holds work that does not go through `run` to the step's deadline."""
+
+        def give_up(_number: int, _frame: object) -> None:
+            raise Failed("it ran out of time (see --minutes)")
+
+        signal.signal(signal.SIGALRM, give_up)
+        signal.setitimer(signal.ITIMER_REAL, max(self.deadline - time.monotonic(), 0.001))
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
 
     def run(
         self,

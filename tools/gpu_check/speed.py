@@ -117,7 +117,8 @@ def tuning(session: Session) -> None:
     shape = shapes(session)[-1]
     before = bench(session, shape)["tgt_tokens_per_s"]
     # Only the GEMMs, unless there is time for whole trials too.
-    budget = 0.1 if session.options.rehearse else max(session.deadline - time.monotonic() - 35, 1)
+    spare = session.planned_end - time.monotonic() - 35
+    budget = 0.1 if session.options.rehearse else max(spare, 1)
     command = ("tune", recipe(session, shape), f"-budget {budget:.1f}s -tuned_config tuned.yaml")
     timed = re.search(r"Timed [1-9]\d* kinds of GEMM.*", session.onmt(*command).log)
     session.expect(timed is not None, timed[0] if timed else "tune times the GEMMs")
