@@ -28,6 +28,12 @@ bool is_folder(const std::string& path) {
   return std::filesystem::is_directory(path, ignored);
 }
 
+bool is_stream(const std::string& path) {
+  std::error_code ignored;
+  return path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd/") ||
+         path.starts_with("/proc/self/") || std::filesystem::is_other(path, ignored);
+}
+
 bool is_same_file(const std::string& left, const std::string& right) {
   std::error_code ignored;
   return std::filesystem::equivalent(left, right, ignored);

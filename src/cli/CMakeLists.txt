@@ -23,7 +23,7 @@ set(links onmt-train onmt-translate onmt-build-vocab
 list(JOIN links " " link_names)
 configure_file(build_info.h.in ${PROJECT_BINARY_DIR}/generated/build_info.h)
 
-onmt_library(cli USES base backend backend_cpu text data comm nn model checkpoint infer train serve
+onmt_library(cli USES base backend backend_cpu text documents data comm nn model checkpoint infer train serve
              LINKS CLI11::CLI11 yaml-cpp nlohmann_json::nlohmann_json EXCLUDE ^main\\.cpp$)
 target_include_directories(onmt_cli PRIVATE ${PROJECT_BINARY_DIR}/generated)
 

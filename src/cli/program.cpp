@@ -41,6 +41,8 @@ Settings with_config(const Settings& typed, DeclaredCommand& command) {
 void guard_outputs(const DeclaredCommand& command) {
   // With -save_config, the command itself does not run.
   const bool runs = command.common().save_config.empty();
+  // Not reported as a verdict, which would be printed into that input.
+  if (runs) refuse_printing_into_input(command.table());
   try {
     guard_files(command.table(), runs ? Words() : Words{"save_config", "log_file"});
   } catch (const UserError& refusal) {

@@ -9,6 +9,8 @@ namespace onmt {
 bool path_exists(const std::string& path);
 bool is_file(const std::string& path);
 bool is_folder(const std::string& path);
+// A pipe, a device, or a name for a descriptor that the shell has opened, such as /dev/stdout.
+bool is_stream(const std::string& path);
 bool is_same_file(const std::string& left, const std::string& right);
 
 // "." for a bare name.

@@ -9,7 +9,9 @@
 #include "cli/guard/file_kinds.h"
 #include "onmt/base/error.h"
 #include "onmt/base/paths.h"
+#include "onmt/checkpoint/model_files.h"
 #include "onmt/checkpoint/run_files.h"
+#include "onmt/documents/document.h"
 
 namespace onmt {
 namespace {
@@ -37,13 +39,6 @@ std::string real_path(const std::string& path) {
 
 std::string file_name_of(const std::string& path) {
   return std::filesystem::path(path).filename();
-}
-
-// What the shell has opened for us is its business, as long as it is no input.
-bool is_stream(const std::string& path) {
-  std::error_code ignored;
-  return path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd/") ||
-         path.starts_with("/proc/self/") || std::filesystem::is_other(path, ignored);
 }
 
 // A terminal or /dev/null may serve twice.
@@ -78,6 +73,15 @@ bool is_part_of_output(const OptionFile& output, const std::string& file) {
   return named_so && is_same_file(output.path, folder_of(real_path(file)));
 }
 
+// Whether `output` would replace or add a file that is read with the folder `input`.
+bool is_part_of_input(const OptionFile& output, const OptionFile& input) {
+  if (input.written || input.kind != FileKind::kModel) return false;
+  // In Hugging Face's cache the parts are links, so both names count.
+  return std::ranges::any_of(Words{output.path, real_path(output.path)}, [&](const auto& path) {
+    return is_model_part(file_name_of(path)) && is_same_file(folder_of(path), input.path);
+  });
+}
+
 void refuse_clash(const OptionFile& output, const OptionFile& other) {
   if (output.kind == FileKind::kRun) {
     // -train_from may name the run's own checkpoint.
@@ -94,7 +98,10 @@ void refuse_clash(const OptionFile& output, const OptionFile& other) {
   if (output.kind == FileKind::kFolder && is_folder(output.path) &&
       !is_part_of_output(output, other.path))
     return;
-  if (!are_one_file(output.path, other.path) && !is_part_of_output(output, other.path)) return;
+  if (!are_one_file(output.path, other.path) && !is_part_of_output(output, other.path) &&
+      !is_part_of_input(output, other)) {
+    return;
+  }
   if (other.written) {
     // The log may go where the results go, if the shell sends both there.
     if (is_stream(output.path) || is_stream(other.path)) return;
@@ -185,16 +192,39 @@ void refuse_other_folder(const OptionFile& output, const OptionTable& table) {
   }
 }
 
-void refuse_other_kind(const OptionFile& output, const std::vector<OptionFile>& files) {
+bool holds_a_model(const std::string& folder) {
+  const auto has_any = [&](const Words& names) {
+    return std::ranges::any_of(names,
+                               [&](const auto& name) { return is_file(folder + "/" + name); });
+  };
+  return has_any({"config.json", "adapter_config.json"}) &&
+         has_any({"model.safetensors", "model.safetensors.index.json", "model.bin",
+                  "pytorch_model.bin", "pytorch_model.bin.index.json", "adapter_model.safetensors",
+                  "adapter_model.bin"});
+}
+
+// The translation of a web page is a web page. A pipe cannot be looked into, so then the output's
+// name must say so.
+bool translates_a_page(const OptionFile& output, const std::vector<OptionFile>& files,
+                       const OptionTable& table) {
+  const Option* format = table.find("input_format");
+  if (format == nullptr) return false;
+  if (format->value() == Words{"html"}) return true;
+  return std::ranges::any_of(files, [&](const OptionFile& input) {
+    if (input.option != "src") return false;
+    if (input_format_of(input.path) == InputFormat::kHtml) return true;
+    return is_file(input.path) ? kind_of_contents(input.path) == FileKind::kPage
+                               : input_format_of(output.path) == InputFormat::kHtml;
+  });
+}
+
+void refuse_other_kind(const OptionFile& output, const std::vector<OptionFile>& files,
+                       const OptionTable& table) {
   if (output.kind == FileKind::kFolder) refuse_output(output, "is a file, and a folder is needed");
   const std::string real = real_path(output.path);
-  const std::string folder = folder_of(real);
-  const bool in_model_folder =
-      is_file(folder + "/config.json") &&
-      (is_file(folder + "/model.safetensors") || is_file(folder + "/model.bin") ||
-       is_file(folder + "/pytorch_model.bin"));
-  if (in_model_folder && is_model_part(file_name_of(real))) {
-    refuse_output(output, fmt::format("would replace a file of the model {}", folder));
+  for (const std::string& path : {output.path, real}) {
+    if (!is_model_part(file_name_of(path)) || !holds_a_model(folder_of(path))) continue;
+    refuse_output(output, fmt::format("would replace a file of the model {}", folder_of(path)));
   }
   if (std::filesystem::file_size(real) == 0) return;
   const FileKind found = kind_of_contents(real);
@@ -202,13 +232,8 @@ void refuse_other_kind(const OptionFile& output, const std::vector<OptionFile>& 
   if ((found == FileKind::kText || found == FileKind::kOther) && passes_for(real, output.kind))
     return;
   if (output.kind == FileKind::kLog && is_same_file(real, "/dev/stdout")) return;
-  // The translation of a web page is a web page.
-  const auto same_form = [&](const OptionFile& input) {
-    return !input.written && input.kind == FileKind::kText && is_file(input.path) &&
-           kind_of_contents(input.path) == found;
-  };
   if (output.kind == FileKind::kText && found == FileKind::kPage &&
-      std::ranges::any_of(files, same_form)) {
+      translates_a_page(output, files, table)) {
     return;
   }
   refuse_output(output, fmt::format("already holds {}, and {} would be written there. Choose "
@@ -217,6 +242,17 @@ void refuse_other_kind(const OptionFile& output, const std::vector<OptionFile>& 
 }
 
 }  // namespace
+
+void refuse_printing_into_input(const OptionTable& table) {
+  if (!is_file("/dev/stdout")) return;
+  for (const OptionFile& input : files_of(table)) {
+    if (input.written || input.kind != FileKind::kText) continue;
+    if (!is_same_file(input.path, "/dev/stdout")) continue;
+    throw UserError(fmt::format(
+        "standard output goes to {}, which is also an input (-{}); redirect it to another file",
+        input.path, input.option));
+  }
+}
 
 void guard_files(const OptionTable& table, const Words& only) {
   const std::vector<OptionFile> files = files_of(table);
@@ -237,7 +273,7 @@ void guard_files(const OptionTable& table, const Words& only) {
     if (is_folder(output.path)) {
       refuse_other_folder(output, table);
     } else if (is_file(output.path)) {
-      refuse_other_kind(output, files);
+      refuse_other_kind(output, files, table);
     } else if (const std::string reason = why_not_creatable(output.path); !reason.empty()) {
       throw UserError(fmt::format("cannot write -{} {}: {}", output.option, output.path, reason));
     }

@@ -11,4 +11,8 @@ namespace onmt {
 // nothing, and reads no pipe.
 void guard_files(const OptionTable& table, const Words& only = {});
 
+// Throws UserError if standard output is redirected to a text that the command reads. One that
+// prints as it reads would go on reading its own results, until the disk is full.
+void refuse_printing_into_input(const OptionTable& table);
+
 }  // namespace onmt

@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "cli/help.h"
+#include "onmt/text/utf8.h"
 
 namespace onmt {
 namespace {
@@ -103,6 +104,16 @@ std::string words_of_name(const std::string& name) {
   return words;
 }
 
+// A stray NUL is text. Binary data has runs of them, or bytes that are not UTF-8.
+bool is_binary(std::string_view head) {
+  using namespace std::string_view_literals;
+  constexpr std::size_t kLongestCharacter = 4;  // the sniffing may have cut the last one
+  const bool utf16 = head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF");
+  if (utf16 || head.find('\0') == std::string_view::npos) return false;
+  return head.find("\0\0\0\0"sv) != std::string_view::npos ||
+         find_invalid_utf8(head) < kBytesToSniff - kLongestCharacter;
+}
+
 std::optional<FileKind> kind_by_signature(const std::string& head) {
   using namespace std::string_view_literals;
   // safetensors begins with its header's length in 8 bytes; PyTorch with a zip or a pickle.
@@ -133,8 +144,7 @@ const char* noun_of(FileKind kind) {
 FileKind kind_of_contents(const std::string& path) {
   const std::string head = head_of(path);
   if (const std::optional<FileKind> kind = kind_by_signature(head)) return *kind;
-  const bool utf16 = head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF");
-  if (!utf16 && head.find('\0') != std::string::npos) return FileKind::kOther;
+  if (is_binary(head)) return FileKind::kOther;
   const Words lines = whole_lines(head);
   if (std::ranges::any_of(lines, is_log_line)) return FileKind::kLog;
   // A translation such as "note: ..." has that form too, so the name must agree.
@@ -175,34 +185,6 @@ std::optional<std::string> run_prefix_in(const std::string& path) {
   if (!checkpoint || tail.has_parent_path() || !is_number(tail.stem().string()))
     return std::nullopt;
   return path.substr(0, step);
-}
-
-bool is_model_part(const std::string& name) {
-  for (const char* start : {"config.json",
-                            "generation_config.",
-                            "adapter_",
-                            "modules.json",
-                            "model.",
-                            "pytorch_model",
-                            "tokenizer",
-                            "special_tokens_map.",
-                            "added_tokens.",
-                            "sentence_bert_config.",
-                            "sentencepiece.",
-                            "spiece.",
-                            "vocab.",
-                            "target_vocab.",
-                            "merges.txt",
-                            "source.spm",
-                            "target.spm",
-                            "source.bpe",
-                            "target.bpe",
-                            "shared_vocabulary.",
-                            "source_vocabulary.",
-                            "target_vocabulary."}) {
-    if (name.starts_with(start)) return true;
-  }
-  return false;
 }
 
 }  // namespace onmt

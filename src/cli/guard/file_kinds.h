@@ -21,7 +21,4 @@ bool passes_for(const std::string& path, FileKind kind);
 // The prefix, if `path` is named as a file of a run is. The run need not exist.
 std::optional<std::string> run_prefix_in(const std::string& path);
 
-// Whether `name` is one of the files that make up a Hugging Face or CTranslate2 folder.
-bool is_model_part(const std::string& name);
-
 }  // namespace onmt
