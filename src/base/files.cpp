@@ -69,9 +69,8 @@ std::string read_file(const std::string& path, std::size_t max_bytes) {
 }
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
-  // The rename would replace a device or a pipe rather than write to it.
-  struct stat existing {};
-  if (stat(path_.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode)) {
+  // The rename would replace a device, a pipe or the link /dev/stdout rather than write to it.
+  if (is_stream(path_) || is_folder(path_)) {
     throw UserError(fmt::format("cannot write {}: it is not a regular file; name one", path_));
   }
   sweep_temporaries_of(path_);

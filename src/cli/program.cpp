@@ -13,9 +13,9 @@
 #include "cli/options/eole_config.h"
 #include "cli/options/option_resolver.h"
 #include "cli/registry.h"
-#include "onmt/base/files.h"
 #include "onmt/base/log.h"
 #include "onmt/base/suggest.h"
+#include "onmt/base/whole_output.h"
 
 namespace onmt {
 namespace {
@@ -72,7 +72,7 @@ ExitStatus run_command(const std::string& name, const Invocation& invocation,
   if (!common.log_file.empty()) log::copy_to_file(common.log_file);
   for (const std::string& note : notes) log::info(note);
   if (!common.save_config.empty()) {
-    write_file_atomically(common.save_config, format_config(command.table()));
+    write_whole_output(common.save_config, format_config(command.table()));
     log::info(fmt::format("Wrote the options to {}", common.save_config));
     return ExitStatus::kFinished;
   }

@@ -276,6 +276,23 @@ def test_a_refusal_leaves_the_output_alone(translate, tmp_path, name, content, o
     assert (tmp_path / "out").read_text() == "precious"
 
 
+@pytest.mark.parametrize("extension", ["po", "srt", "vtt", "xlf", "xml", "html", "json", "yaml"])
+def test_plain_sentences_are_lines_whatever_their_file_is_called(translate, extension):
+    lines, options = f"{MAN}\n{BAG}\n", ["-n_best", 2, "-with_score", "-shard", "1/1"]
+    assert translate(f"a.{extension}", lines, *options) == translate("a.en", lines, *options)
+
+
+def test_a_full_disk_leaves_the_earlier_translation(onmt, translate, sample_model, tmp_path):
+    translate("a.html", f"<p>{MAN}</p><!--{' ' * 5000}-->", "-output", "a.de.html")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    command = [onmt.path, "translate", "-model", sample_model, "-src", "a.html", "-output"]
+    for output in ("a.de.html", "new.html"):
+        limited = ["prlimit", "--fsize=2048", *command, output]
+        job = subprocess.run(limited, capture_output=True, cwd=tmp_path, check=False)
+        assert job.returncode == 1 and f"cannot write {output}".encode() in job.stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
 def test_other_programs_files(translate, shared):
     """Each unit that may be translated gains a target, and nothing else changes."""
     for path in (shared / "data/translation-memories").glob("*.xlf"):

@@ -1,7 +1,11 @@
 """No output destroys an input, a run's file or a file of another kind, whatever its option."""
 
+import gzip
 import re
 import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 from option_tables import CORPUS, TRAINING, enter_workplace, option_tables, snapshot
@@ -123,6 +127,93 @@ def test_a_models_folder_is_replaced_only_by_the_same_format(onmt, refusal, tmp_
     assert "a file of the model" in refusal(*TRANSLATE.split(), "-output", "ct2/config.json")
     (tmp_path / "ct2/tokenizer.json").write_text("{}")
     assert "holds a tokenizer.json" in refusal(*convert, "huggingface")
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        "adapter_config.json adapter_model.safetensors",
+        "config.json model.safetensors.index.json model-00001-of-00002.safetensors",
+    ],
+)
+def test_no_output_may_be_a_part_of_an_adapter_or_a_sharded_model(refusal, tmp_path, parts):
+    (tmp_path / "hub").mkdir()
+    for name in parts.split():
+        # As in Hugging Face's cache.
+        source = "run/m_last.safetensors" if name.endswith("safetensors") else "valid.de"
+        (tmp_path / "hub" / name).symlink_to(shutil.copy(tmp_path / source, tmp_path / f"{name}_"))
+    for name in parts.split():
+        command = "convert -model run/m" if name.endswith("safetensors") else TRANSLATE
+        words = [*command.split(), "-output", f"hub/{name}"]
+        assert "would replace a file of the model hub" in refusal(*words)
+        assert "would replace the model hub" in refusal(*words, "-adapter", "hub")
+    assert "the model hub" in refusal("convert", "-model", "hub", "-output", "hub/model.bin")
+
+
+def test_no_command_prints_into_its_input(onmt, tmp_path):
+    before = snapshot(tmp_path)
+    for command, table in option_tables().items():
+        for name in [name for name, kind in with_role(table, "reads") if kind == "text"][:1]:
+            with (tmp_path / "valid.en").open("a") as results:
+                line = [onmt.path, command, f"-{name}", "valid.en"]
+                job = subprocess.run(
+                    line, stdout=results, stderr=subprocess.PIPE, cwd=tmp_path, check=False
+                )
+            assert job.returncode == 2 and b"is also an input" in job.stderr, command
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"clean {CORPUS} -output",
+        "report -model run/m -output",
+        "train -heads 2 -save_config",
+        f"build-vocab {CORPUS} -share_vocab -overwrite -src_vocab",
+    ],
+)
+def test_a_whole_output_may_be_in_memory_a_link_or_a_descriptor(onmt, tmp_path, command):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        out = Path(folder) / "out"
+        onmt(*command.split(), out)
+        first = out.read_text()
+        onmt(*command.split(), out)
+        assert out.read_text() == first
+        out.chmod(0o600)
+        (tmp_path / "link").symlink_to(out)
+        onmt(*command.split(), "link")
+        assert (tmp_path / "link").is_symlink() and out.stat().st_mode & 0o777 == 0o600
+    with (tmp_path / "printed").open("w") as results:
+        line = [onmt.path, *command.split(), "/dev/fd/1"]
+        subprocess.run(line, stdout=results, cwd=tmp_path, check=True)
+    assert (tmp_path / "printed").read_text() == first
+
+
+def test_a_model_is_not_renamed_over_a_descriptors_name(onmt, tmp_path):
+    with (tmp_path / "printed").open("w") as results:
+        line = [onmt.path, "convert", "-model", "run/m", "-output", "/dev/fd/1"]
+        job = subprocess.run(
+            line, stdout=results, stderr=subprocess.PIPE, cwd=tmp_path, check=False
+        )
+    assert job.returncode == 2 and b"not a regular file" in job.stderr
+
+
+def test_an_earlier_translation_may_hold_a_nul_or_be_a_page(onmt, refusal, tmp_path):
+    page = "<html><p>The dog.</p></html>\n"
+    (tmp_path / "nul.en").write_text("The dog.\n\0\n")
+    (tmp_path / "page.html.gz").write_bytes(gzip.compress(page.encode()))
+    for options in (
+        "-src nul.en -output nul.de -resume auto",
+        "-src page.html.gz -output a",
+        "-input_format html -output b",
+        "-protect -output c.html",
+    ):
+        for _ in range(2):
+            onmt(*TRANSLATE.split(), *options.split(), stdin=page)
+    assert "\0" in (tmp_path / "nul.de").read_text()
+    assert "holds a web page" in refusal(*TRANSLATE.split(), "-src", "nul.en", "-output", "c.html")
+    shutil.copy(tmp_path / "page.html.gz", tmp_path / "packed")
+    assert "holds binary data" in refusal(*TRANSLATE.split(), "-output", "packed")
 
 
 @pytest.mark.parametrize(

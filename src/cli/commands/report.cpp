@@ -1,10 +1,8 @@
 // The command `onmt report`.
-#include <fmt/core.h>
-
 #include "cli/command.h"
 #include "cli/report/page.h"
-#include "onmt/base/files.h"
 #include "onmt/base/log.h"
+#include "onmt/base/whole_output.h"
 
 namespace onmt {
 namespace {
@@ -28,12 +26,8 @@ class ReportCommand : public Command {
     if (runs_.empty()) throw UserError("-model is required: the -save_model prefix of a run");
     std::vector<RunMetrics> runs;
     for (const std::string& run : runs_) runs.push_back(read_run_metrics(run));
-    if (output_.empty()) {
-      fmt::print("{}", report_page(runs));
-    } else {
-      write_file_atomically(output_, report_page(runs));
-      log::info("Wrote " + output_);
-    }
+    write_whole_output(output_.empty() ? "-" : output_, report_page(runs));
+    if (!output_.empty()) log::info("Wrote " + output_);
     return ExitStatus::kFinished;
   }
 

@@ -1,14 +1,10 @@
 // The command `onmt tune`.
 #include "onmt/train/tune.h"
 
-#include <fmt/core.h>
-
-#include <optional>
-
 #include "cli/command.h"
 #include "cli/options/config_file.h"
-#include "onmt/base/files.h"
 #include "onmt/base/log.h"
+#include "onmt/base/whole_output.h"
 
 namespace onmt {
 namespace {
@@ -32,18 +28,12 @@ class TuneCommand : public Command {
   ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
     const double seconds = parse_duration("budget", budget_);
     // Opened first, so that a bad path does not waste the trials.
-    std::optional<AtomicFile> file;
-    if (!path_.empty()) file.emplace(path_);
+    WholeOutput output(path_.empty() ? "-" : path_);
     Words left_out = tune_training(options_, table, seconds);
     left_out.insert(left_out.end(), {"budget", "tuned_config"});
-    const std::string config = format_config(table, left_out);
-    if (!file) {
-      fmt::print("{}", config);
-      return ExitStatus::kFinished;
-    }
-    file->write(config);
-    file->commit();
-    log::info("Wrote the options to " + path_);
+    output.write(format_config(table, left_out));
+    output.finish();
+    if (!path_.empty()) log::info("Wrote the options to " + path_);
     return ExitStatus::kFinished;
   }
 

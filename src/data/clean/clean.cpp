@@ -3,59 +3,16 @@
 
 #include <fmt/core.h>
 
-#include <cstdio>
-#include <memory>
 #include <optional>
 
 #include "data/clean/corpus_filter.h"
 #include "data/clean/pair_filter.h"
 #include "onmt/base/error.h"
-#include "onmt/base/files.h"
 #include "onmt/base/log.h"
-#include "onmt/base/paths.h"
+#include "onmt/base/whole_output.h"
 
 namespace onmt {
 namespace {
-
-// A file appears whole or not at all. Standard output, a pipe or a device gets the lines as they
-// come.
-class PairOutput {
- public:
-  explicit PairOutput(const std::string& path) : name_(path == "-" ? "stdout" : path) {
-    if (path.empty()) return;
-    if (path == "-") {
-      stream_ = stdout;
-    } else if (path.starts_with("/dev/") || (path_exists(path) && !is_file(path))) {
-      opened_.reset(stream_ = std::fopen(path.c_str(), "ae"));
-      if (stream_ == nullptr)
-        throw UserError(fmt::format("cannot write {}: {}", path, system_reason()));
-    } else {
-      make_folder(folder_of(path));
-      file_.emplace(path);
-    }
-  }
-
-  bool is_wanted() const { return file_ || stream_ != nullptr; }
-
-  void write(std::string_view text) {
-    if (file_) file_->write(text);
-    if (stream_ == nullptr) return;
-    if (std::fwrite(text.data(), 1, text.size(), stream_) != text.size() ||
-        std::fflush(stream_) != 0) {
-      throw RunError(fmt::format("cannot write {}: {}", name_, system_reason()));
-    }
-  }
-
-  void finish() {
-    if (file_) file_->commit();
-  }
-
- private:
-  std::string name_;
-  std::optional<AtomicFile> file_;
-  std::FILE* stream_ = nullptr;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> opened_{nullptr, std::fclose};
-};
 
 void refuse_misleading_name(const char* option, const std::string& path) {
   const PairFormat format = pair_format_of(path);
@@ -73,7 +30,8 @@ std::string_view filter_name(DropReason reason) {
   return filter == kFilters.end() ? "empty" : filter->name;
 }
 
-DropCounts write_corpus(const Corpus& corpus, PairOutput& kept, PairOutput& dropped) {
+DropCounts write_corpus(const Corpus& corpus, WholeOutput& kept,
+                        std::optional<WholeOutput>& dropped) {
   DropCounts counts;
   std::string kept_lines;
   std::string dropped_lines;
@@ -84,7 +42,7 @@ DropCounts write_corpus(const Corpus& corpus, PairOutput& kept, PairOutput& drop
       DropReason reason = corpus.verdict(index);
       if (reason == DropReason::kKept) reason = drop_reason_of_text(corpus, pair);
       counts.add(reason, index++);
-      if (reason != DropReason::kKept && !dropped.is_wanted()) continue;
+      if (reason != DropReason::kKept && !dropped) continue;
       for (const Side side : kSides) make_one_line(pair[side]);
       if (reason == DropReason::kKept) {
         kept_lines.append(pair.source).append("\t").append(pair.target) += '\n';
@@ -95,7 +53,7 @@ DropCounts write_corpus(const Corpus& corpus, PairOutput& kept, PairOutput& drop
       }
     }
     kept.write(kept_lines);
-    dropped.write(dropped_lines);
+    if (dropped) dropped->write(dropped_lines);
   });
   return counts;
 }
@@ -123,8 +81,9 @@ void clean_corpora(const CleanOptions& options) {
   refuse_misleading_name("output", options.output);
   refuse_misleading_name("dropped", options.dropped);
   const Corpora corpora = open_corpora(options.corpus, "", options.languages, CorpusUse::kCleaning);
-  PairOutput kept(options.output);
-  PairOutput dropped(options.dropped);
+  WholeOutput kept(options.output);
+  std::optional<WholeOutput> dropped;
+  if (!options.dropped.empty()) dropped.emplace(options.dropped);
   std::int64_t seen = 0;
   std::int64_t left_out = 0;
   for (const Corpus& corpus : corpora.training) {
@@ -137,7 +96,7 @@ void clean_corpora(const CleanOptions& options) {
     left_out += counts.dropped();
   }
   kept.finish();
-  dropped.finish();
+  if (dropped) dropped->finish();
   (2 * left_out > seen ? log::warning
                        : log::info)(fmt::format("Kept {} of {} pairs", seen - left_out, seen));
 }

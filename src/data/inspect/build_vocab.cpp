@@ -8,6 +8,7 @@
 #include "onmt/base/files.h"
 #include "onmt/base/log.h"
 #include "onmt/base/paths.h"
+#include "onmt/base/whole_output.h"
 #include "onmt/data/corpora.h"
 #include "onmt/text/learn.h"
 
@@ -51,11 +52,6 @@ void check_build_options(const BuildVocabOptions& options) {
   }
 }
 
-void write_output(const std::string& path, std::string_view bytes) {
-  make_folder(folder_of(path));
-  write_file_atomically(path, bytes);
-}
-
 // Learns one model from the words of both sides, and returns the options that apply it.
 TextOptions learn_subwords(const Corpora& corpora, const BuildVocabOptions& options) {
   TextOptions words_only = options.text;
@@ -80,8 +76,8 @@ TextOptions learn_subwords(const Corpora& corpora, const BuildVocabOptions& opti
   TextOptions text = options.text;
   SubwordOptions& subwords = text.subwords.source;
   subwords.model = learned_model_path(options);
-  write_output(subwords.model,
-               learn_subword_model(sentences, subwords.type, options.learn_subwords_size));
+  write_whole_output(subwords.model,
+                     learn_subword_model(sentences, subwords.type, options.learn_subwords_size));
   log::info("Wrote the subword model to " + subwords.model);
   return text;
 }
@@ -150,7 +146,7 @@ void build_vocab(const BuildVocabOptions& options) {
   if (options.share_vocab) counters.source.merge(counters.target);
   for (const Side side : sides_with_a_file(options)) {
     const std::vector<TokenCount> counts = counters[side].sorted();
-    write_output(options.vocab_path[side], format_counts(counts));
+    write_whole_output(options.vocab_path[side], format_counts(counts));
     log::info(fmt::format("Wrote {} tokens to {}", counts.size(), options.vocab_path[side]));
   }
 }

@@ -136,11 +136,6 @@ void LineOutput::begin() {
   record_->begin();
 }
 
-void LineOutput::write_whole(std::string_view bytes) {
-  if (replaces_file_) begin();
-  write({}, bytes);
-}
-
 void LineOutput::write(const Part& part, std::string_view text) {
   std::size_t repeated = 0;
   for (std::uint64_t line = 0; line < part.already_written * lines_per_input_; ++line) {

@@ -30,8 +30,6 @@ class LineOutput {
   void fill(LineBlocks& blocks, const EnginePool& pool, const PartWork& work);
   // Writes and flushes the results of the part's first lines, except those that are kept.
   void write(const Part& part, std::string_view text);
-  // Instead of `fill`, for a document.
-  void write_whole(std::string_view bytes);
 
  private:
   std::string_view kept_text() const { return earlier_->bytes().substr(0, kept_bytes_); }

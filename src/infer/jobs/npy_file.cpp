@@ -1,13 +1,9 @@
 // Writes rows of floats as a NumPy file.
 #include "infer/jobs/npy_file.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <bit>
-#include <cerrno>
-#include <cstring>
 
 #include "onmt/base/error.h"
 
@@ -36,13 +32,7 @@ void NpyFile::append(std::span<const float> rows) {
 }
 
 void NpyFile::commit() {
-  const std::string bytes = header();
-  const int descriptor = open(file_.temporary_path().c_str(), O_WRONLY | O_CLOEXEC);
-  const bool written = write(descriptor, bytes.data(), bytes.size()) == std::ssize(bytes);
-  if (close(descriptor) != 0 || !written) {
-    throw RunError(
-        fmt::format("cannot write {}: {}", file_.temporary_path(), std::strerror(errno)));
-  }
+  file_.write_at(0, header());
   file_.commit();
 }
 

@@ -1,5 +1,6 @@
 // The work of `onmt translate`.
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <random>
@@ -10,7 +11,9 @@
 #include "infer/markup/document_input.h"
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
+#include "onmt/base/paths.h"
 #include "onmt/base/stopwatch.h"
+#include "onmt/base/whole_output.h"
 #include "onmt/infer/shortlist.h"
 
 namespace onmt {
@@ -77,19 +80,19 @@ JobIdentity identify_translation(const InferenceModel& model, const JobOptions& 
 
 class TranslationJob {
  public:
-  TranslationJob(InferenceModel model, const JobOptions& job, const TranslationOrder& order,
-                 const JobIdentity& identity)
-      : order_(order),
+  TranslationJob(InferenceModel model, const JobOptions& job, const TranslationOrder& order)
+      : job_(job),
+        order_(order),
         options_(order.options),
         scores_gold_(!job.tgt.empty() && !options_.tgt_file_prefix),
         gold_limit_(input_limit(model, job, kDefaultScoringLimit)),
-        translator_(std::move(model), job, options_),
-        output_(job, options_.search.n_best, identity) {}
+        translator_(std::move(model), job, options_) {}
 
-  void translate_lines(LineBlocks& blocks, bool as_markup) {
+  void translate_lines(LineBlocks& blocks, const JobIdentity& identity, bool as_markup) {
+    LineOutput output(job_, options_.search.n_best, identity);
     const Stopwatch watch;
     JobLog job_log(blocks);
-    output_.fill(blocks, translator_.engines(), [&](const Part& part) {
+    output.fill(blocks, translator_.engines(), [&](const Part& part) {
       std::vector<SourceLine> sources;
       for (std::size_t i = 0; i < part.sources.size(); ++i) {
         const bool has_prefix = options_.tgt_file_prefix && !part.targets.empty();
@@ -98,15 +101,20 @@ class TranslationJob {
         if (as_markup) sources.back().marked = read_markup(part.sources[i]);
       }
       return [&, report = translate(part, sources)] {
-        take(report, job_log, [&] { output_.write(part, report.output); });
+        take(report, job_log, [&] { output.write(part, report.output); });
       };
     });
     job_log.finish();
     log_totals(watch.seconds());
   }
 
-  // The output is written when all of it is known.
+  // Half a document is of no use, so an earlier output stays until the new one is whole.
   void translate_document(const Document& document) {
+    refuse_to_overwrite_input(job_);
+    if (is_file(job_.output) && access(job_.output.c_str(), W_OK) != 0) {
+      throw UserError(fmt::format("cannot write -output {}: {}", job_.output, system_reason()));
+    }
+    WholeOutput output(job_.output);
     const Stopwatch watch;
     PassageBlocks blocks(document);
     JobLog job_log(blocks);
@@ -120,7 +128,9 @@ class TranslationJob {
       };
     });
     job_log.finish();
-    output_.write_whole(document.write(translations));
+    output.write(document.write(translations));
+    output.finish();
+    ResumeRecord::discard(job_.output);
     log::info(fmt::format("Passages filled in: {}", translations.size()));
     log_totals(watch.seconds());
   }
@@ -214,12 +224,12 @@ class TranslationJob {
         fmt::format("Tokens per second: {:.1f}", static_cast<double>(totals_.tokens) / seconds));
   }
 
+  const JobOptions& job_;
   const TranslationOrder& order_;
   const TranslateOptions& options_;
   bool scores_gold_;
   int gold_limit_;
   Translator translator_;
-  LineOutput output_;
   TranslationTotals totals_;
 };
 
@@ -248,11 +258,10 @@ void run_translate(InferenceModel model, const JobOptions& job, TranslateOptions
     order.options.search.seed = std::int64_t{std::random_device()()} + 1;
     log::info(fmt::format("Sampling with -seed {}", order.options.search.seed));
   }
-  if (document)
-    return TranslationJob(std::move(model), job, order, identity).translate_document(*document);
+  if (document) return TranslationJob(std::move(model), job, order).translate_document(*document);
   LineBlocks blocks(job, BadLines::kRepairEncoding);
-  TranslationJob(std::move(model), job, order, identity)
-      .translate_lines(blocks, documents.format_of(job) == InputFormat::kMarkup);
+  TranslationJob(std::move(model), job, order)
+      .translate_lines(blocks, identity, documents.format_of(job) == InputFormat::kMarkup);
 }
 
 }  // namespace onmt
