@@ -206,6 +206,15 @@ def test_resume_refuses_another_job_and_says_what_differs(
     assert (tmp_path / "out").read_text() == whole
 
 
+def test_a_changed_phrase_table_makes_another_job(translate, sources, tmp_path):
+    options = ["-output", "out", "-resume", "auto", "-replace_unk", "-phrase_table", "phrases"]
+    (tmp_path / "phrases").write_text("dog|||Hund\n")
+    translate(*options, lines=sources[:1])
+    translate(*options, lines=sources[:2])
+    (tmp_path / "phrases").write_text("dog|||Rüde\n")
+    assert "its -phrase_table was" in translate(*options, lines=sources[:3], status=2).stderr
+
+
 def test_output_without_a_record_is_checked_by_its_last_lines(translate, sources, tmp_path):
     translate("-output", "out", "-resume", "auto", lines=sources[40:45])
     translate("-output", "out", lines=sources[:10])

@@ -66,6 +66,9 @@ JobIdentity identify_translation(const InferenceModel& model, const JobOptions& 
     }
     values["glossary"] = {fmt::format("{:016x}", stable_hash(terms))};
   }
+  if (job.resume == ResumeOutput::kAuto && is_file(options.phrase_table)) {
+    values["phrase_table"] = {fmt::format("{:016x}", stable_hash(read_file(options.phrase_table)))};
+  }
   for (const char* name : {"verbose", "attn_debug", "align_debug", "report_time"})
     values.erase(name);
   if (options.shortlist && model.shortlist && job.resume == ResumeOutput::kAuto) {
