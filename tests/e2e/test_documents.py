@@ -261,13 +261,14 @@ def test_a_document_chooses_the_language_and_messages_name_its_lines(onmt, famil
     [
         ("a.xlf", "<xliff>\n<file>\n</xliff>", [], "line 3"),
         ("a.po", 'msgid "a"\nmsgstr "b\n', [], "line 2"),
-        ("a.srt", MAN, [], "no line is like 00:00:01,000"),
+        ("a.srt", MAN, ["-input_format", "srt"], "no line is like 00:00:01,000"),
         ("a.srt", b"1\n00:00:01,000 --> 00:00:02,000\n\xe4\n", [], "line 3 is not UTF-8"),
         ("a.vtt", "WEBVTT\r\r00:01.000 --> 00:02.000\ra\r", [], "carriage returns"),
         ("a.json", "{}", [], "does not read .json files"),
+        ("a.yml", "en:\n  a: A dog.\n", [], "does not read .yml files"),
         ("a.xml", "<?xml version='1.0'?><!-- c --><tmx/>", [], "starts with <tmx>"),
-        ("a.po", "", ["-n_best", 2], "-n_best is for lines of text"),
-        ("a.po", "", ["-shard", "1/2"], "-shard is for lines of text"),
+        ("a.po", CATALOGUE, ["-n_best", 2], "-n_best is for lines of text"),
+        ("a.po", CATALOGUE, ["-shard", "1/2"], "-shard is for lines of text"),
     ],
 )
 def test_a_refusal_leaves_the_output_alone(translate, tmp_path, name, content, options, message):

@@ -24,7 +24,7 @@ struct DocumentOptions {
   std::string glossary;
 
   void declare(OptionTable& table);
-  // `input_format`, or what the name of -src says.
+  // `input_format`, or what the name of -src says, if the file has that format's syntax.
   InputFormat format_of(const JobOptions& job) const;
   // With these options' protection and glossary, whose languages are those of `codec`, or else of
   // `document`. Throws UserError.

@@ -9,8 +9,10 @@
 #include "infer/translator/text_stage.h"
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
+#include "onmt/base/paths.h"
 #include "onmt/text/byte_stream.h"
 #include "onmt/text/unicode.h"
+#include "onmt/text/utf8.h"
 
 namespace onmt {
 namespace {
@@ -33,14 +35,48 @@ void refuse_line_options(const JobOptions& job, const TranslateOptions& options,
   }
 }
 
+// The start of a regular file, unpacked. Only its printable ASCII and line ends are kept, so that
+// every encoding looks alike.
+std::string ascii_head(const std::string& path) {
+  constexpr std::size_t kHeadBytes = 256 << 10;
+  ByteStream stream(path);
+  std::string head;
+  while (!stream.ended() && head.size() < kHeadBytes) head += stream.read_piece();
+  std::erase_if(head, [](char byte) { return byte != '\n' && (byte < ' ' || byte > '~'); });
+  return std::string(trim(head));
+}
+
+// Whether a file that is named for `format` has none of its syntax. Sentences that were taken from
+// a document often keep its name. A pipe cannot be read twice, and is taken at its name.
+bool has_only_the_name(const std::string& path, InputFormat format) {
+  if (format == InputFormat::kText || !is_file(path)) return false;
+  const std::string head = ascii_head(path);
+  const auto has = [&](const char* sign) { return head.find(sign) != std::string::npos; };
+  if (format == InputFormat::kPo) return !has("msgid");
+  if (format == InputFormat::kSrt) return !has("-->") && !head.starts_with("WEBVTT");
+  return !head.starts_with('<') && !has("</") && !has("/>") && !has("<br");
+}
+
+// That of JSON, XML, YAML or a list of properties.
+bool starts_with_syntax(const std::string& path) {
+  const std::string head = ascii_head(path);
+  const std::string_view line = std::string_view(head).substr(0, head.find('\n'));
+  return line.find_first_of("{[<:=#%*") != std::string_view::npos || line.starts_with("---") ||
+         line.starts_with("//");
+}
+
 // Read as lines of text, these would come out with their syntax translated. Extensions that are
 // also language codes, such as .ts and .arb, are not among them.
 void refuse_unsupported_format(const std::string& path) {
   const std::string name = to_lower(path);
-  for (const char* extension :
-       {".tmx", ".tbx", ".json", ".jsonl", ".yaml", ".yml", ".properties", ".resx", ".strings",
-        ".stringsdict", ".xcstrings", ".docx", ".xlsx", ".pptx", ".odt", ".pdf"}) {
+  const Words binary = {".docx", ".xlsx", ".pptx", ".odt", ".pdf"};
+  Words extensions = {".tmx",        ".tbx",  ".json",    ".jsonl",       ".yaml",     ".yml",
+                      ".properties", ".resx", ".strings", ".stringsdict", ".xcstrings"};
+  extensions.insert(extensions.end(), binary.begin(), binary.end());
+  for (const std::string& extension : extensions) {
     if (!without_compression_extension(name).ends_with(extension)) continue;
+    const bool may_be_lines = is_file(path) && std::ranges::count(binary, extension) == 0;
+    if (may_be_lines && !starts_with_syntax(path)) return;
     throw UserError(
         fmt::format("-src {}: translate does not read {} files; convert it to XLIFF or PO. If it "
                     "holds plain sentences, give -input_format text",
@@ -93,7 +129,9 @@ void DocumentOptions::declare(OptionTable& table) {
 }
 
 InputFormat DocumentOptions::format_of(const JobOptions& job) const {
-  return input_format == InputFormat::kAuto ? input_format_of(job.src) : input_format;
+  if (input_format != InputFormat::kAuto) return input_format;
+  const InputFormat named = input_format_of(job.src);
+  return has_only_the_name(job.src, named) ? InputFormat::kText : named;
 }
 
 TranslationOrder DocumentOptions::order(TranslateOptions options, const TextCodec& codec,
@@ -112,8 +150,16 @@ TranslationOrder DocumentOptions::order(TranslateOptions options, const TextCode
 
 std::unique_ptr<Document> open_document(const JobOptions& job, const TranslateOptions& options,
                                         const DocumentOptions& documents, TextCodec& codec) {
-  if (documents.input_format == InputFormat::kAuto) refuse_unsupported_format(job.src);
   const InputFormat format = documents.format_of(job);
+  if (documents.input_format == InputFormat::kAuto) {
+    refuse_unsupported_format(job.src);
+    if (const InputFormat named = input_format_of(job.src); named != format) {
+      log::warning(
+          fmt::format("-src {} has none of the syntax of {}, so it is read as lines of text; see "
+                      "-input_format",
+                      job.src, kInputFormatNames[static_cast<int>(named)]));
+    }
+  }
   if (format != InputFormat::kText) refuse_line_options(job, options, format);
   if (format == InputFormat::kText || format == InputFormat::kMarkup) return nullptr;
   ByteStream stream(job.src);
