@@ -10,6 +10,7 @@
 
 #include "cli/program.h"
 #include "onmt/base/log.h"
+#include "onmt/base/mapping_faults.h"
 
 namespace {
 
@@ -53,6 +54,7 @@ onmt::ExitStatus run_and_report(const onmt::Words& arguments) {
 
 int main(int argc, char** argv) {
   occupy_closed_standard_streams();
+  onmt::report_mapping_faults();
   std::signal(SIGXFSZ, SIG_IGN);  // a file size limit is then a write error like any other
   return static_cast<int>(run_and_report({argv, argv + argc}));
 }

@@ -1,6 +1,9 @@
 """translate, score and embed never pass off a failure, a guess or an invention as a result."""
 
 import shutil
+import subprocess
+from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 from conftest import Program
@@ -119,3 +122,29 @@ def test_mostly_unknown_input_is_named_once(run, toy_model, sample, command, tmp
     assert "unknown" not in run(*options).stderr
     (tmp_path / "in").write_text("Собака спит.\n")
     assert "in, line 1: 10 of its " in run(*options).stderr
+
+
+def other_weights(model: Path) -> bytes:
+    """A file of the same size and header."""
+    data = model.read_bytes()
+    start = 8 + int.from_bytes(data[:8], "little")
+    return data[:start] + bytes(len(data) - start)
+
+
+@pytest.mark.parametrize("change", ["cp", "truncate", "mv", "rm", "touch"])
+def test_a_model_that_is_overwritten_in_use_stops_the_job(onmt, sample_model, tmp_path, change):
+    live = tmp_path / "live.safetensors"
+    onmt("convert", "-model", sample_model, "-output", live)
+    other = tmp_path / "other"
+    other.write_bytes(other_weights(live))
+    command = [onmt.path, "translate", "-model", live, "-threads", "1"]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True) as job:
+        print("The dog sleeps.", file=job.stdin, flush=True)
+        first = job.stdout.readline()
+        arguments = {"cp": [other], "mv": [other], "truncate": ["-s", "0"]}.get(change, [])
+        subprocess.run([change, *arguments, live], check=True)
+        second, log = job.communicate("The dog sleeps.\n")
+    if change in ("cp", "truncate"):
+        assert (job.returncode, second) == (1, "") and f"{live} was overwritten" in log
+    else:
+        assert (job.returncode, second) == (0, first)

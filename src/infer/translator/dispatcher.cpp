@@ -85,7 +85,7 @@ void Dispatcher::serve(Worker& worker) {
     worker.woken.wait(lock, [&] { return stopping_ || !worker.inbox.empty(); });
     if (worker.inbox.empty()) return;
     lock.unlock();
-    pool_.use(worker.engine, [&](EngineSlot& slot) {
+    pool_.hold(worker.engine, [&](EngineSlot& slot) {
       while (take_inbox(worker, slot.engine)) {
         step(worker, slot.engine);
         slot.trim();
@@ -138,6 +138,11 @@ void Dispatcher::step(Worker& worker, Engine& engine) {
     for (const auto& [ticket, item] : worker.in_engine) {
       outcomes.push_back({.ticket = ticket, .failure = error.what()});
     }
+  }
+  try {
+    if (!outcomes.empty()) pool_.check_weights();
+  } catch (const RunError& error) {
+    for (SearchOutcome& outcome : outcomes) outcome.failure = error.what();
   }
   for (SearchOutcome& outcome : outcomes) {
     const Ticket ticket = outcome.ticket;

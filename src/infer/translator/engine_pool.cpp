@@ -24,6 +24,18 @@ bool may_overflow_fp16(const InferenceModel& model) {
          });
 }
 
+// Returns whether anybody still holds one of the tensors that lie in a mapped file.
+bool drop_tensors(InferenceModel& model) {
+  std::vector<std::weak_ptr<const void>> mapped;
+  for (ModelTensors& member : model.members) {
+    for (const auto& [name, tensor] : member.tensors) {
+      if (tensor.is_mapped()) mapped.emplace_back(tensor.data);
+    }
+    member.tensors.clear();
+  }
+  return !std::ranges::all_of(mapped, [](const auto& tensor) { return tensor.expired(); });
+}
+
 }  // namespace
 
 int input_limit(const InferenceModel& model, const JobOptions& job, int fallback) {
@@ -45,6 +57,7 @@ void EngineSlot::trim() {
 EnginePool::EnginePool(InferenceModel& model, const JobOptions& job, Needs needs)
     : devices_(needs.devices ? std::move(needs.devices)
                              : std::make_shared<Devices>(job.devices, requested_precision(job))) {
+  for (const ModelTensors& member : model.members) mapped_weights_.add(member.path);
   if (!job.precision.empty()) devices_->set_precision(requested_precision(job));
   if (on_gpu()) {
     if (job.precision.empty() && needs.prefers_16_bits) {
@@ -75,7 +88,8 @@ EnginePool::EnginePool(InferenceModel& model, const JobOptions& job, Needs needs
     }
     slots_.push_back(std::make_unique<EngineSlot>(*backend, members, model.codec, job.batch));
   }
-  for (ModelTensors& member : model.members) member.tensors.clear();
+  check_weights();
+  if (!drop_tensors(model)) mapped_weights_ = {};
 }
 
 EnginePool::~EnginePool() = default;
@@ -92,6 +106,11 @@ EngineSlot* EnginePool::free_slot(EngineChoice choice) {
 }
 
 void EnginePool::use(EngineChoice choice, const std::function<void(EngineSlot&)>& work) {
+  hold(choice, work);
+  check_weights();
+}
+
+void EnginePool::hold(EngineChoice choice, const std::function<void(EngineSlot&)>& work) {
   const auto release = [this](EngineSlot* slot) {
     const std::lock_guard lock(mutex_);
     slot->busy = false;

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "onmt/checkpoint/model_files.h"
 #include "onmt/infer/translator.h"
 
 namespace onmt {
@@ -53,13 +54,18 @@ class EnginePool {
   int places() const { return places_; }
   bool has_all_cores_engine() const { return std::ssize(slots_) > places_; }
 
-  // Calls `work` with an engine that suits `choice`, once one is free.
+  // Calls `work` with an engine that suits `choice`, once one is free. Then checks the weights.
   void use(EngineChoice choice, const std::function<void(EngineSlot&)>& work);
+  // As `use`, for work that hands out results as it goes and so checks the weights itself.
+  void hold(EngineChoice choice, const std::function<void(EngineSlot&)>& work);
+  // Throws RunError if a file whose weights the engines read in place has been overwritten.
+  void check_weights() const { mapped_weights_.check(); }
 
  private:
   EngineSlot* free_slot(EngineChoice choice);
 
   std::shared_ptr<Devices> devices_;
+  OverwriteWatch mapped_weights_;
   std::vector<Transformer> models_;
   std::vector<std::unique_ptr<Backend>> backends_;
   std::vector<std::unique_ptr<EngineSlot>> slots_;

@@ -42,6 +42,8 @@ void save_pytorch_twin(const RunFiles& files, Checkpoint& checkpoint) {
 std::function<void(TensorPiece)> Saver::start(Checkpoint checkpoint, SaveAs targets) {
   wait();
   lock_->confirm();
+  const auto is_in_a_file = [](const auto& weight) { return weight.second.is_mapped(); };
+  if (std::ranges::any_of(checkpoint.weights, is_in_a_file)) setup_.origin_files.check();
   const RunFiles& files = setup_.files;
   const std::int64_t step = checkpoint.training.value().step;
   const bool also_pytorch = targets.step && setup_.options.run.save_format == SaveFormat::kPytorch;

@@ -124,6 +124,7 @@ class ReplicaJob {
     bool found = false;
     link_.while_busy(
         [&] { found = train_step.parameters().load(process_.weights, start_.training); });
+    if (!process_.has_history) setup_.origin_files.check();
     return found;
   }
 

@@ -119,6 +119,7 @@ void start_from_model(SetupDraft& setup, const CorpusFacts& facts) {
   const RunOptions& run = setup.options.run;
   Checkpoint origin =
       load_model("train_from", setup.files.follow_move(run.train_from), LoadScope::kEverything);
+  setup.origin_files.add(origin.path);
   if (origin.model.dec_layers == 0) {
     throw UserError(fmt::format("-train_from {} is a sentence encoder, not a translation model",
                                 run.train_from));

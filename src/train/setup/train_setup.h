@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "onmt/checkpoint/model_files.h"
 #include "onmt/checkpoint/run_files.h"
 #include "onmt/data/validation_set.h"
 #include "onmt/train/options.h"
@@ -40,6 +41,8 @@ struct TrainSetup {
 
   StartKind start_kind = StartKind::kFresh;
   std::string start_path;
+  // Of -train_from. A rollback may read them again, and each save reads frozen weights from them.
+  OverwriteWatch origin_files;
   std::int64_t start_step = 0;
   bool validate_first = false;
   // What the run's checkpoints pass on from the model that it began with.
