@@ -138,6 +138,11 @@ void trim_model(Checkpoint& checkpoint, const TrimOptions& options) {
   }
   const TextCodec whole = TextCodec::from_blobs(checkpoint.text);
   const TextCodec trimmed = trim_codec(whole, UsedTokens(whole), options);
+  if (options.trim_text.size() == 1) {
+    log::warning(
+        "-trim_text names one file. Unless it holds both the source and the target language, the "
+        "trimmed model will not translate");
+  }
   move_token_rows(checkpoint.weights, whole, trimmed);
   log_trimming(whole, trimmed);
   checkpoint.text = trimmed.to_blobs();

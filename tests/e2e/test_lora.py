@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -172,6 +173,37 @@ def test_a_lora_run_resumes_exactly_and_keeps_its_base(onmt, base, tmp_path):
     assert "is merged" in train("other", *again, "-lora_rank", 2)
     for run in ("same", "other"):
         assert our_scores(onmt, run) == pytest.approx(our_scores(onmt, "whole"), abs=1e-3)
+
+    # An export names the model that its adapter belongs on.
+    label = ["-src_lang", "en"]
+    for run, expected in (("same", str(base)), ("other", "whole")):
+        log = onmt("convert", "-model", run, "-format", "peft", "-output", f"{run}.peft", *label)
+        config = json.loads((tmp_path / f"{run}.peft/adapter_config.json").read_text())
+        assert config["base_model_name_or_path"] == expected
+        assert "-src_lang has no effect with -format peft" in log.stderr
+    for model in ("whole", base):
+        log = onmt("translate", "-model", model, "-adapter", "same.peft").stderr
+        assert ("has an adapter of its own" in log) == (model == "whole")
+    log = train("parts", *lora, "-adapter", "same.peft", "-trim_text", "src", "-update_vocab")
+    for name in ("adapter", "trim_text", "update_vocab"):
+        assert f"-{name} has no effect once a run has begun" in log
+
+
+@pytest.mark.usefixtures("batch")
+def test_a_base_that_is_overwritten_is_never_saved(onmt, base, tmp_path):
+    onmt("convert", "-model", base, "-output", "base.safetensors")
+    command = [onmt.path, "train", "-train_from", "base.safetensors", *RECIPE, "-save_model", "m"]
+    command += ["-lora_layers", "all", "-train_steps", "1000000", "-report_every", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=tmp_path) as job:
+        assert any("Step " in line for line in job.stderr)
+        size = (tmp_path / "base.safetensors").stat().st_size
+        with (tmp_path / "base.safetensors").open("r+b") as file:
+            file.seek(size // 2)
+            file.write(bytes(size // 4))
+        job.terminate()
+        log = job.stderr.read()
+    assert job.returncode == 1 and "base.safetensors was overwritten" in log
+    assert not list(tmp_path.glob("m_*.safetensors"))
 
 
 @pytest.mark.usefixtures("batch")

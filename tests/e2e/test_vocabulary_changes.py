@@ -136,7 +136,8 @@ def test_a_trimmed_model_cuts_its_text_as_before_and_exports(
     direction = DIRECTIONS.get(family, Direction(prefix=">>deu<< "))
     kept = {"src": text["en"][:4], "tgt": text["de"][:4]}
     (tmp_path / "kept").write_text("\n".join(kept["src"] + kept["tgt"]) + "\n", "utf-8")
-    onmt("convert", "-model", folder, "-trim_text", "kept", "-output", "m.safetensors")
+    log = onmt("convert", "-model", folder, "-trim_text", "kept", "-output", "m.safetensors").stderr
+    assert "-trim_text names one file" in log
     onmt("convert", "-model", folder, "-output", "old.safetensors")
     old, new = (
         rows_by_token(tmp_path / "old.safetensors"),
@@ -285,6 +286,7 @@ def test_bad_requests_are_refused_by_name(family_folder, onmt, text, tmp_path):
         ([*tune, "zh"], "is ambiguous"),
         ([*convert, "-trim_vocab"], "needs -trim_text"),
         ([*convert, "-trim_text", "empty"], "empty is empty"),
+        ([*convert, "-trim_text", nllb / "sentencepiece.bpe.model"], "sentencepiece.bpe.model"),
     ):
         assert reason in onmt(*command, status=2).stderr
     assert not list(tmp_path.glob("m*"))

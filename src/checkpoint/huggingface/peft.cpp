@@ -9,6 +9,7 @@
 #include "checkpoint/malformed.h"
 #include "checkpoint/native/safetensors.h"
 #include "checkpoint/weight_names.h"
+#include "onmt/base/log.h"
 #include "onmt/base/paths.h"
 #include "onmt/checkpoint/adapter.h"
 #include "onmt/model/transformer.h"
@@ -77,6 +78,13 @@ Words layer_choice(const std::map<std::string, std::string>& projections, const 
   return {layers.begin(), layers.end()};
 }
 
+void warn_of_second_adapter(const Checkpoint& model) {
+  log::warning(fmt::format(
+      "{} has an adapter of its own, and -adapter is added to that. If -adapter is that one, or "
+      "was trained on from it, name the model without either",
+      model.path));
+}
+
 void read_adapter(Checkpoint& model, const std::string& path) {
   if (!is_folder(path))
     throw UserError("it is not a folder, such as PEFT's save_pretrained writes");
@@ -101,6 +109,7 @@ void read_adapter(Checkpoint& model, const std::string& path) {
         theirs.begin()->first, model.path));
   }
   if (config.flag("use_rslora", false)) adapter.alpha *= std::sqrt(adapter.rank());
+  if (model.adapter) warn_of_second_adapter(model);
   merge_adapter(model);
   model.adapter = adapter;
   model.training.reset();
@@ -112,6 +121,26 @@ void read_adapter(Checkpoint& model, const std::string& path) {
 std::string first_word(const OptionValues& options, const std::string& name) {
   const auto found = options.find(name);
   return found == options.end() || found->second.empty() ? "" : found->second.front();
+}
+
+// The model that the adapter belongs on. A run that went on with another run's adapter has that
+// run's frozen weights, and so its base.
+std::string base_model_name(const Checkpoint& model) {
+  const std::string frozen = fingerprint(model.weights);
+  std::string name = first_word(model.options, "train_from");
+  try {
+    for (std::set<std::string> seen; seen.insert(name).second;) {
+      const std::string path = resolve_model("train_from", name);
+      if (!is_file(path) || !load_model("train_from", path, LoadScope::kMetadata).adapter)
+        return name;
+      const Checkpoint earlier = load_model("train_from", path, LoadScope::kEverything);
+      if (fingerprint(earlier.weights) != frozen) return name;
+      name = first_word(earlier.options, "train_from");
+    }
+  } catch (const UserError&) {
+    return name;  // it has been moved or deleted
+  }
+  return "";
 }
 
 }  // namespace
@@ -130,6 +159,11 @@ Checkpoint load_adapted_model(const std::string& name, const std::string& adapte
                               LoadScope scope) {
   Checkpoint model = load_model("model", name, scope);
   if (adapter.empty()) return model;
+  // This scope has merged the model's own adapter already.
+  if (scope == LoadScope::kModel && is_file(model.path) &&
+      load_model("model", model.path, LoadScope::kMetadata).adapter) {
+    warn_of_second_adapter(model);
+  }
   attach_adapter(model, adapter);
   if (scope != LoadScope::kEverything) merge_adapter(model);
   return model;
@@ -167,7 +201,7 @@ void export_adapter(const Checkpoint& model, const std::string& folder) {
   const bool whole = alpha == std::round(alpha) && std::abs(alpha) < 1e9;
   const Json config = {{"peft_type", "LORA"},
                        {"task_type", "SEQ_2_SEQ_LM"},
-                       {"base_model_name_or_path", first_word(model.options, "train_from")},
+                       {"base_model_name_or_path", base_model_name(model)},
                        {"r", model.adapter->rank()},
                        {"lora_alpha", whole ? Json(static_cast<int>(alpha)) : Json(alpha)},
                        {"lora_dropout", dropout_rate(model, "lora_dropout", 0)},

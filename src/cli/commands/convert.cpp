@@ -42,6 +42,11 @@ class ConvertCommand final : public Command {
         load_adapted_model(model_, adapter_, whole ? LoadScope::kEverything : LoadScope::kModel);
     if (const OptionValues given = given_text_options(table); !given.empty()) {
       const TextCodec codec = TextCodec::from_blobs(checkpoint.text).overridden(given);
+      for (const auto& option : given) {
+        table.at(option.first)
+            .idle_if([this] { return export_.format == ModelFormat::kPeft; },
+                     "with -format peft, which writes no text settings");
+      }
       declare_idle_transforms(table, codec.recipe());
       checkpoint.text = codec.to_blobs();
     }

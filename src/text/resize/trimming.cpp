@@ -15,7 +15,7 @@ using TokenSet = std::set<std::string, std::less<>>;
 
 void use_files(const TextCodec& codec, const Words& paths, UsedTokens& used) {
   for (const std::string& path : paths) {
-    LineReader lines(path, BadLines::kRepair);
+    LineReader lines(path);
     bool has_text = false;
     for (std::string_view line; lines.next(line);) {
       has_text = has_text || !line.empty();

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "onmt/base/log.h"
+#include "onmt/base/paths.h"
 #include "train/loop/time_plan.h"
 #include "train/setup/adapters.h"
 #include "train/setup/continuation.h"
@@ -80,6 +81,23 @@ void adopt_trajectory(SetupDraft& setup, const OptionValues& saved) {
   }
 }
 
+// These options chose the first weights and vocabulary. The run goes on recording their values.
+void keep_first_choices(SetupDraft& setup, const OptionValues& saved) {
+  const auto is_same = [](const std::string& left, const std::string& right) {
+    return left == right || is_same_file(left, right);
+  };
+  for (const char* name : {"adapter", "trim_text", "update_vocab"}) {
+    const Option& option = setup.table.at(name);
+    const Words& first = saved.contains(name) ? saved.at(name) : option.default_value();
+    if (setup.table.given(name) && !std::ranges::equal(option.value(), first, is_same)) {
+      log::warning(fmt::format(
+          "-{} has no effect once a run has begun, and in the run {} it was {}. {}", name,
+          setup.files.prefix(), first == Words{""} ? "unset" : spelled(first), ways_out(setup)));
+    }
+    setup.table.offer(name, first, OptionSource::kFixed);
+  }
+}
+
 void adopt_codec(SetupDraft& setup, const Checkpoint& newest) {
   const TextCodec stored = TextCodec::from_blobs(newest.text);
   OptionValues given = given_text_options(setup.table);
@@ -145,6 +163,7 @@ void resume_run(SetupDraft& setup, Checkpoint newest) {
   }
   keep_time_plan(setup.table, setup.start.state.time_plan, newest.options);
   adopt_trajectory(setup, setup.table.completed(newest.options));
+  keep_first_choices(setup, newest.options);
   adopt_codec(setup, newest);
   if (const RunState& state = setup.start.state; state.rollbacks > 0) {
     log::info(fmt::format("After {} rollback(s), the run goes on with the learning rate times {}",
