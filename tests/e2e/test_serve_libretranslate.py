@@ -54,6 +54,26 @@ def test_fields_come_in_any_encoding(server):
     assert server("//translate", given).json == expected
 
 
+def test_a_mistaken_body_loses_no_text_and_is_told_why(server):
+    twice = urlencode(fields([DOG, CAT]), doseq=True).encode()
+    assert "has q twice" in refusal(server("/translate", twice))[1]
+    untyped = json.dumps(fields(DOG)).encode()
+    assert "must be application/json" in refusal(server("/translate", untyped))[1]
+    files = [("file", (name, DOG)) for name in ("a.txt", "b.txt")]
+    reply = requests.post(server.url + "translate_file", fields(None), files=files)
+    assert reply.status_code == 400 and "several files" in reply.text
+    lines = {"file": ("a.txt", "a\n" * 500_001)}
+    reply = requests.post(server.url + "translate_file", fields(None), files=lines)
+    assert reply.status_code == 400 and "limit of lines and tags" in reply.text
+
+
+def test_a_byte_order_mark_is_not_translated(server):
+    german = translated(server, DOG)
+    for kind in ("text", "html"):
+        assert translated(server, "\ufeff" + DOG, format=kind) == german
+    assert server("/translator/translate", [{"src": "\ufeff" + DOG}]).json[0][0]["tgt"] == german
+
+
 def test_lists_and_documents_keep_their_order(server, by_command):
     expected = by_command(SOURCES)
     assert translated(server, [*SOURCES, "", " "]) == [*expected, "", " "]
@@ -103,6 +123,14 @@ def test_warnings_come_only_when_asked_for(server):
         ({"source": "xx"}, "xx is not supported"),
         ({"target": "fr"}, "fr is not supported"),
         ({"source": "xx", "target": "xx"}, "xx is not supported"),
+        (
+            {"source": "de", "target": "en"},
+            "en is not available as a target language from de",
+        ),
+        (
+            {"q": ["a"] * 10_000, "alternatives": 10},
+            "Invalid request: 11 translations of each of 10000 lines exceed the limit of 100000",
+        ),
         ({"format": "pdf"}, "pdf format is not supported"),
         ({"alternatives": "two"}, "Invalid request: alternatives parameter is not a number"),
         ({"alternatives": 11}, "Invalid request: alternatives parameter must be <= 10"),

@@ -147,12 +147,14 @@ LanguagePair find_language_pair(const LanguageCatalogue& models, const Sided<std
   Sided<AskedLanguage> codes{AskedLanguage(source_code), AskedLanguage(asked.target)};
   std::optional<LanguagePair> best;
   std::pair<int, std::size_t> best_rank;
-  Sided<bool> known;
+  Sided<bool> known;  // whether /languages lists the code
   for (const auto& model : models) {
     Sided<LanguageMatch> matches;
     for (const Side side : kSides) {
       matches[side] = codes[side].among(model->sides[side]);
-      known[side] = known[side] || matches[side].language != nullptr;
+      for (const Side listed : kSides) {
+        known[side] = known[side] || codes[side].among(model->sides[listed]).language != nullptr;
+      }
     }
     if (matches.source.language == nullptr || matches.target.language == nullptr) continue;
     const std::pair rank(-int{matches.source.exact} - int{matches.target.exact},

@@ -96,7 +96,8 @@ std::vector<SourceLine> lines_of_items(const RouteCall& call, const Json& items)
   std::vector<SourceLine> lines;
   for (const Json& item : items) {
     const auto& source = item["src"].get_ref<const std::string&>();
-    SourceLine& line = lines.emplace_back(SourceLine{std::string(trim(source))});
+    SourceLine& line =
+        lines.emplace_back(SourceLine{std::string(trim(without_byte_order_marks(source)))});
     if (item.contains("ref") && item["ref"].is_string()) line.prefix = item["ref"];
     line.number = lines.size() - 1;
     characters += count_code_points(source);

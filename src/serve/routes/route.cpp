@@ -31,6 +31,12 @@ bool is_absent(const Json& value) {
 
 void RouteCall::read_fields() {
   const auto add_form = [this](std::vector<FormField> form) {
+    if (std::ranges::count(form, "q", &FormField::name) > 1) {
+      throw invalid_request("the form has q twice; send several texts as a list, in JSON");
+    }
+    if (std::ranges::count(form, "file", &FormField::name) > 1) {
+      throw invalid_request("the form has several files; send one in each request");
+    }
     for (FormField& field : form) {
       if (!has_field(route, field.name)) continue;
       if (field.name == "file") {
@@ -46,6 +52,10 @@ void RouteCall::read_fields() {
   if (route.fields.empty() || request.body.empty()) return;
   const std::string type = media_type(request.header("content-type"));
   if (type.empty() || type == "application/x-www-form-urlencoded") {
+    // curl's -d calls every body a form.
+    if (trim(request.body).starts_with('{')) {
+      throw invalid_request("the body is JSON, so its Content-Type must be application/json");
+    }
     return add_form(parse_urlencoded(request.body));
   }
   if (type == "multipart/form-data") {
@@ -121,6 +131,10 @@ void RouteCall::check_size(std::size_t characters, std::size_t lines) const {
 std::vector<Translation> RouteCall::translate(const ModelLease& lease,
                                               const std::vector<SourceLine>& lines,
                                               TranslationOrder order) const {
+  if (const int ranks = order.options.search.n_best; lines.size() * ranks > kMaxRequestLines) {
+    throw invalid_request(fmt::format("{} translations of each of {} lines exceed the limit of {}",
+                                      ranks, lines.size(), kMaxRequestLines));
+  }
   try {
     std::vector<Translation> translations = lease.model->translate(lines, std::move(order), left);
     server.metrics.count_text(lease.id, lines);

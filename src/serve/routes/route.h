@@ -16,7 +16,8 @@
 
 namespace onmt {
 
-// Lines, or items of a list, in one request. Each costs memory however short it is.
+// Lines, or items of a list, in one request, and also their translations with all alternatives.
+// Each costs memory however short it is.
 inline constexpr std::size_t kMaxRequestLines = 100'000;
 
 // Whose route it is, which decides the form of its errors.

@@ -10,6 +10,8 @@ namespace onmt {
 namespace {
 
 constexpr std::size_t kMostWarnings = 20;
+// Reading a document takes about 200 bytes for each line or tag, before its passages are known.
+constexpr std::size_t kMostLinesAndTags = 5 * kMaxRequestLines;
 constexpr std::size_t kMostRequestTerms = 10'000;
 
 // Calls visit(line, its number from 0), also for what follows the last line break.
@@ -69,6 +71,16 @@ std::vector<TextResult> untranslated(const std::vector<std::string_view>& texts)
   return results;
 }
 
+void refuse_too_many_tags(const std::vector<std::string_view>& texts) {
+  std::size_t count = 0;
+  for (const std::string_view text : texts) {
+    count += std::ranges::count(text, '\n') + std::ranges::count(text, '<');
+  }
+  if (count <= kMostLinesAndTags) return;
+  throw invalid_request(fmt::format("request ({}) exceeds the limit of lines and tags ({})", count,
+                                    kMostLinesAndTags));
+}
+
 // The readers would unpack it, to a size that no limit of the server bounds.
 void refuse_compressed(std::string_view bytes, const std::string& name) {
   ByteStream stream(name, bytes);
@@ -101,7 +113,7 @@ std::vector<TextResult> TextRequest::plain(const std::vector<std::string_view>& 
   std::vector<std::size_t> text_of_line;
   for (std::size_t i = 0; i < texts.size(); ++i) {
     for_each_line_of(texts[i], [&](std::string_view line, std::size_t number) {
-      lines.push_back({.text = std::string(line), .number = number});
+      lines.push_back({.text = std::string(without_byte_order_marks(line)), .number = number});
       text_of_line.push_back(i);
     });
   }
@@ -122,10 +134,12 @@ std::vector<TextResult> TextRequest::plain(const std::vector<std::string_view>& 
 // A byte-order mark tells the reader that the text is UTF-8 by now, whatever its <meta> says.
 std::vector<TextResult> TextRequest::html(const std::vector<std::string_view>& texts) const {
   if (!lease_) return untranslated(texts);
+  refuse_too_many_tags(texts);
   std::vector<std::unique_ptr<Document>> pages(texts.size());
   for (std::size_t i = 0; i < texts.size(); ++i) {
     pages[i] =
-        read_document(std::string(kUtf8ByteOrderMark).append(texts[i]), "q", InputFormat::kHtml);
+        read_document(std::string(kUtf8ByteOrderMark).append(without_byte_order_marks(texts[i])),
+                      "q", InputFormat::kHtml);
   }
   std::vector<TextResult> results = documents(pages);
   for (TextResult& result : results) {
@@ -137,6 +151,7 @@ std::vector<TextResult> TextRequest::html(const std::vector<std::string_view>& t
 TextResult TextRequest::file(std::string_view bytes, const std::string& name) const {
   if (!lease_) return untranslated({bytes}).front();
   refuse_compressed(bytes, name);
+  refuse_too_many_tags({bytes});
   std::vector<std::unique_ptr<Document>> one;
   const Document& document =
       *one.emplace_back(read_document(bytes, name, InputFormat::kAuto, target_language_));
