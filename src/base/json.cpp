@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace onmt {
 namespace {
 
@@ -13,7 +15,8 @@ constexpr int kMaxJsonDepth = 32;
 // takes quadratic time on a long list of objects.
 class JsonLimits final : public nlohmann::json_sax<Json> {
  public:
-  explicit JsonLimits(std::size_t max_values) : max_values_(max_values) {}
+  JsonLimits(std::string_view text, std::size_t max_values)
+      : text_(text), max_values_(max_values) {}
 
   bool null() override { return count(); }
   bool boolean(bool /*flag*/) override { return count(); }
@@ -35,7 +38,9 @@ class JsonLimits final : public nlohmann::json_sax<Json> {
   }
   bool parse_error(std::size_t position, const std::string& /*token*/,
                    const Json::exception& /*error*/) override {
-    throw InvalidJson(fmt::format("its JSON is invalid at byte {}", position));
+    const auto line = std::ranges::count(text_.substr(0, position - 1), '\n') + 1;
+    throw InvalidJson(fmt::format("its JSON is invalid at byte {}{}", position,
+                                  line > 1 ? fmt::format(", on line {}", line) : ""));
   }
 
  private:
@@ -46,6 +51,7 @@ class JsonLimits final : public nlohmann::json_sax<Json> {
     return true;
   }
 
+  std::string_view text_;
   std::size_t max_values_;
   std::size_t values_ = 0;
   int depth_ = 0;
@@ -54,7 +60,7 @@ class JsonLimits final : public nlohmann::json_sax<Json> {
 }  // namespace
 
 Json read_json(std::string_view text, std::size_t max_values) {
-  JsonLimits limits(max_values);
+  JsonLimits limits(text, max_values);
   Json::sax_parse(text, &limits);
   return Json::parse(text);
 }

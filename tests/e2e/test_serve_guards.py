@@ -143,7 +143,7 @@ def test_pipelining_expect_and_head(server):
 
 
 def test_stalled_clients_are_dropped(sample_model):
-    with start("-models", sample_model, "-idle_timeout", 0.2) as server:
+    with start("-models", sample_model, "-idle_timeout", "0.2s") as server:
         whole = request_bytes("/translate", fields(DOG))
         with (
             server.send(b"") as idle,
@@ -175,6 +175,9 @@ def test_a_full_server_refuses_and_idle_clients_lock_nobody_out(sample_model):
     ("options", "message"),
     [
         ("-api_keys empty", "holds no key"),
+        ("-api_keys UNSET", "names no file"),
+        ("-idle_timeout 0", "must be between 0.1"),
+        ("-reload_interval often", "must be a time"),
         ("-allow_origins example.org", "give a scheme and a host"),
         ("-url_root translator", "give a plain path"),
         ("-src_lang en de", "give one, or one for each"),
@@ -185,7 +188,7 @@ def test_a_full_server_refuses_and_idle_clients_lock_nobody_out(sample_model):
 )
 def test_wrong_options_are_refused(onmt, server, sample_model, tmp_path, options, message):
     (tmp_path / "empty").write_text("# none yet\n")
-    words = options.replace("PORT", str(server.port)).split()
+    words = options.replace("PORT", str(server.port)).replace("UNSET", "").split(" ")
     result = onmt("serve", "-models", sample_model, "-port", 0, *words, status=2, timeout=60)
     assert message in result.stderr
 

@@ -9,6 +9,7 @@ from lib.served import HOST, start_opennmt_py, wait_until
 from serving import DOG, refusal, start
 
 TRANSLATE = "/translator/translate"
+EN_DE_OPT = {"src_lang": "en", "tgt_lang": "de"}
 
 
 def write_config(folder, root, *models):
@@ -168,6 +169,10 @@ def test_the_older_flag_and_another_root(sample_model, tmp_path):
         ({"tokenizer": {"type": "moses"}}, '"sentencepiece" or "pyonmttok"'),
         ({"tokenizer": "spm.model"}, '"sentencepiece" or "pyonmttok"'),
         ({"on_timeout": "sleep"}, '"on_timeout" must be'),
+        ({"opt": {"glossary": "absent.tsv"}}, "absent.tsv"),
+        ({"opt": {"replace_unk": True, "phrase_table": "absent.txt"}}, "absent.txt"),
+        ({"opt": {"protect_pattern": "("}}, "-protect_pattern"),
+        ({"id": 1.5}, '"id" must be a whole number'),
         ({"load": "yes"}, '"load" must be true or false'),
     ],
 )
@@ -175,3 +180,15 @@ def test_a_wrong_config_is_refused_at_the_start(program, sample_model, tmp_path,
     config = write_config(tmp_path, sample_model.parent, {"model": "m", "opt": {}} | entry)
     log = program("onmt_server")("-m", config, "--port", 0, status=2, timeout=60).stderr
     assert message in log and "conf.json" in log and "Listening" not in log
+
+
+def test_what_a_config_says_in_vain_is_named(program, sample_model, tmp_path):
+    models = [{"model": str(sample_model), "opt": {"train_steps": 5} | EN_DE_OPT}] * 2
+    config = tmp_path / "conf.json"
+    config.write_text(json.dumps({"model_root": ".", "models": models}))
+    with start("-m", config) as server:
+        assert '"model_root" has no effect' in server.log
+        assert "model 1: -train_steps has no effect" in server.log
+        assert "Model 1 has the languages of model 0" in server.log
+    config.write_text('{"models": [\n{"model": "m"},\n]}')
+    assert "on line 3" in program("onmt_server")("-m", config, "--port", 0, status=2).stderr

@@ -103,6 +103,31 @@ def test_a_runs_new_best_model_is_picked_up(once, onmt, sample_model, tmp_path):
         assert server.metric("onmt_model_loads_total") == 2
 
 
+def test_a_changed_glossary_is_picked_up_and_a_stray_file_is_not(marian_folder, tmp_path):
+    folder = shutil.copytree(marian_folder(False), tmp_path / "model")
+    terms = tmp_path / "terms.tsv"
+    terms.write_text("dog\tKatze\n")
+    options = ["-glossary", terms, "-reload_interval", 0.02, "-log_file", folder / "serve.log"]
+    with start("-models", folder, *EN_DE, "-max_length", 4, *options) as server:
+        (folder / "notes.txt").write_text("mine\n")
+        time.sleep(0.3)
+        assert server.metric("onmt_model_loads_total") == 1
+        terms.write_text("dog\tLampe\n")
+        wait_until(lambda: server.metric("onmt_model_loads_total") == 2)
+
+
+def test_mapped_weights_that_are_overwritten_fail_their_requests(onmt, sample_model, tmp_path):
+    live = tmp_path / "live.safetensors"
+    onmt("convert", "-model", sample_model, "-output", live)
+    with start("-models", live, *EN_DE, "-map_weights", "-reload_interval", 0) as server:
+        assert translated(server, DOG)
+        with live.open("r+b") as file:
+            file.seek(live.stat().st_size // 2)
+            file.write(bytes(live.stat().st_size // 4))
+        assert server("/translate", fields(DOG)).status == 500 and "overwritten" in server.log
+        assert server("/health").status == 200
+
+
 @pytest.mark.parametrize("mapped", [False, True])
 def test_the_file_stays_mapped_only_if_asked(shortlisted_model, mapped):
     with start("-models", shortlisted_model, *EN_DE, "-map_weights", mapped) as server:

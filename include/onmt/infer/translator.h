@@ -119,6 +119,10 @@ class Translator {
   Translator(const Translator&) = delete;
   Translator& operator=(const Translator&) = delete;
 
+  // Throws the UserError that the constructor would for these options, without opening a device.
+  static void check(const InferenceModel& model, const JobOptions& job,
+                    const TranslateOptions& defaults);
+
   const TextCodec& codec() const;
   const TranslateOptions& defaults() const;
 

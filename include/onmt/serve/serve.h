@@ -21,9 +21,10 @@ struct ServeOptions {
   int max_text_length = 1'000'000;
   int max_queue = 256;
   int max_connections = 1000;
-  double idle_timeout = 30;
-  double shutdown_timeout = 60;
-  double reload_interval = 5;
+  // Times, as parse_duration reads them.
+  std::string idle_timeout = "30s";
+  std::string shutdown_timeout = "60s";
+  std::string reload_interval = "5s";
 
   void declare(OptionTable& table);
 };

@@ -34,16 +34,23 @@ int resolve_opt(ServedModel& model) {
   for (const auto& [name, words] : model.options) settings.push_back({name, words, model.place});
   DeclaredCommand translate("translate");
   OptionTable& table = translate.table();
-  for (const std::string& note : OptionResolver(translate).apply(settings, table)) {
+  const OptionResolver resolver(translate);
+  for (const std::string& note : resolver.apply(settings, table)) {
     log::info(model.place + ": " + note);
   }
   table.warn_of_idle_options();
+  const auto warn_of = [&](const std::string& name) {
+    log::warning(
+        fmt::format("{}: -{} has no effect in the \"opt\" of a served model", model.place, name));
+  };
+  // A config file may hold other commands' keys, and the resolver skips them.
+  for (const Setting& setting : settings) {
+    if (!resolver.find(setting.name)) warn_of(setting.name);
+  }
   model.options = given_model_options(table);
   for (const Option& option : table.options()) {
     const std::string& name = option.name();
-    if (!table.given(name) || model.options.contains(name) || name == "gpu") continue;
-    log::warning(
-        fmt::format("{}: -{} has no effect in the \"opt\" of a served model", model.place, name));
+    if (table.given(name) && !model.options.contains(name) && name != "gpu") warn_of(name);
   }
   return std::stoi(table.at("gpu").value().front());
 }
@@ -90,6 +97,10 @@ class ServeCommand : public Command {
     }
     if (names_.empty() == model_config_.empty()) {
       throw UserError("give either -models, with checkpoints or runs' prefixes, or -model_config");
+    }
+    // As from a variable that a script forgot to set.
+    if (table.given("api_keys") && options_.api_keys.empty()) {
+      throw UserError("-api_keys names no file; to serve without keys, leave it out");
     }
     std::vector<ServedModel> models;
     if (names_.empty()) models = configured_models(table);

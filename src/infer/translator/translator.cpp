@@ -73,6 +73,13 @@ Translator::Translator(InferenceModel model, const JobOptions& job, TranslateOpt
 
 Translator::~Translator() = default;
 
+void Translator::check(const InferenceModel& model, const JobOptions& job,
+                       const TranslateOptions& defaults) {
+  require_decoders(model);
+  const TextStage checks_the_options(std::make_shared<TextResources>(model, job, defaults),
+                                     {defaults});
+}
+
 const TextCodec& Translator::codec() const {
   return state_->model.codec;
 }

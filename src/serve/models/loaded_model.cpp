@@ -96,6 +96,7 @@ OpenedModel::OpenedModel(const ServedModel& spec, bool warn) {
   if (as_opennmt_py) table.offer("copy_wordless", {"false"}, OptionSource::kImplied);
   options.translate.validate(options.job);
   check_documents(options, model.codec);
+  order = options.documents.order(options.translate, model.codec);
   facts = std::make_shared<ModelFacts>(ModelFacts{
       {model.codec, spec.id}, options.translate.search, default_translate_options(model).search});
   if (!warn) return;
@@ -112,7 +113,7 @@ LoadedModel::LoadedModel(const ServedModel& spec, OpenedModel opened,
                          const std::shared_ptr<Devices>& devices)
     : given_(spec.options),
       protect_(opened.options.documents.protect),
-      order_(opened.options.documents.order(opened.options.translate, opened.model.codec)),
+      order_(std::move(opened.order)),
       patterns_only_(false, opened.options.documents.protect_pattern),
       with_placeholders_(true, opened.options.documents.protect_pattern),
       window_bytes_(window_bytes(*devices, opened.options.job)),

@@ -28,6 +28,7 @@ struct OpenedModel {
 
   InferenceModel model;
   ServedModelOptions options;
+  TranslationOrder order;  // with those options, and their patterns and glossary
   std::shared_ptr<const ModelFacts> facts;
 };
 

@@ -86,6 +86,11 @@ void add_tokenizers(const Json& tokenizers, const std::string& root, OptionValue
   }
 }
 
+void warn_of_unknown_key(const std::string& key, const Words& known, const std::string& place) {
+  if (std::ranges::count(known, key) > 0) return;
+  log::warning(fmt::format("{}: \"{}\" has no effect{}", place, key, did_you_mean(key, known)));
+}
+
 void check_model_keys(const Json& entry, const std::string& place) {
   const Words known = {"id",      "models",     "model",      "opt",      "load",
                        "timeout", "on_timeout", "model_root", "tokenizer"};
@@ -95,11 +100,11 @@ void check_model_keys(const Json& entry, const std::string& place) {
       {"features", "models with source features cannot be loaded"},
       {"ct2_model", "remove it, and the checkpoint under \"models\" is served"}};
   for (const auto& [key, value] : entry.items()) {
-    if (std::ranges::count(known, key) > 0 || value.empty()) continue;
+    if (value.empty()) continue;
     if (refused.contains(key)) {
       throw UserError(fmt::format("\"{}\" is not supported: {}", key, refused.at(key)));
     }
-    log::warning(fmt::format("{}: \"{}\" has no effect{}", place, key, did_you_mean(key, known)));
+    warn_of_unknown_key(key, known, place);
   }
 }
 
@@ -107,6 +112,9 @@ ServedModel read_model_entry(const Json& entry, const std::string& models_root,
                              const std::string& place) {
   if (!entry.is_object()) throw UserError("it must be an object");
   check_model_keys(entry, place);
+  if (entry.contains("id") && entry["id"].is_number_float()) {
+    throw UserError("\"id\" must be a whole number");
+  }
   ServedModel model{.id = config_value(entry, "id", -1, "a whole number"), .place = place};
   const std::string root = config_text(entry, "model_root", models_root);
   const char* key = entry.contains("models") ? "models" : "model";
@@ -138,6 +146,9 @@ ServedModel read_model_entry(const Json& entry, const std::string& models_root,
 std::vector<ServedModel> read_model_entries(const Json& config, const std::string& path) {
   const Json entries = config_value(config, "models", Json(), "");
   if (!entries.is_array() || entries.empty()) throw UserError("it needs a list of \"models\"");
+  for (const auto& item : config.items()) {
+    warn_of_unknown_key(item.key(), {"models_root", "models"}, path);
+  }
   const std::string root = config_text(config, "models_root", "./available_models");
   std::vector<ServedModel> models;
   std::set<int> ids;

@@ -8,8 +8,10 @@
 #include <numeric>
 
 #include "onmt/base/log.h"
+#include "onmt/base/mapping_faults.h"
 #include "onmt/base/paths.h"
 #include "onmt/checkpoint/checkpoint.h"
+#include "onmt/checkpoint/model_files.h"
 #include "serve/http/message.h"
 
 namespace onmt {
@@ -20,21 +22,36 @@ constexpr std::size_t kMostClones = 64;
 constexpr int kWidestCloneBeam = 32;
 constexpr double kLongestWatchSeconds = 0.25;
 
+// The model's own files, and those that its options name: an adapter, a glossary, a tokeniser.
+// Throws UserError while the model's name means no file.
+Words files_of_served_model(const ServedModel& spec) {
+  Words paths;
+  const auto add = [&](const std::string& path) {
+    std::ranges::move(files_of_model(path), std::back_inserter(paths));
+  };
+  for (const std::string& name : spec.files) add(resolve_model("models", name));
+  ServedModelOptions fields;
+  OptionTable table;
+  fields.declare(table);
+  for (const auto& [name, words] : spec.options) {
+    table.set(name, words);
+    for (const NamedFile& file : table.at(name).named_files()) add(file.path);
+  }
+  return paths;
+}
+
 // Changes whenever the model's name comes to mean other bytes. Empty while it means none.
 std::string stamp_of(const ServedModel& spec) {
   Words paths;
   try {
-    for (const std::string& name : spec.files) {
-      const std::string path = paths.emplace_back(resolve_model("models", name));
-      for (const std::string& file : list_folder(path)) paths.push_back(path + "/" + file);
-    }
+    paths = files_of_served_model(spec);
   } catch (const UserError&) {
     return "";
   }
   std::string stamp;
   for (const std::string& path : paths) {
     struct stat file {};
-    if (stat(path.c_str(), &file) != 0) continue;
+    if (stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) continue;
     stamp += fmt::format("{} {} {}.{}\n", file.st_ino, file.st_size, file.st_mtim.tv_sec,
                          file.st_mtim.tv_nsec);
   }
@@ -92,17 +109,38 @@ ModelStore::ModelStore(std::vector<ServedModel> models, Devices& devices, double
     Source& source = sources_.emplace_back(Source{spec, devices.part(cards_of(spec, devices))});
     try {
       source.stamp = stamp_of(spec);
-      OpenedModel opened(spec, true);
-      source.facts = opened.facts;
-      if (spec.load) load(source, std::move(opened));
+      if (spec.load) {
+        load(source, spec, true);
+      } else {
+        const OpenedModel opened(spec, true);
+        Translator::check(opened.model, opened.options.job, opened.options.translate);
+        source.facts = opened.facts;
+      }
     } catch (const UserError& error) {
       if (spec.place.empty()) throw;
       throw UserError(spec.place + ": " + error.what());
     }
     log_languages(source.facts->languages);
+    warn_if_hidden(source);
     entries_.push_back({.spec = spec, .source = &source, .loaded = spec.load});
   }
   watcher_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
+}
+
+// Of two models with the same languages, LibreTranslate's routes always choose the first.
+void ModelStore::warn_if_hidden(const Source& added) const {
+  const auto same_languages = [&](const Source& other) {
+    return std::ranges::all_of(kSides, [&](Side side) {
+      return std::ranges::equal(added.facts->languages.sides[side],
+                                other.facts->languages.sides[side], {}, &ServedLanguage::code,
+                                &ServedLanguage::code);
+    });
+  };
+  const Source& first = *std::ranges::find_if(sources_, same_languages);
+  if (&first == &added) return;
+  log::warning(fmt::format(
+      "Model {} has the languages of model {}, so only OpenNMT-py's routes reach it, by its id",
+      added.spec.id, first.spec.id));
 }
 
 ModelStore::Entry& ModelStore::entry(int id) {
@@ -133,13 +171,23 @@ bool ModelStore::is_on_gpu(int id) {
   return entry(id).source->devices->on_gpu();
 }
 
-// The weights that it replaces live on until their requests end.
-void ModelStore::load(Source& source, OpenedModel opened) {
+// `files` is the source's spec, perhaps with its names resolved. The weights that it replaces live
+// on until their requests end.
+void ModelStore::load(Source& source, const ServedModel& files, bool warn) {
   const Stopwatch stopwatch;
+  OverwriteWatch watch;
+  for (const std::string& name : files.files) watch.add(resolve_model("model", name));
+  // Without -map_weights, only the model that is being loaded reads a mapped file.
+  std::optional<MappingFaultShield> shield;
+  const auto maps = files.options.find("map_weights");
+  if (maps == files.options.end() || maps->second != Words{"true"}) shield.emplace();
+  OpenedModel opened(files, warn);
   Words paths;
   for (const ModelTensors& member : opened.model.members) paths.push_back(member.path);
   std::shared_ptr<const ModelFacts> facts = opened.facts;
   auto model = std::make_shared<LoadedModel>(source.spec, std::move(opened), source.devices);
+  watch.check();
+  if (shield && shield->was_hit()) throw RunError("a file was cut short while it was being read");
   log::info(fmt::format("Loaded model {} from {} in {:.2f} s", source.spec.id,
                         fmt::join(paths, ", "), stopwatch.seconds()));
   const std::lock_guard lock(mutex_);
@@ -157,7 +205,7 @@ void ModelStore::load_again(Source& source) {
     if (source.loaded) {
       for (std::string& name : spec.files) name = resolve_model("models", name);
     }
-    load(source, OpenedModel(spec, false));
+    load(source, spec, false);
   } catch (const std::exception& error) {
     const std::lock_guard lock(mutex_);
     ++source.failed_loads;

@@ -70,7 +70,8 @@ class ModelStore {
   };
 
   Entry& entry(int id);
-  void load(Source& source, OpenedModel opened);
+  void warn_if_hidden(const Source& added) const;
+  void load(Source& source, const ServedModel& files, bool warn);
   void load_again(Source& source);
   std::shared_ptr<LoadedModel> release(Entry& entry);
 

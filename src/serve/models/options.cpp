@@ -17,10 +17,8 @@ void ServeOptions::declare(OptionTable& table) {
   table.add("allow_origins", &allow_origins,
             "Web sites whose pages may use the server, as https://example.org, or *. Behind a "
             "proxy, list the server's own public address");
-  table
-      .add("reload_interval", &reload_interval,
-           "Seconds between looks for a newer checkpoint of each model; 0 never looks")
-      .range(0, 1e6);
+  table.add("reload_interval", &reload_interval,
+            "Time between looks for a newer version of each model; 0 never looks");
   table.add("debug", &debug, "Log each request's route, status and time, though never its text")
       .alias("d");
 
@@ -36,21 +34,18 @@ void ServeOptions::declare(OptionTable& table) {
       .add("max_connections", &max_connections,
            "Most open connections; beyond them, an idle one is closed")
       .range(1, 1e6);
-  table
-      .add("idle_timeout", &idle_timeout,
-           "Seconds that a client may take to send a request's header, or stall in its body")
-      .range(0.1, 1e6);
-  table
-      .add("shutdown_timeout", &shutdown_timeout,
-           "Seconds that the requests in hand get to finish after SIGTERM or SIGINT")
-      .range(0, 1e6);
+  table.add("idle_timeout", &idle_timeout,
+            "Time that a client may take to send a request's header, or stall in its body");
+  table.add("shutdown_timeout", &shutdown_timeout,
+            "Time that the requests in hand get to finish after SIGTERM or SIGINT");
 }
 
 void ServedModelOptions::declare(OptionTable& table) {
   declare_adapter(table, &adapter);
   table.add("map_weights", &map_weights,
             "On the CPU, read fp32 weights where they lie in their file. It saves a copy of them, "
-            "but the server crashes if that file is overwritten rather than replaced");
+            "but overwriting that file, rather than replacing it, then fails requests or stops the "
+            "server");
   job.declare_engine(table);
   text.declare(table);
   translate.declare(table);

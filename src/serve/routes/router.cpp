@@ -19,6 +19,14 @@ std::size_t max_body_bytes(const ServeOptions& options) {
   return static_cast<std::size_t>(options.max_body_mb * (1 << 20));
 }
 
+double checked_seconds(const char* option, const std::string& time, double least) {
+  constexpr double kMostSeconds = 1e6;
+  const double seconds = parse_duration(option, time);
+  if (seconds >= least && seconds <= kMostSeconds) return seconds;
+  throw UserError(fmt::format("-{} must be between {} and {:.0f} seconds, not '{}'", option, least,
+                              kMostSeconds, time));
+}
+
 // Once a large block is freed, glibc raises its thresholds and every thread's heap keeps the memory
 // of its largest request. Setting one, here to its default, stops that.
 void return_large_blocks_to_the_system() {
@@ -195,16 +203,19 @@ void run_server(const ServeOptions& options, const DeviceOptions& device_options
                 std::vector<ServedModel> models) {
   return_large_blocks_to_the_system();
   std::vector<Route> routes = all_routes(checked_url_root(options.url_root));
+  const double reload_seconds = checked_seconds("reload_interval", options.reload_interval, 0);
+  const HttpLimits limits{max_body_bytes(options),
+                          static_cast<std::size_t>(options.max_connections),
+                          checked_seconds("idle_timeout", options.idle_timeout, 0.1),
+                          checked_seconds("shutdown_timeout", options.shutdown_timeout, 0)};
   Devices devices(device_options, Precision::kFp32);
-  HttpServer http(options.host, options.port,
-                  {max_body_bytes(options), static_cast<std::size_t>(options.max_connections),
-                   options.idle_timeout, options.shutdown_timeout});
+  HttpServer http(options.host, options.port, limits);
   const AccessPolicy access(options, http.on_loopback());
   if (!http.on_loopback() && !access.has_keys()) {
     log::warning(
         fmt::format("Anyone who can reach {} may use this server; see -api_keys", http.url()));
   }
-  ModelStore store(std::move(models), devices, options.reload_interval);
+  ModelStore store(std::move(models), devices, reload_seconds);
   Router router(options, http, store, access, std::move(routes));
   const std::size_t unanswered = http.run(router, [&] { log::info("Listening on " + http.url()); });
   if (unanswered > 0) {
