@@ -17,12 +17,19 @@ def test_the_generated_pages_are_current(onmt, root):
     assert (root / "docs/guides/migration.md").read_text().endswith("-->\n" + tables), STALE
 
 
+def anchors(page):
+    """Of its headings, as GitHub spells them."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
+
+
 def test_links_between_pages_lead_somewhere(root):
     broken = []
     for page in [root / "README.md", *root.glob("docs/**/*.md")]:
-        for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
-            if not (page.parent / target).exists():
-                broken.append(f"{page.name}: {target}")
+        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
     assert broken == []
     readme = (root / "README.md").read_text()
     pages = [page.relative_to(root) for page in root.glob("docs/**/*.md")]
