@@ -6,6 +6,8 @@
 #include <map>
 #include <new>
 
+#include "backend/kernel_operations.h"
+
 namespace onmt {
 namespace {
 
@@ -49,25 +51,12 @@ class PlanningBackend final : public Backend {
   void zero(void*, std::size_t) override {}
   void convert(const Span&, const Span&) override {}
   void wait(Fence) override {}
-  void embed(const EmbedArgs&) override {}
-  void embed_backward(const EmbedBackwardArgs&) override {}
-  void add_norm(const AddNormArgs&) override {}
-  void add_norm_backward(const AddNormBackwardArgs&) override {}
-  void activation(const ActivationArgs&) override {}
-  void activation_backward(const ActivationBackwardArgs&) override {}
   void rotary(const RotaryArgs&) override {}
-  void pool(const PoolArgs&) override {}
   void attention(const AttentionArgs&) override {}
   void attention_backward(const AttentionBackwardArgs&) override {}
-  void cached_attention(const CachedAttentionArgs&) override {}
-  void twin_loss(const TwinLossArgs&) override {}
-  void update(const UpdateArgs&) override {}
-  void sum_squares(const SumSquaresArgs&) override {}
-  void plan_update(const PlanUpdateArgs&) override {}
-  void combine(const CombineArgs&) override {}
-  void adafactor(const AdafactorArgs&) override {}
-  void top_k(const TopKArgs&) override {}
-  void sample(const SampleArgs&) override {}
+#define ONMT_SKIP_KERNEL(name, Args) \
+  void name(const Args&) override {}
+  ONMT_KERNEL_OPERATIONS(ONMT_SKIP_KERNEL)
 
  private:
   static constexpr std::size_t kAlignment = 256;

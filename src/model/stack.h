@@ -5,9 +5,26 @@
 #include <optional>
 #include <vector>
 
-#include "model/sublayers.h"
+#include "model/declarer.h"
+#include "onmt/model/tensor_names.h"
+#include "onmt/model/transformer.h"
 
 namespace onmt {
+
+// What a stack's sublayers see besides their input.
+struct StackInputs {
+  SeqBatch batch;
+  // A decoder has either these two, for teacher forcing, or `step`.
+  Var memory;
+  SeqLayout source;
+  const DecodeStep* step = nullptr;
+};
+
+class Sublayer {
+ public:
+  virtual ~Sublayer() = default;
+  virtual Branch apply(const Pass& pass, const Var& in, const StackInputs& inputs) const = 0;
+};
 
 // An encoder or a decoder: an embedding, then sublayers joined by residual sums and norms.
 //

@@ -110,9 +110,7 @@ Weights Transformer::weights(Backend& backend, ParamViews params, int positions)
     return data;
   };
   const auto upload = [&]<typename T>(const std::vector<T>& values) {
-    void* device = keep(Buffer::on_device(backend, values.size() * sizeof(T)));
-    backend.upload(device, values.data(), values.size() * sizeof(T));
-    return static_cast<const T*>(device);
+    return static_cast<const T*>(keep(Buffer::copy_of(backend, values)));
   };
   const ModelSpec& spec = parts_->spec;
   if (parts_->learned_positions) {

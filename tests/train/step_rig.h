@@ -89,7 +89,10 @@ struct StepRig {
   // Of the summed loss over the four pairs, divided by four.
   TensorMap gradients() {
     step.compute_gradients(tiny_update(), updates + 1, 1);
-    return step.parameters().download_gradients();
+    const Span on_device = step.parameters().gradients();
+    std::vector<float> flat(on_device.size);
+    backend->download(flat.data(), on_device.data, on_device.bytes());
+    return unpack_tensors(model.store(), flat);
   }
 
   // Returns the update's loss per token.
@@ -102,7 +105,8 @@ struct StepRig {
 
   Checkpoint checkpoint() {
     Checkpoint saved{.training = TrainingState{.step = updates}};
-    step.parameters().store(saved);
+    step.parameters().describe(saved);
+    step.parameters().stream(collect_into(saved));
     return saved;
   }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "onmt/backend/backend.h"
 
@@ -18,6 +19,13 @@ class Buffer {
   static Buffer pinned(Backend& backend, std::size_t bytes);
   // `values` on the device, in the back end's dtype.
   static Buffer from_floats(Backend& backend, std::span<const float> values);
+  // `values` on the device, as they are.
+  template <typename T>
+  static Buffer copy_of(Backend& backend, const std::vector<T>& values) {
+    Buffer buffer = on_device(backend, values.size() * sizeof(T));
+    if (buffer) backend.upload(buffer.data(), values.data(), buffer.bytes());
+    return buffer;
+  }
 
   explicit operator bool() const { return memory_ != nullptr; }
   void* data() const { return memory_.get(); }
@@ -42,5 +50,10 @@ class Buffer {
   std::unique_ptr<void, Release> memory_;
   std::size_t bytes_ = 0;
 };
+
+// Writes `values` to `device`, in the back end's dtype.
+void upload_floats(Backend& backend, void* device, std::span<const float> values);
+// The values of a matrix of any dtype and stride, row after row.
+std::vector<float> download_floats(Backend& backend, const Matrix& matrix);
 
 }  // namespace onmt

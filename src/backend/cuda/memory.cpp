@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "backend/cuda/capture_lock.h"
+#include "backend/cuda/card.h"
 #include "backend/cuda/status.h"
 #include "onmt/backend/cuda.h"
 
@@ -88,7 +88,7 @@ void DeviceMemory::share_limit(std::size_t about_to_allocate) {
 void* DeviceMemory::allocate(std::size_t bytes) {
   const std::size_t charged = footprint(bytes);
   share_limit(std::min(charged, user_limit_));
-  if (bytes > use_.limit || charged > use_.limit - std::min(use_.limit, use_.allocated)) {
+  if (bytes > use_.limit || charged > use_.available()) {
     share_limit(0);
     refuse(bytes);
   }

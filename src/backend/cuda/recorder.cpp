@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "backend/cuda/capture_lock.h"
+#include "backend/cuda/card.h"
 #include "onmt/base/log.h"
 
 namespace onmt::cuda {

@@ -297,35 +297,32 @@ void Devices::run(const std::function<void(Replica&)>& body) {
   ProcessGroup* group = state_->group.get();
   std::mutex mutex;
   std::exception_ptr first_error;
-  const auto keep_first_error = [&](const std::function<void()>& work) {
+  const auto keep_first_error = [&](Replica& replica) {
     try {
-      work();
+      body(replica);
     } catch (...) {
       const std::lock_guard lock(mutex);
       if (!first_error) first_error = std::current_exception();
       throw;
     }
   };
-  const auto run_replica = [&](int index) {
-    if (group != nullptr) {
-      state_->run_rank(index, [&](Replica& replica) { keep_first_error([&] { body(replica); }); });
-      return;
-    }
+  const auto run_replica = [&](std::size_t task) {
+    const auto index = static_cast<int>(task);
+    if (group != nullptr) return state_->run_rank(index, keep_first_error);
     const std::unique_ptr<Backend> backend = open(index);
     SoloCommunicator solo;
     Replica replica{*backend, solo, index};
-    keep_first_error([&] { body(replica); });
+    keep_first_error(replica);
     backend->synchronize();
   };
 
-  if (group != nullptr) group->begin_run();
+  if (group != nullptr) group->set_running(true);
   try {
-    run_numbered_tasks(local_count(), local_count(),
-                       [&](std::size_t index) { run_replica(static_cast<int>(index)); });
+    run_numbered_tasks(local_count(), local_count(), run_replica);
   } catch (...) {
     if (!first_error) first_error = std::current_exception();
   }
-  if (group != nullptr) group->end_run();
+  if (group != nullptr) group->set_running(false);
   if (first_error) std::rethrow_exception(first_error);
 }
 

@@ -180,8 +180,7 @@ void test_all_reduce(Replica& replica) {
     expected[i] = static_cast<float>(i % 199 + 1);
     if (static_cast<int>(i % ranks) == replica.communicator.rank()) mine[i] = expected[i];
   }
-  const Buffer values = Buffer::on_device(replica.backend, mine.size() * sizeof(float));
-  replica.backend.upload(values.data(), mine.data(), values.bytes());
+  const Buffer values = Buffer::copy_of(replica.backend, mine);
   replica.communicator.start_sum(values.span(DType::kF32));
   replica.communicator.finish_sums();
   replica.backend.download(mine.data(), values.data(), values.bytes());

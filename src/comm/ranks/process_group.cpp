@@ -128,14 +128,9 @@ void ProcessGroup::end_busy() {
   excused_ = Clock::now();
 }
 
-void ProcessGroup::begin_run() {
+void ProcessGroup::set_running(bool running) {
   const std::lock_guard lock(mutex_);
-  running_ = true;
-}
-
-void ProcessGroup::end_run() {
-  const std::lock_guard lock(mutex_);
-  running_ = false;
+  running_ = running;
 }
 
 void ProcessGroup::check() const {

@@ -48,9 +48,8 @@ class ProcessGroup {
   // While any process has more begun than ended, waiting does not count against the deadline.
   void begin_busy();
   void end_busy();
-  // Between these, a failed process whose threads do not all return is ended by force.
-  void begin_run();
-  void end_run();
+  // While it runs, a failed process whose threads do not all return is ended by force.
+  void set_running(bool running);
 
   // Throws the job's failure, if it has one.
   void check() const;

@@ -40,12 +40,6 @@ std::vector<std::vector<int>> plan_passes(std::span<const Request> requests,
   return passes;
 }
 
-std::vector<float> download_floats(Backend& backend, const Matrix& matrix) {
-  std::vector<float> values(matrix.elements());
-  backend.download(values.data(), matrix.data, values.size() * sizeof(float));
-  return values;
-}
-
 }  // namespace
 
 Engine::Engine(Backend& backend, Arena& arena, std::vector<Member> members, const TextCodec& codec,

@@ -2,14 +2,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
 #include "infer/jobs/job_log.h"
 #include "infer/jobs/line_output.h"
-#include "infer/jobs/npy_file.h"
 #include "infer/translator/quality.h"
 #include "onmt/base/error.h"
+#include "onmt/base/files.h"
 #include "onmt/text/utf8.h"
 
 namespace onmt {
@@ -105,14 +106,37 @@ class Embedder {
   std::vector<float> weight_, bias_, residual_;
 };
 
+// NumPy's format 1.0 for fp32 rows. It always has 128 bytes, so it can be rewritten in place once
+// the number of rows is known.
+std::string npy_header(std::size_t rows, std::size_t cols) {
+  static_assert(std::endian::native == std::endian::little);
+  constexpr char kTextBytes = 118;
+  const std::string text =
+      fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}", rows, cols);
+  return std::string{'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, kTextBytes, 0} +
+         fmt::format("{:<{}}\n", text, kTextBytes - 1);
+}
+
 void write_npy(Embedder& embedder, const JobOptions& job, JobLog& job_log) {
-  NpyFile file(job.output, static_cast<int>(embedder.width()));
+  const std::size_t width = embedder.width();
+  std::optional<AtomicFile> file;
+  try {
+    file.emplace(job.output).write(npy_header(0, width));
+  } catch (const RunError& error) {
+    throw UserError(fmt::format("-output: {}", error.what()));
+  }
+  std::size_t rows = 0;
+  const auto append = [&](std::span<const float> vectors) {
+    file->write({reinterpret_cast<const char*>(vectors.data()), vectors.size_bytes()});
+    rows += vectors.size() / width;
+  };
   stream_parts(embedder.blocks(), plan_stream(embedder.pool()), [&](const Part& part) {
     PartNotes notes;
     const std::vector<float> vectors = embedder.embed(part, Side::kSource, notes);
-    return [&, vectors, notes] { job_log.report(notes, [&] { file.append(vectors); }); };
+    return [&, vectors, notes] { job_log.report(notes, [&] { append(vectors); }); };
   });
-  file.commit();
+  file->write_at(0, npy_header(rows, width));
+  file->commit();
 }
 
 void write_lines(Embedder& embedder, LineOutput& output, bool similarity, JobLog& job_log) {

@@ -5,12 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstring>
-
 #include "onmt/base/error.h"
 #include "onmt/base/file_lock.h"
 #include "onmt/base/log.h"
+#include "onmt/base/paths.h"
 
 namespace onmt {
 namespace {
@@ -20,18 +18,12 @@ bool is_regular(std::FILE* file) {
   return fstat(fileno(file), &status) == 0 && S_ISREG(status.st_mode);
 }
 
-bool is_same_regular_file(const std::string& first, const std::string& second) {
-  struct stat a {};
-  struct stat b {};
-  return (first == "-" ? fstat(STDIN_FILENO, &a) : stat(first.c_str(), &a)) == 0 &&
-         stat(second.c_str(), &b) == 0 && S_ISREG(a.st_mode) && a.st_dev == b.st_dev &&
-         a.st_ino == b.st_ino;
-}
-
 }  // namespace
 
 void refuse_to_overwrite_input(const JobOptions& job) {
-  if (is_same_regular_file(job.src, job.output) || is_same_regular_file(job.tgt, job.output)) {
+  for (const std::string& input : {job.src, job.tgt}) {
+    if (!is_file(job.output) || !is_same_file(input == "-" ? "/dev/stdin" : input, job.output))
+      continue;
     throw UserError(fmt::format("-output {} is also an input; name another file", job.output));
   }
 }
@@ -52,7 +44,7 @@ LineOutput::LineOutput(const JobOptions& job, int lines_per_input, const JobIden
   const bool existed = lstat(name_.c_str(), &status) == 0;
   file_ = {std::fopen(name_.c_str(), "ae"), std::fclose};
   if (!file_) {
-    throw UserError(fmt::format("cannot write -output {}: {}", name_, std::strerror(errno)));
+    throw UserError(fmt::format("cannot write -output {}: {}", name_, system_reason()));
   }
   if (!is_regular(file_.get())) {
     if (resume) throw UserError(fmt::format("-resume auto: -output {} is not a file", name_));
@@ -121,7 +113,7 @@ void LineOutput::compare_with_kept(std::string_view repeated) const {
 void LineOutput::begin() {
   earlier_.reset();
   if (ftruncate(fileno(file_.get()), static_cast<off_t>(kept_bytes_)) != 0) {
-    throw UserError(fmt::format("cannot write -output {}: {}", name_, std::strerror(errno)));
+    throw UserError(fmt::format("cannot write -output {}: {}", name_, system_reason()));
   }
   replaces_file_ = false;
   if (!record_) return ResumeRecord::discard(name_);
@@ -153,7 +145,7 @@ void LineOutput::write(const Part& part, std::string_view text) {
   text.remove_prefix(repeated);
   if (std::fwrite(text.data(), 1, text.size(), file_.get()) != text.size() ||
       std::fflush(file_.get()) != 0) {
-    throw RunError(fmt::format("cannot write {}: {}", name_, std::strerror(errno)));
+    throw RunError(fmt::format("cannot write {}: {}", name_, system_reason()));
   }
 }
 

@@ -1,4 +1,4 @@
-// The making of a sentence's constraints, and those that depend on the step alone.
+// The making of a sentence's constraints, and the one that depends on the step alone.
 #include "infer/search/constraints.h"
 
 #include <utility>
@@ -6,68 +6,35 @@
 namespace onmt {
 namespace {
 
-class ForcedPrefix final : public Constraint {
+// A forced prefix, tokens that are always banned, and a minimum length, towards which the prefix
+// does not count.
+class StepRules final : public Constraint {
  public:
-  explicit ForcedPrefix(TokenIds ids) : ids_(std::move(ids)) {}
+  explicit StepRules(const ConstraintInputs& inputs)
+      : prefix_(inputs.request.target), banned_(inputs.codec.special_ids().never_emit) {
+    const SearchOptions& options = inputs.options;
+    const TokenId unknown = inputs.codec.special_ids().unknown.target;
+    if (options.ban_unk_token && unknown != kNoToken) banned_.push_back(unknown);
+    if (options.min_length != 0) first_end_ = options.min_length + std::ssize(prefix_);
+  }
 
   void apply(const BeamView& beam, TokenRules& rules) const override {
-    if (beam.step < std::ssize(ids_)) rules.forced = ids_[beam.step];
+    if (beam.step < std::ssize(prefix_)) rules.forced = prefix_[beam.step];
+    rules.banned.insert(rules.banned.end(), banned_.begin(), banned_.end());
+    if (beam.step < first_end_) rules.holds_end = true;
   }
   bool reads_beams() const override { return false; }
-  TokenIds tokens() const override { return ids_; }
+  TokenIds tokens() const override { return prefix_; }
 
  private:
-  TokenIds ids_;
-};
-
-class BannedTokens final : public Constraint {
- public:
-  explicit BannedTokens(TokenIds ids) : ids_(std::move(ids)) {}
-
-  void apply(const BeamView& /*beam*/, TokenRules& rules) const override {
-    rules.banned.insert(rules.banned.end(), ids_.begin(), ids_.end());
-  }
-  bool reads_beams() const override { return false; }
-
- private:
-  TokenIds ids_;
-};
-
-class MinimumLength final : public Constraint {
- public:
-  explicit MinimumLength(int length) : length_(length) {}
-
-  void apply(const BeamView& beam, TokenRules& rules) const override {
-    if (beam.step < length_) rules.holds_end = true;
-  }
-  bool reads_beams() const override { return false; }
-
- private:
-  int length_;
+  TokenIds prefix_, banned_;
+  std::ptrdiff_t first_end_ = 0;  // the first step that may give the end token
 };
 
 }  // namespace
 
-std::shared_ptr<const Constraint> forced_prefix(const ConstraintInputs& inputs) {
-  if (inputs.request.target.empty()) return nullptr;
-  return std::make_shared<ForcedPrefix>(inputs.request.target);
-}
-
-std::shared_ptr<const Constraint> banned_tokens(const ConstraintInputs& inputs) {
-  const SpecialIds& special = inputs.codec.special_ids();
-  TokenIds ids = special.never_emit;
-  if (inputs.options.ban_unk_token && special.unknown.target != kNoToken) {
-    ids.push_back(special.unknown.target);
-  }
-  if (ids.empty()) return nullptr;
-  return std::make_shared<BannedTokens>(std::move(ids));
-}
-
-// A forced prefix does not count towards the minimum.
-std::shared_ptr<const Constraint> minimum_length(const ConstraintInputs& inputs) {
-  if (inputs.options.min_length == 0) return nullptr;
-  return std::make_shared<MinimumLength>(inputs.options.min_length +
-                                         static_cast<int>(inputs.request.target.size()));
+std::shared_ptr<const Constraint> step_rules(const ConstraintInputs& inputs) {
+  return std::make_shared<StepRules>(inputs);
 }
 
 Constraints make_constraints(const ConstraintInputs& inputs) {

@@ -17,9 +17,7 @@ struct ConstraintInputs {
 // The registry. Each line names a function, which returns null if the sentence does not need its
 // constraint.
 #define ONMT_CONSTRAINTS(ADD) \
-  ADD(forced_prefix)          \
-  ADD(banned_tokens)          \
-  ADD(minimum_length)         \
+  ADD(step_rules)             \
   ADD(ngram_blocking)
 
 #define ONMT_DECLARE_CONSTRAINT(name) \

@@ -92,8 +92,6 @@ EnginePool::EnginePool(InferenceModel& model, const JobOptions& job, Needs needs
   if (!drop_tensors(model)) mapped_weights_ = {};
 }
 
-EnginePool::~EnginePool() = default;
-
 EngineSlot* EnginePool::free_slot(EngineChoice choice) {
   if (choice.all_cores && has_all_cores_engine()) {
     return slots_.back()->busy ? nullptr : slots_.back().get();

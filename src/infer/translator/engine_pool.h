@@ -47,7 +47,6 @@ class EnginePool {
 
   // Takes the tensors from `model`, whose codec must outlive the pool.
   EnginePool(InferenceModel& model, const JobOptions& job, Needs needs);
-  ~EnginePool();
 
   bool on_gpu() const { return devices_->on_gpu(); }
   // The engines that can work side by side.

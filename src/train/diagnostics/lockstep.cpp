@@ -8,6 +8,7 @@
 #include <deque>
 #include <vector>
 
+#include "onmt/backend/buffer.h"
 #include "onmt/backend/cpu.h"
 #include "onmt/backend/meter.h"
 
@@ -65,18 +66,6 @@ std::vector<Output> outputs_of(const Operation& operation) {
 
 std::string label_with_shape(const Operation& operation) {
   return fmt::format("{} ({})", operation.name, operation.shape);
-}
-
-std::vector<float> dense_values(Backend& backend, const Matrix& matrix) {
-  std::vector<float> values(matrix.elements());
-  if (values.empty()) return values;
-  const std::size_t row_bytes = matrix.stride * size_of(matrix.dtype);
-  std::vector<std::byte> bytes((matrix.rows - 1) * row_bytes + matrix.cols * size_of(matrix.dtype));
-  backend.download(bytes.data(), matrix.data, bytes.size());
-  for (std::size_t row = 0; row < static_cast<std::size_t>(matrix.rows); ++row) {
-    to_floats(&bytes[row * row_bytes], matrix.dtype, &values[row * matrix.cols], matrix.cols);
-  }
-  return values;
 }
 
 // Several times what rounding can explain. Attention and the loss round scores before they take
@@ -203,7 +192,7 @@ Agreement compare_with_cpu(Backend& gpu, int cpu_threads,
     RecordedOperation& recorded =
         record.emplace_back(RecordedOperation{label_with_shape(operation)});
     for (const Output& output : outputs_of(operation)) {
-      recorded.results.push_back(dense_values(gpu, output.matrix));
+      recorded.results.push_back(download_floats(gpu, output.matrix));
     }
   });
   work(leader);

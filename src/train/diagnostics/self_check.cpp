@@ -140,16 +140,14 @@ ModelConfig cut_down(const Transformer& model) {
 
 // The leading part of each tensor that `store` has room for, rounded to `dtype`.
 TensorMap rounded_weights(const ParamStore& store, const TensorMap& given, DType dtype) {
-  TensorMap initial;
   TensorMap weights;
   for (const TensorSpec& spec : store.tensors()) {
     const auto found = given.find(spec.name);
     const bool is_given =
         found != given.end() &&
         std::ranges::equal(found->second.shape, spec.shape(), std::ranges::greater_equal());
-    if (!is_given && initial.empty())
-      initial = initial_tensors(store, {.unit_embeddings = true}, 0);
-    HostTensor tensor = (is_given ? given : initial).at(spec.name);
+    HostTensor tensor =
+        is_given ? found->second : initial_tensor(spec, {.unit_embeddings = true}, 0);
     tensor.shape = spec.shape();
     std::vector<float> values = tensor.floats();
     std::vector<std::byte> narrow(values.size() * size_of(dtype));

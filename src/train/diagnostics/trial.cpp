@@ -2,6 +2,7 @@
 #include "train/diagnostics/trial.h"
 
 #include "onmt/base/stopwatch.h"
+#include "train/loop/trainer.h"
 #include "train/step/schedule.h"
 
 namespace onmt {
@@ -71,15 +72,12 @@ TrialReplica::TrialReplica(const PreparedRun& run, Replica& replica, StreamSetup
 }
 
 Update TrialReplica::step() {
-  std::optional<Update> update;
-  Communicator& link = replica_.communicator;
-  const AllGather all_gather = [&](const std::string& mine) { return link.all_gather(mine); };
-  link.while_busy([&] { update = stream_->next(replica_.local_index, all_gather); });
+  Update update = take_update(*stream_, replica_).value();
   ++step_;
   const TrainOptions& options = setup_.options;
-  train_step_.train(update.value(), step_, kTrialSeed,
+  train_step_.train(update, step_, kTrialSeed,
                     learning_rate_at(options.optimizer, options.model.hidden_size, step_));
-  return std::move(*update);
+  return update;
 }
 
 Throughput measure_throughput(const PreparedRun& run, Devices& devices, double seconds) {

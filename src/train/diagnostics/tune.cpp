@@ -93,22 +93,18 @@ class Tuner {
   Tuner(const PreparedRun& run, OptionTable& table, bool on_gpu, double deadline,
         const Stopwatch& clock)
       : run_(run), table_(table), deadline_(deadline), clock_(clock) {
-    const auto words = [](std::initializer_list<int> numbers) {
-      Words spellings;
-      for (const int number : numbers) spellings.push_back(std::to_string(number));
-      return spellings;
-    };
     if (on_gpu) {
       const bool overflows = run.setup->options.model.overflows_fp16;
       trials_left_ += kTrialsForGemms;
       choices_ = {{"model_dtype", overflows ? Words{"bf16"} : Words{"fp16", "bf16"}},
-                  {"micro_batch_tokens", words({32768, 16384, 8192, 4096})},
+                  {"micro_batch_tokens", {"32768", "16384", "8192", "4096"}},
                   {"attention_backend", {"native", "auto", "cudnn"}}};
     } else {
       choices_ = {{"model_dtype", cpu_has_bf16() ? Words{"fp32", "bf16"} : Words{}},
-                  {"micro_batch_tokens", words({1024, 2048, 512, 4096})}};
+                  {"micro_batch_tokens", {"1024", "2048", "512", "4096"}}};
     }
-    choices_.push_back({"loader_threads", words({1, std::clamp(available_cores() / 2, 2, 8)})});
+    choices_.push_back(
+        {"loader_threads", {"1", std::to_string(std::clamp(available_cores() / 2, 2, 8))}});
     for (auto& [name, values] : choices_) {
       std::erase(values, spelled(table.find(name)->value()));
       trials_left_ += static_cast<int>(values.size());

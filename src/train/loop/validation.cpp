@@ -30,11 +30,6 @@ struct PartSize {
 constexpr PartSize kCpuPart{8, 128};
 constexpr PartSize kGpuPart{64, 2048};
 
-bool wants_metric(const RunOptions& run, const std::string& metric) {
-  return std::ranges::count(run.valid_metrics, metric) > 0 ||
-         std::ranges::count(run.early_stopping_criteria, metric) > 0;
-}
-
 bool translates_all(const RunOptions& run) {
   return wants_metric(run, "BLEU") || wants_metric(run, "chrF");
 }
@@ -205,6 +200,11 @@ class Validator {
 };
 
 }  // namespace
+
+bool wants_metric(const RunOptions& run, const std::string& metric) {
+  return std::ranges::count(run.valid_metrics, metric) > 0 ||
+         std::ranges::count(run.early_stopping_criteria, metric) > 0;
+}
 
 double perplexity(double xent) {
   return std::exp(std::min(xent, 100.0));

@@ -41,6 +41,9 @@ double validation_cost(const TrainSetup& setup);
 // Warns where -valid_bleu_tokenizer cannot measure a set's text.
 void check_bleu_tokenizer(const TrainSetup& setup);
 
+// Whether validation measures it, for the report or for early stopping.
+bool wants_metric(const RunOptions& run, const std::string& metric);
+
 double perplexity(double xent);
 
 }  // namespace onmt

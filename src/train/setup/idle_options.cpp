@@ -10,6 +10,7 @@
 #include "onmt/text/hints.h"
 #include "onmt/text/idle_transforms.h"
 #include "onmt/text/learn.h"
+#include "train/loop/validation.h"
 
 namespace onmt {
 namespace {
@@ -207,9 +208,7 @@ void warn_of_idle_settings(const TrainSetup& setup, OptionTable& table) {
   idle_given(table, {"valid_samples"}, !validates && run.valid_samples > 0, no_validation);
   idle_given(table, {"early_stopping_sets"}, setup.corpora.validation.size() == 1,
              "with a single validation set");
-  const bool measures_bleu = std::ranges::count(run.valid_metrics, "BLEU") > 0 ||
-                             std::ranges::count(run.early_stopping_criteria, "BLEU") > 0;
-  idle_given(table, {"valid_bleu_tokenizer"}, !validates || !measures_bleu,
+  idle_given(table, {"valid_bleu_tokenizer"}, !validates || !wants_metric(run, "BLEU"),
              "unless validation measures BLEU");
 
   declare_idle_corpus_options(setup.options.data.corpus, table);

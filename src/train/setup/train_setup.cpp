@@ -33,10 +33,10 @@ void start_fresh(SetupDraft& setup, const CorpusFacts& facts) {
   if (preset != Preset::kNone) apply_recipe(preset_recipe(preset, facts), options, table);
   setup.decoding_defaults = decoding_values(preset, facts);
   if (preset == Preset::kAuto) {
-    constexpr const char* kNames[] = {"auto", "tiny", "base", "big"};
+    const Words& names = table.at("preset").allowed();
     log::info(fmt::format("Preset auto chose {}, fitted to {} pairs on {} {}",
-                          kNames[static_cast<int>(choose_preset(facts))], facts.pairs,
-                          facts.devices, facts.on_gpu ? "GPU(s)" : "CPU process(es)"));
+                          names[static_cast<int>(choose_preset(facts))], facts.pairs, facts.devices,
+                          facts.on_gpu ? "GPU(s)" : "CPU process(es)"));
   }
   const LearningOptions& learning = options.learning;
   if (learning.param_init == 0 && !learning.param_init_glorot && !learning.param_init_scaled) {

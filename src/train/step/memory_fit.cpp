@@ -110,6 +110,13 @@ bool may_shard(const MemoryDemand& demand, const MemorySupply& supply) {
          optim::make_optimizer(demand.step.optimizer)->is_elementwise();
 }
 
+bool fits_usefully(const MemoryDemand& demand, const MemorySupply& supply) {
+  const std::int64_t tokens =
+      std::min(wanted_tokens(demand, supply.device), kUsefulMicroBatchTokens);
+  return measure_plan(demand, supply, may_shard(demand, supply), tokens).bytes() <=
+         supply.available;
+}
+
 // A change of the options that saves memory.
 struct Saving {
   std::string option;
@@ -160,8 +167,7 @@ Words sufficient_savings(const MemoryDemand& demand, const MemorySupply& supply)
       savings[i].apply(asked, on);
       options += " " + savings[i].option;
     }
-    const std::int64_t tokens = std::min(wanted_tokens(asked, on.device), kUsefulMicroBatchTokens);
-    if (measure_plan(asked, on, may_shard(asked, on), tokens).bytes() > on.available) continue;
+    if (!fits_usefully(asked, on)) continue;
     sufficient.push_back(set);
     spelled.push_back(options);
   }
@@ -193,11 +199,7 @@ Words ways_to_fit(const MemoryDemand& demand, const MemorySupply& supply) {
   MemorySupply more = supply;
   if (supply.ranks == 1) more.available -= std::min(more.available, kNcclBytes + kWireBytes);
   for (more.ranks *= 2; supply.device.is_gpu && more.ranks <= kMostProposedCards; more.ranks *= 2) {
-    const std::int64_t tokens =
-        std::min(wanted_tokens(demand, more.device), kUsefulMicroBatchTokens);
-    if (!may_shard(demand, more) ||
-        measure_plan(demand, more, true, tokens).bytes() > more.available)
-      continue;
+    if (!may_shard(demand, more) || !fits_usefully(demand, more)) continue;
     ways.push_back(fmt::format("on {} such cards", more.ranks));
     break;
   }

@@ -34,12 +34,8 @@ void Parameters::upload_owned(const Saved& target, const TensorSpec& tensor,
 void Parameters::upload_whole(const Buffer& group, std::size_t first, const TensorSpec& tensor,
                               const HostTensor& values) {
   const DType dtype = backend_.info().dtype;
-  std::vector<std::byte> converted;
   pack_in_pieces(tensor, values, [&](std::size_t offset, std::span<const float> piece) {
-    const Span target = group.span(dtype).part(offset - first, piece.size());
-    converted.resize(target.bytes());
-    from_floats(piece.data(), converted.data(), dtype, piece.size());
-    backend_.upload(target.data, converted.data(), converted.size());
+    upload_floats(backend_, group.span(dtype).part(offset - first, 0).data, piece);
   });
 }
 
@@ -100,14 +96,6 @@ void Parameters::describe(Checkpoint& checkpoint) const {
   }
 }
 
-void Parameters::read_pieces(const Span& flat, const TensorSpec& tensor,
-                             const std::function<void(std::vector<float>)>& take) {
-  const auto read = [&](std::size_t offset, std::span<float> piece) {
-    backend_.download(piece.data(), flat.part(offset, 0).data, piece.size_bytes());
-  };
-  unpack_in_pieces(tensor, read, take);
-}
-
 void Parameters::stream(const std::function<void(TensorPiece)>& sink) {
   // Frees the gradients' host pages, to make room for the pieces that wait to be written.
   if (packs_anew(store_)) lend_pages(backend_, gradients());
@@ -116,9 +104,12 @@ void Parameters::stream(const std::function<void(TensorPiece)>& sink) {
     // Between updates the gradients are free, and exactly as large as the whole of any shard.
     const Span whole = shards_.divided() ? gradients_.span(DType::kF32) : saved.span();
     if (shards_.divided()) gather(saved.span(), whole);
+    const auto read = [&](std::size_t offset, std::span<float> piece) {
+      backend_.download(piece.data(), whole.part(offset, 0).data, piece.size_bytes());
+    };
     const auto read_all = [&] {
       for (const TensorSpec& tensor : saved.layout) {
-        read_pieces(whole, tensor, [&](std::vector<float> values) {
+        unpack_in_pieces(tensor, read, [&](std::vector<float> values) {
           sink({section_of(entry.second, tensor), tensor.name, std::move(values)});
         });
       }
@@ -126,23 +117,6 @@ void Parameters::stream(const std::function<void(TensorPiece)>& sink) {
     if (sink) communicator_.while_busy(read_all);
     if (shards_.divided()) communicator_.barrier();
   }
-}
-
-void Parameters::store(Checkpoint& checkpoint) {
-  describe(checkpoint);
-  stream(collect_into(checkpoint));
-}
-
-TensorMap Parameters::download_gradients() {
-  Checkpoint gradients;
-  const auto sink = collect_into(gradients);
-  for (const TensorSpec& tensor : trainable_) {
-    gradients.weights[tensor.name] = {tensor.shape()};
-    read_pieces(gradients_.span(DType::kF32), tensor, [&](std::vector<float> values) {
-      sink({kWeightSection, tensor.name, std::move(values)});
-    });
-  }
-  return gradients.weights;
 }
 
 }  // namespace onmt

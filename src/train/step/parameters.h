@@ -40,12 +40,9 @@ class Parameters {
   void describe(Checkpoint& checkpoint) const;
   // Collective: gives `sink` the values of those tensors. A rank that saves nothing passes none.
   void stream(const std::function<void(TensorPiece)>& sink);
-  // Collective: both of these, into memory.
-  void store(Checkpoint& checkpoint);
+
   // Of this rank's share, and of its average.
   bool weights_are_finite();
-  // This rank's gradients so far, with the loss scale in them.
-  TensorMap download_gradients();
 
   DeviceCounters read_counters();
   void write_counters(const DeviceCounters& counters);
@@ -94,8 +91,6 @@ class Parameters {
   // `group` is in the back end's dtype, and begins at element `first` of the store's layout.
   void upload_whole(const Buffer& group, std::size_t first, const TensorSpec& tensor,
                     const HostTensor& values);
-  void read_pieces(const Span& flat, const TensorSpec& tensor,
-                   const std::function<void(std::vector<float>)>& take);
 
   UpdateArgs update_args(const StepInputs* step) const;
   void apply_optimizer(const StepInputs* step, Arena& arena) const;

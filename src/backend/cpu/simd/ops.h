@@ -2,29 +2,15 @@
 #pragma once
 
 #include "backend/cpu/simd/vector.h"
+#include "backend/kernel_operations.h"
 
 ONMT_SIMD_BEGIN
 
 void run(Context& context, const GemmArgs& args);
-void run(Context& context, const EmbedArgs& args);
-void run(Context& context, const EmbedBackwardArgs& args);
-void run(Context& context, const AddNormArgs& args);
-void run(Context& context, const AddNormBackwardArgs& args);
-void run(Context& context, const ActivationArgs& args);
-void run(Context& context, const ActivationBackwardArgs& args);
-void run(Context& context, const PoolArgs& args);
+void run(Context& context, const OutputLossArgs& args);
 void run(Context& context, const AttentionArgs& args);
 void run(Context& context, const AttentionBackwardArgs& args);
-void run(Context& context, const CachedAttentionArgs& args);
-void run(Context& context, const OutputLossArgs& args);
-void run(Context& context, const TwinLossArgs& args);
-void run(Context& context, const UpdateArgs& args);
-void run(Context& context, const SumSquaresArgs& args);
-void run(Context& context, const PlanUpdateArgs& args);
-void run(Context& context, const CombineArgs& args);
-void run(Context& context, const AdafactorArgs& args);
-void run(Context& context, const ShortlistLogitsArgs& args);
-void run(Context& context, const TopKArgs& args);
-void run(Context& context, const SampleArgs& args);
+#define ONMT_DECLARE_KERNEL(name, Args) void run(Context& context, const Args& args);
+ONMT_KERNEL_OPERATIONS(ONMT_DECLARE_KERNEL)
 
 ONMT_SIMD_END

@@ -129,6 +129,7 @@ void run(Context& context, const UpdateArgs& args) {
       std::memset(args.gradient.part(first, count).data, 0, count * sizeof(float));
     }
   });
+  context.weights().clear_trained();
 }
 
 void run(Context& context, const CombineArgs& args) {

@@ -6,7 +6,6 @@
 #include <bit>
 #include <utility>
 
-#include "backend/cuda/capture_lock.h"
 #include "kernels/launchers.h"
 #include "kernels/ragged.h"
 #include "onmt/backend/attention_bucket.h"
@@ -63,8 +62,8 @@ std::string missing_feature(const AttentionArgs& args) {
 
 }  // namespace
 
-AttentionChoice::AttentionChoice(const CudaOptions& options, Card card)
-    : card_(std::move(card)), provider_(options.attention) {
+AttentionChoice::AttentionChoice(const CudaOptions& options, const Card& card)
+    : card_(card), provider_(options.attention) {
   const bool sixteen_bits = options.precision != Precision::kFp32;
   if (provider_ == AttentionProvider::kAuto) {
     // Before Hopper, cuDNN has no repeatable backward pass for packed sentences. Under -gpu_memory,

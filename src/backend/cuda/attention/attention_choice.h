@@ -1,13 +1,13 @@
 // Chooses between our attention kernels and cuDNN's.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <tuple>
 
 #include "backend/cuda/attention/attention_comparison.h"
 #include "backend/cuda/attention/cudnn_api.h"
+#include "backend/cuda/card.h"
 #include "backend/cuda/memory.h"
 #include "backend/cuda/recorder.h"
 #include "onmt/backend/attention_bucket.h"
@@ -20,16 +20,7 @@ namespace onmt::cuda {
 // kernels, and an explicit `cudnn` throws UserError.
 class AttentionChoice {
  public:
-  // What it uses of the back end that owns it.
-  struct Card {
-    Backend& backend;
-    DeviceMemory& memory;
-    Recorder& recorder;
-    int arch;
-    cudaStream_t stream;
-    std::function<void*(std::size_t)> scratch;
-  };
-  AttentionChoice(const CudaOptions& options, Card card);
+  AttentionChoice(const CudaOptions& options, const Card& card);
   ~AttentionChoice();
   AttentionChoice(const AttentionChoice&) = delete;
   AttentionChoice& operator=(const AttentionChoice&) = delete;
@@ -57,7 +48,7 @@ class AttentionChoice {
   CompiledPlan compile(const CudnnProblem& problem);
   void decline(const std::string& reason);
 
-  Card card_;
+  const Card& card_;
   AttentionProvider provider_;
   bool has_declined_ = false;
   std::unique_ptr<Cudnn> cudnn_;

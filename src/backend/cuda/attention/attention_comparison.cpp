@@ -71,30 +71,20 @@ class Trial {
   std::vector<Result> run(const AttentionPass& forward, const AttentionPass& backward) {
     randomize(args_.forward.out);
     forward({args_.forward});
-    std::vector<Result> results = {{"output", download(args_.forward.out)}};
+    std::vector<Result> results = {{"output", download_floats(backend_, args_.forward.out)}};
     if (!args_.d_out) return results;
     randomize(gradients_);
     backward(args_);
-    const std::vector<float> joint = download(gradients_);
-    for (const auto& [name, part] : {std::pair{"query gradient", args_.d_q},
-                                     {"key gradient", args_.d_k},
-                                     {"value gradient", args_.d_v}}) {
-      const auto first_col = (part.row<char>(0) - gradients_.row<char>(0)) / size_of(part.dtype);
-      std::vector<float>& values = results.emplace_back(Result{name}).values;
-      for (int row = 0; row < kRows; ++row) {
-        const float* first = &joint[row * gradients_.cols + first_col];
-        values.insert(values.end(), first, first + part.cols);
-      }
-    }
+    results.push_back({"query gradient", download_floats(backend_, args_.d_q)});
+    results.push_back({"key gradient", download_floats(backend_, args_.d_k)});
+    results.push_back({"value gradient", download_floats(backend_, args_.d_v)});
     return results;
   }
 
  private:
   template <typename T>
   T* upload(const std::vector<T>& values) {
-    Buffer& buffer = buffers_.emplace_back(Buffer::on_device(backend_, values.size() * sizeof(T)));
-    backend_.upload(buffer.data(), values.data(), buffer.bytes());
-    return buffer.as<T>();
+    return buffers_.emplace_back(Buffer::copy_of(backend_, values)).template as<T>();
   }
 
   SeqLayout layout(const Lengths& lengths) {
@@ -129,17 +119,7 @@ class Trial {
   void randomize(const Matrix& dense) {
     std::vector<float> values(dense.elements());
     for (float& value : values) value = static_cast<float>(4 * random_.uniform() - 2);
-    std::vector<std::byte> bytes(values.size() * size_of(dense.dtype));
-    from_floats(values.data(), bytes.data(), dense.dtype, values.size());
-    backend_.upload(dense.data, bytes.data(), bytes.size());
-  }
-
-  std::vector<float> download(const Matrix& dense) {
-    std::vector<std::byte> bytes(dense.elements() * size_of(dense.dtype));
-    backend_.download(bytes.data(), dense.data, bytes.size());
-    std::vector<float> values(dense.elements());
-    to_floats(bytes.data(), dense.dtype, values.data(), values.size());
-    return values;
+    upload_floats(backend_, dense.data, values);
   }
 
   Backend& backend_;

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <utility>
 
@@ -17,6 +16,12 @@ namespace {
 
 int nearest_power_of_two(int count) {
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(count * 1.4142)));
+}
+
+const char* epilogue_suffix(const GemmArgs& args) {
+  if (args.a_column_sums) return "-biasgrad";
+  if (args.bias) return args.relu ? "-biasrelu" : "-bias";
+  return args.relu ? "-relu" : "";
 }
 
 std::map<std::string, std::string> read_choices(const std::vector<std::string>& words) {
@@ -37,22 +42,20 @@ std::map<std::string, std::string> read_choices(const std::vector<std::string>& 
 
 }  // namespace
 
-GemmRunner::GemmRunner(const CudaOptions& options, Card card)
-    : card_(std::move(card)),
+GemmRunner::GemmRunner(const CudaOptions& options, const Card& card)
+    : card_(card),
       epilogues_(options.epilogues),
       matmul_(card_.memory, gemm_workspace_bytes(card_.arch, options.memory_limit), card_.stream),
       choices_(read_choices(options.gemm_choices)) {}
 
 std::string GemmRunner::kind_of(const GemmArgs& args) const {
-  constexpr std::array kEpilogues = {"", "-bias", "-relu", "-biasrelu", "-biasgrad"};
   const GemmShape shape = to_column_major(args);
   // The tokens are the rows of the result, except in a weight's gradient, which sums over them.
   const int m = args.transpose_a ? args.c.rows : nearest_power_of_two(args.c.rows);
   const int k = args.transpose_a ? nearest_power_of_two(shape.k()) : shape.k();
   return fmt::format("sm{}-{}{}-{}{}-{}x{}x{}{}", card_.arch, name_of(args.a.dtype),
                      args.c.dtype == args.a.dtype ? "" : "to32", args.transpose_a ? 'T' : 'N',
-                     args.transpose_b ? 'T' : 'N', m, args.c.cols, k,
-                     kEpilogues.at(static_cast<std::size_t>(shape.epilogue)));
+                     args.transpose_b ? 'T' : 'N', m, args.c.cols, k, epilogue_suffix(args));
 }
 
 std::vector<GemmRunner::Way> GemmRunner::ways(const GemmArgs& args) {
@@ -60,12 +63,12 @@ std::vector<GemmRunner::Way> GemmRunner::ways(const GemmArgs& args) {
   const auto add = [&](const GemmShape& shape) {
     const Matmul::Plan& plan = matmul_.plan(shape);
     for (const Matmul::Algorithm& algorithm : plan.algorithms) {
-      all.push_back({&plan, &algorithm, shape.epilogue != Epilogue::kNone});
+      all.push_back({&plan, &algorithm, shape.epilogue != CUBLASLT_EPILOGUE_DEFAULT});
     }
   };
   const GemmShape whole = to_column_major(args);
   GemmShape plain = whole;
-  plain.epilogue = Epilogue::kNone;
+  plain.epilogue = CUBLASLT_EPILOGUE_DEFAULT;
   const bool may_fuse = epilogues_ && whole != plain;
   // cuBLASLt's only kernels with a fused bias gradient are Ampere's, so on a later card that
   // epilogue would take the GEMM off the card's own kernels.

@@ -1,11 +1,11 @@
 // Chooses how each GEMM runs, and runs it with its epilogue.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
+#include "backend/cuda/card.h"
 #include "backend/cuda/gemm/matmul.h"
 #include "onmt/backend/cuda.h"
 
@@ -16,14 +16,6 @@ namespace onmt::cuda {
 // with a bias and its ReLU as the epilogue, and with a bias's gradient summed by our own kernel.
 class GemmRunner {
  public:
-  // What it uses of the back end that owns it.
-  struct Card {
-    DeviceMemory& memory;
-    int arch;
-    cudaStream_t stream;
-    std::function<void*(std::size_t)> scratch;
-  };
-
   // One way to run a GEMM.
   struct Way {
     const Matmul::Plan* plan;
@@ -34,7 +26,7 @@ class GemmRunner {
   };
 
   // Throws UserError for a word of -gemm_choices that has the wrong form.
-  GemmRunner(const CudaOptions& options, Card card);
+  GemmRunner(const CudaOptions& options, const Card& card);
 
   // See gemm_tuning.h.
   std::string kind_of(const GemmArgs& args) const;
@@ -44,7 +36,7 @@ class GemmRunner {
   void run(const GemmArgs& args, const Way& way);
 
  private:
-  Card card_;
+  const Card& card_;
   bool epilogues_;
   Matmul matmul_;
   std::map<std::string, std::string> choices_;  // a way's name by kind

@@ -24,10 +24,9 @@ Event timing_event() {
 
 }  // namespace
 
-GemmTimer::GemmTimer(Backend& backend, GemmRunner& runner, cudaStream_t stream, double seconds)
-    : backend_(backend),
+GemmTimer::GemmTimer(const Card& card, GemmRunner& runner, double seconds)
+    : card_(card),
       runner_(runner),
-      stream_(stream),
       seconds_(seconds),
       start_(timing_event()),
       end_(timing_event()) {}
@@ -36,12 +35,12 @@ void GemmTimer::visit(const GemmArgs& args) {
   const std::string kind = runner_.kind_of(args);
   if (!seen_.insert(kind).second) return;
   const std::size_t bytes = size_of(args.c.dtype) * args.c.rows * args.c.stride;
-  if (watch_.seconds() > seconds_ || 2 * bytes > backend_.memory_use().available()) {
+  if (watch_.seconds() > seconds_ || 2 * bytes > card_.backend.memory_use().available()) {
     ++timings_.kinds_left_out;
     return;
   }
-  const Buffer result = Buffer::zeroed(backend_, bytes);
-  const Buffer sums = Buffer::zeroed(backend_, args.a.cols * sizeof(float));
+  const Buffer result = Buffer::zeroed(card_.backend, bytes);
+  const Buffer sums = Buffer::zeroed(card_.backend, args.a.cols * sizeof(float));
   GemmArgs copy = args;
   copy.c.data = result.data();
   if (copy.a_column_sums) copy.a_column_sums.data = sums.data();
@@ -59,7 +58,7 @@ void GemmTimer::time_ways(const GemmArgs& args, const std::string& kind) {
       if (time < least) fastest = &way;
       least = std::min(least, time);
     } catch (const CudaFailure&) {
-      backend_.synchronize();  // which throws if the card has failed, and not only this way
+      card_.backend.synchronize();  // which throws if the card has failed, and not only this way
     }
   }
   if (fastest == &ways.front()) return;
@@ -73,7 +72,7 @@ void GemmTimer::time_ways(const GemmArgs& args, const std::string& kind) {
 float GemmTimer::milliseconds_of(const GemmArgs& args, const GemmRunner::Way& way, float hopeless) {
   runner_.run(args, way);  // loads its code, and grows the scratch memory
   GemmWork uncounted;
-  Recorder recorder(stream_, std::numeric_limits<std::size_t>::max(), uncounted);
+  Recorder recorder(card_.stream, std::numeric_limits<std::size_t>::max(), uncounted);
   const auto replay = [&] {
     recorder.replay("", [&] {
       for (int call = 0; call < kCallsPerAttempt; ++call) runner_.run(args, way);
@@ -82,9 +81,9 @@ float GemmTimer::milliseconds_of(const GemmArgs& args, const GemmRunner::Way& wa
   replay();
   float least = kNever;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    check(cudaEventRecord(start_.get(), stream_), "timing a GEMM");
+    check(cudaEventRecord(start_.get(), card_.stream), "timing a GEMM");
     replay();
-    check(cudaEventRecord(end_.get(), stream_), "timing a GEMM");
+    check(cudaEventRecord(end_.get(), card_.stream), "timing a GEMM");
     check(cudaEventSynchronize(end_.get()), "timing a GEMM");
     float time = 0;
     check(cudaEventElapsedTime(&time, start_.get(), end_.get()), "timing a GEMM");

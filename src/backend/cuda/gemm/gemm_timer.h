@@ -13,7 +13,7 @@ namespace onmt::cuda {
 // The state of one call of GemmTuning::time_gemms.
 class GemmTimer {
  public:
-  GemmTimer(Backend& backend, GemmRunner& runner, cudaStream_t stream, double seconds);
+  GemmTimer(const Card& card, GemmRunner& runner, double seconds);
 
   // Times every way, if this kind is new. It writes to none of the operands.
   void visit(const GemmArgs& args);
@@ -24,9 +24,8 @@ class GemmTimer {
   float milliseconds_of(const GemmArgs& args, const GemmRunner::Way& way, float hopeless);
   void time_ways(const GemmArgs& args, const std::string& kind);
 
-  Backend& backend_;
+  const Card& card_;
   GemmRunner& runner_;
-  cudaStream_t stream_;
   double seconds_;
   Stopwatch watch_;
   Event start_, end_;

@@ -6,7 +6,7 @@
 #include <array>
 #include <span>
 
-#include "backend/cuda/capture_lock.h"
+#include "backend/cuda/card.h"
 #include "backend/cuda/status.h"
 
 namespace onmt::cuda {
@@ -25,13 +25,38 @@ cublasOperation_t operation_of(bool transpose) {
   return transpose ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
-cublasLtEpilogue_t cublas_epilogue(Epilogue epilogue) {
-  if (epilogue == Epilogue::kBias) return CUBLASLT_EPILOGUE_BIAS;
-  if (epilogue == Epilogue::kRelu) return CUBLASLT_EPILOGUE_RELU;
-  return epilogue == Epilogue::kBiasRelu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BGRADB;
+ColumnMajor transposed(const Matrix& matrix) {
+  return {matrix.dtype, matrix.cols, matrix.rows, matrix.stride};
 }
 
 }  // namespace
+
+GemmShape to_column_major(const GemmArgs& args) {
+  GemmShape shape{.a = transposed(args.b),
+                  .b = transposed(args.a),
+                  .d = transposed(args.c),
+                  .transpose_a = args.transpose_b,
+                  .transpose_b = args.transpose_a};
+  if (args.bias) shape.epilogue = CUBLASLT_EPILOGUE_BIAS;
+  if (args.relu) shape.epilogue = CUBLASLT_EPILOGUE_RELU;
+  if (args.bias && args.relu) shape.epilogue = CUBLASLT_EPILOGUE_RELU_BIAS;
+  if (args.a_column_sums) shape.epilogue = CUBLASLT_EPILOGUE_BGRADB;
+  const bool sizes_agree = shape.m() == (shape.transpose_a ? shape.a.cols : shape.a.rows) &&
+                           shape.n() == (shape.transpose_b ? shape.b.rows : shape.b.cols) &&
+                           shape.k() == (shape.transpose_b ? shape.b.cols : shape.b.rows);
+  require(sizes_agree, "the sizes of a GEMM disagree");
+  require(!args.bias || !args.a_column_sums, "a GEMM has two epilogues");
+  return shape;
+}
+
+template <typename Handle>
+Matmul::Descriptor<Handle> Matmul::create(const char* doing, auto make,
+                                          cublasStatus_t (*destroy)(Handle),
+                                          auto... arguments) const {
+  Handle handle = nullptr;
+  expect(make(&handle, arguments...), doing);
+  return {handle, destroy};
+}
 
 template <typename Value>
 void Matmul::set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t name,
@@ -50,15 +75,9 @@ Matmul::Matmul(DeviceMemory& memory, std::size_t workspace_bytes, cudaStream_t s
     : stream_(stream),
       workspace_bytes_(workspace_bytes),
       workspace_(memory.allocate(workspace_bytes_)),
-      handle_(nullptr, api_.cublasLtDestroy),
-      preference_(nullptr, api_.cublasLtMatmulPreferenceDestroy) {
-  cublasLtHandle_t handle = nullptr;
-  expect(api_.cublasLtCreate(&handle), "starting");
-  handle_.reset(handle);
-  cublasLtMatmulPreference_t preference = nullptr;
-  expect(api_.cublasLtMatmulPreferenceCreate(&preference), "starting");
-  preference_.reset(preference);
-
+      handle_(create("starting", api_.cublasLtCreate, api_.cublasLtDestroy)),
+      preference_(create("starting", api_.cublasLtMatmulPreferenceCreate,
+                         api_.cublasLtMatmulPreferenceDestroy)) {
   prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_bytes_});
   for (const auto operand :
        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
@@ -115,7 +134,7 @@ std::vector<Matmul::Algorithm> Matmul::ask_heuristic(const GemmShape& shape, con
       handle_.get(), plan.operation.get(), plan.a.get(), plan.b.get(), plan.d.get(), plan.d.get(),
       preference_.get(), kCandidates, candidates.data(), &count);
   // Versions differ in the status with which they decline an epilogue.
-  if (status != CUBLAS_STATUS_SUCCESS && shape.epilogue != Epilogue::kNone) return {};
+  if (status != CUBLAS_STATUS_SUCCESS && shape.epilogue != CUBLASLT_EPILOGUE_DEFAULT) return {};
   if (status != CUBLAS_STATUS_NOT_SUPPORTED) expect(status, "choosing an algorithm");
 
   std::vector<Algorithm> algorithms;
@@ -159,16 +178,15 @@ bool Matmul::drops_tail(const cublasLtMatmulAlgo_t& algorithm, int depth) const 
 }
 
 Matmul::Descriptor<cublasLtMatmulDesc_t> Matmul::describe_operation(const GemmShape& shape) const {
-  cublasLtMatmulDesc_t operation = nullptr;
-  expect(api_.cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F),
-         "describing a GEMM");
-  Descriptor<cublasLtMatmulDesc_t> owned(operation, api_.cublasLtMatmulDescDestroy);
+  auto owned = create("describing a GEMM", api_.cublasLtMatmulDescCreate,
+                      api_.cublasLtMatmulDescDestroy, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+  cublasLtMatmulDesc_t operation = owned.get();
   set(operation, CUBLASLT_MATMUL_DESC_TRANSA, operation_of(shape.transpose_a));
   set(operation, CUBLASLT_MATMUL_DESC_TRANSB, operation_of(shape.transpose_b));
-  if (shape.epilogue != Epilogue::kNone) {
-    set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, cublas_epilogue(shape.epilogue));
+  if (shape.epilogue != CUBLASLT_EPILOGUE_DEFAULT) {
+    set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, shape.epilogue);
   }
-  if (shape.epilogue != Epilogue::kNone && shape.epilogue != Epilogue::kRelu) {
+  if (shape.epilogue != CUBLASLT_EPILOGUE_DEFAULT && shape.epilogue != CUBLASLT_EPILOGUE_RELU) {
     // The heuristic reads the vector's alignment from its address, so show it the worst one.
     set(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
         static_cast<void*>(static_cast<std::byte*>(workspace_) + kOperandAlignment));
@@ -178,11 +196,9 @@ Matmul::Descriptor<cublasLtMatmulDesc_t> Matmul::describe_operation(const GemmSh
 
 Matmul::Descriptor<cublasLtMatrixLayout_t> Matmul::describe_matrix(
     const ColumnMajor& matrix) const {
-  cublasLtMatrixLayout_t layout = nullptr;
-  expect(api_.cublasLtMatrixLayoutCreate(&layout, cuda_type(matrix.dtype), matrix.rows, matrix.cols,
-                                         matrix.leading),
-         "describing a matrix");
-  return {layout, api_.cublasLtMatrixLayoutDestroy};
+  return create("describing a matrix", api_.cublasLtMatrixLayoutCreate,
+                api_.cublasLtMatrixLayoutDestroy, cuda_type(matrix.dtype), matrix.rows, matrix.cols,
+                matrix.leading);
 }
 
 bool Matmul::uses_tensor_cores(const cublasLtMatmulAlgo_t& algorithm) const {

@@ -1,16 +1,45 @@
 // Plans and runs GEMMs with cuBLASLt.
 #pragma once
 
+#include <compare>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "backend/cuda/gemm/gemm_shape.h"
 #include "backend/cuda/memory.h"
 #include "backend/cuda/vendor/libraries.h"
+#include "onmt/backend/layer_ops.h"
 
 namespace onmt::cuda {
+
+// A matrix as cuBLASLt stores it: column after column, `leading` elements apart.
+struct ColumnMajor {
+  DType dtype = DType::kF32;
+  int rows = 0;
+  int cols = 0;
+  int leading = 0;
+
+  auto operator<=>(const ColumnMajor&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
+// d = op(a) op(b) in cuBLASLt's terms. It is all that the choice of an algorithm may depend on.
+struct GemmShape {
+  ColumnMajor a, b, d;
+  bool transpose_a = false;
+  bool transpose_b = false;
+  // A bias has a value for each row of d. BGRADB writes the sums of op(b) over k.
+  cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+
+  int m() const { return d.rows; }
+  int n() const { return d.cols; }
+  int k() const { return transpose_a ? a.rows : a.cols; }
+  auto operator<=>(const GemmShape&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
+// Read column-major, a row-major matrix is its own transpose. So c = a b is computed as
+// c^T = b^T a^T: cuBLASLt's first operand is args.b and its second is args.a.
+GemmShape to_column_major(const GemmArgs& args);
 
 // cuBLASLt on one stream.
 class Matmul {
@@ -59,6 +88,9 @@ class Matmul {
   Descriptor<cublasLtMatmulDesc_t> describe_operation(const GemmShape& shape) const;
   Descriptor<cublasLtMatrixLayout_t> describe_matrix(const ColumnMajor& matrix) const;
   bool uses_tensor_cores(const cublasLtMatmulAlgo_t& algorithm) const;
+  template <typename Handle>
+  Descriptor<Handle> create(const char* doing, auto make, cublasStatus_t (*destroy)(Handle),
+                            auto... arguments) const;
   template <typename Value>
   void set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t name, Value value) const;
   template <typename Value>

@@ -1,13 +1,29 @@
-// Keeps the back ends that share a card from invalidating each other's stream captures.
+// What the parts of a back end share, and the lock that all back ends on one card share.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
 #include <array>
+#include <functional>
 #include <mutex>
 #include <shared_mutex>
 
+#include "onmt/backend/backend.h"
+
 namespace onmt::cuda {
+
+class DeviceMemory;
+class Recorder;
+
+// What a part uses of the back end that owns it.
+struct Card {
+  Backend& backend;
+  DeviceMemory& memory;
+  Recorder& recorder;
+  int arch;
+  cudaStream_t stream;
+  std::function<void*(std::size_t)> scratch;
+};
 
 // The lock of the current card. Freeing memory and destroying a library's handle wait for the whole
 // card, which invalidates a capture that is under way on it in any thread. So captures share this
