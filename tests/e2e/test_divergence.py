@@ -45,6 +45,33 @@ def test_the_advice_works_when_the_first_checkpoint_is_a_dead_end(onmt):
     run.train("-resume never")
 
 
+def without_validation(run: SmallRun) -> SmallRun:
+    for option in ("-valid_src", "-valid_tgt"):
+        at = run.arguments.index(option)
+        del run.arguments[at : at + 2]
+    run.arguments += ["-early_stopping", "0"]
+    return run
+
+
+@pytest.mark.parametrize("program", ["onmt", "vgpu"])
+def test_a_last_update_that_is_not_finite_does_not_pass_for_success(program, request):
+    device = "-gpuid 1 -model_dtype fp16 -self_check false" if program == "vgpu" else ""
+    options = f"{PLAIN_SGD} {device} -batch_size 1 -accum_count 1 -train_steps 2 -max_rollbacks 1"
+    run = without_validation(SmallRun(request.getfixturevalue(program), "run", options))
+    # The first update leaves finite weights from which no loss is finite.
+    log = run.train("-learning_rate 1e30", status=1)
+    assert "Skipped 1 update" in log and "rollback 1 of 1" in log and "finished at" not in log
+    assert "Lower -learning_rate" in log.splitlines()[-1] and run.steps() == []
+    assert "Training finished at step 2" in run.train()
+
+
+def test_a_gradient_that_overflows_fp16_in_the_last_update_is_no_failure(vgpu):
+    options = "-gpuid 1 -model_dtype fp16 -self_check false -batch_size 1 -accum_count 1"
+    run = without_validation(SmallRun(vgpu, "run", f"{options} -train_steps 1 -loss_scale 1e9"))
+    assert "Rolling back" not in run.train()
+    assert run.metrics()[-1]["skipped_updates"] == 1 and run.steps() == [1]
+
+
 def test_a_loss_that_explodes_but_stays_finite_is_a_failure(onmt):
     run = SmallRun(onmt, "run", "-warmup_steps 10 -train_steps 20 -weight_decay 0")
     for _ in range(2):

@@ -226,6 +226,16 @@ bool Trainer::read_counters() {
   return now.skipped_streak < kDivergedStreak || (adapts && now.loss_scale > 1);
 }
 
+bool Trainer::ends_diverged() const {
+  const Parameters& parameters = train_step_.parameters();
+  const std::uint32_t skipped = state_.optimizer.skipped_streak;
+  if (skipped > 1 && !parameters.adapts_loss_scale()) return true;
+  if (skipped == 0 || !setup_.validation.empty()) return false;
+  // No validation will judge the weights. A sound model's scaled gradient may overflow fp16, but
+  // its loss does not, and a loss that is not finite is missing from the sums.
+  return !parameters.scales_loss() || state_.window.loss.tokens < state_.window.target_tokens;
+}
+
 void Trainer::watch_loss(double xent) {
   if (!std::isfinite(xent)) return;  // such updates are skipped, and counted
   state_.last_xent = xent;
@@ -354,12 +364,12 @@ bool Trainer::save(SaveAs targets) {
 }
 
 bool Trainer::do_due_actions(DueActions& due) {
-  const bool healthy = read_counters();
+  const bool healthy = read_counters() && !(due.finish && ends_diverged());
   if (due.report) report_window(due.finish && !due.validate);
+  if (!healthy) return false;
   // With a fixed loss scale, a skipped update casts doubt on the weights that it started from.
   const bool doubtful =
       state_.optimizer.skipped_streak > 0 && !train_step_.parameters().adapts_loss_scale();
-  if (!healthy || (doubtful && due.finish && state_.optimizer.skipped_streak > 1)) return false;
 
   bool is_best = false;
   if (due.validate) {

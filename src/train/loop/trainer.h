@@ -50,6 +50,8 @@ class Trainer {
   bool is_due(int interval) const { return interval > 0 && step_ > 0 && step_ % interval == 0; }
   bool before_training() const { return !has_history_ && step_ == first_step_; }
   bool validation_pending(bool finishing) const;
+  // Whether the last updates of a run were skipped for a fault of the weights.
+  bool ends_diverged() const;
   // The option whose limit has ended the run, or "divergence".
   std::string limit_reached() const;
   ReportPoint report_point(bool finished) const;
