@@ -6,12 +6,12 @@
 
 #include <array>
 #include <bit>
-#include <cerrno>
 #include <chrono>
 #include <filesystem>
 #include <protozero/pbf_writer.hpp>
 
 #include "onmt/base/error.h"
+#include "onmt/base/paths.h"
 
 // An event file is a TFRecord stream of protocol buffers (tensorflow/core/util/event.proto).
 namespace onmt {
@@ -102,7 +102,7 @@ void EventFile::write_event(std::int64_t step, const std::string& content) {
 }
 
 void EventFile::fail() const {
-  throw RunError(fmt::format("cannot write {}: {}", path_, std::generic_category().message(errno)));
+  throw RunError(fmt::format("cannot write {}: {}", path_, system_reason()));
 }
 
 }  // namespace onmt

@@ -6,6 +6,9 @@
 
 #include "onmt/base/error.h"
 
+#include <functional>
+#include <numeric>
+
 namespace onmt {
 
 HostTensor HostTensor::from_floats(std::vector<std::int64_t> shape, std::vector<float> values) {
@@ -16,9 +19,7 @@ HostTensor HostTensor::from_floats(std::vector<std::int64_t> shape, std::vector<
 }
 
 std::size_t HostTensor::elements() const {
-  std::size_t count = 1;
-  for (const std::int64_t extent : shape) count *= extent;
-  return count;
+  return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
 }
 
 std::string_view HostTensor::bytes() const {

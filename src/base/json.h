@@ -23,4 +23,9 @@ struct InvalidJson : UserError {
 // Throws InvalidJson for bad syntax, nesting deeper than 32, or more than `max_values` values.
 Json read_json(std::string_view text, std::size_t max_values = 1'000'000);
 
+// Tokens and paths need not be UTF-8, which JSON requires. `indent` -1 gives one line.
+inline std::string json_text(const Json& value, int indent = -1) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
 }  // namespace onmt

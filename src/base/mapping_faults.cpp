@@ -53,12 +53,12 @@ void on_bus_error(int /*signal*/, siginfo_t* fault, void* /*context*/) {
     const std::string path = file_mapped_at(reinterpret_cast<std::uintptr_t>(fault->si_addr));
     if (!path.empty()) {
       log::set_level(log::Level::kError);
-      log::error(fmt::format(
-          "{} was overwritten, or its disk stopped serving it, while it was in use. Run the "
-          "command "
-          "again. To replace a file that is in use, copy the new one beside it and `mv` that into "
-          "place; on a network file system, give the job a copy of its own",
-          path));
+      log::error(
+          fmt::format("{} was overwritten, or its disk stopped serving it, while it was in use. "
+                      "Run the command again. To replace a file that is in use, copy the new one "
+                      "beside it and `mv` that into "
+                      "place; on a network file system, give the job a copy of its own",
+                      path));
       std::_Exit(static_cast<int>(ExitStatus::kFailed));
     }
   }

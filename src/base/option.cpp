@@ -9,12 +9,12 @@
 
 #include "onmt/base/error.h"
 #include "onmt/base/options.h"
+#include "onmt/base/strings.h"
 
 namespace onmt {
 namespace {
 
-std::optional<bool> parse_flag(std::string word) {
-  for (char& letter : word) letter = static_cast<char>(std::tolower(letter & 0xFF));
+std::optional<bool> parse_flag(const std::string& word) {
   if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
   if (word == "false" || word == "no" || word == "off" || word == "0") return false;
   return std::nullopt;
@@ -156,7 +156,7 @@ T Option::parse(const std::string& word) const {
     return UserError(fmt::format("-{} must be {}, not '{}'", name_, expected, word));
   };
   if constexpr (std::is_same_v<T, bool>) {
-    const std::optional<bool> flag = parse_flag(word);
+    const std::optional<bool> flag = parse_flag(ascii_lower(word));
     if (!flag) throw refusal("true or false");
     return *flag;
   } else if constexpr (std::is_same_v<T, std::string>) {
@@ -179,11 +179,7 @@ Words Option::split_commas(const Words& words) const {
   if (keep_commas_) return words;
   Words items;
   for (const std::string& word : words) {
-    for (std::size_t start = 0; start <= word.size();) {
-      const std::size_t end = std::min(word.find(',', start), word.size());
-      items.push_back(word.substr(start, end - start));
-      start = end + 1;
-    }
+    for (const std::string_view item : split(word, ",")) items.emplace_back(item);
   }
   return items;
 }

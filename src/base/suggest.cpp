@@ -2,8 +2,9 @@
 #include "onmt/base/suggest.h"
 
 #include <algorithm>
-#include <cctype>
 #include <numeric>
+
+#include "onmt/base/strings.h"
 
 namespace onmt {
 namespace {
@@ -15,11 +16,7 @@ constexpr int kAbbreviationDistance = 3;
 constexpr int kMostSlips = 3;
 
 std::string folded(std::string_view word) {
-  std::string plain(word);
-  for (char& letter : plain) {
-    letter = letter == '-' ? '_' : static_cast<char>(std::tolower(letter & 0xFF));
-  }
-  return plain;
+  return replace_all(ascii_lower(word), "-", "_");
 }
 
 // By its beginning, or by whole words of it: "port" is no abbreviation of "report_align".

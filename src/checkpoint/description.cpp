@@ -115,6 +115,7 @@ std::string describe_model(const std::string& option, const std::string& name, b
       {"shape", shape_of(checkpoint.model)},
       {"tokenizer", tokenizer_of(codec)},
       {"search", search},
+      {"shortlist", !checkpoint.shortlist.empty()},
       {"source_languages", languages_of(codec, Side::kSource)},
       {"target_languages", languages_of(codec, Side::kTarget)}};
   if (!as_json) return as_lines(description, "");

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "checkpoint/exporters.h"
 #include "checkpoint/mapped_tensor.h"
+#include "checkpoint/other_formats.h"
 #include "onmt/base/files.h"
 #include "onmt/base/log.h"
 #include "onmt/base/paths.h"
@@ -30,9 +30,8 @@ void require_usable_output(const Checkpoint& checkpoint, const ExportOptions& op
 
 void require_half_range(const TensorMap& weights) {
   for (const auto& [name, tensor] : weights) {
-    const std::vector<float> values = tensor.floats();
-    if (std::any_of(values.begin(), values.end(),
-                    [](float value) { return std::abs(value) > kLargestHalf; })) {
+    if (std::ranges::any_of(tensor.floats(),
+                            [](float value) { return std::abs(value) > kLargestHalf; })) {
       throw UserError(fmt::format("-quantization: {} has values too large for float16", name));
     }
   }
@@ -70,7 +69,7 @@ void ExportOptions::declare(OptionTable& table) {
 bool write_subword_models(const TextCodec& codec, const std::string& folder) {
   bool written = false;
   for (const Side side : kSides) {
-    const std::string stem = folder + (side == Side::kSource ? "/source" : "/target");
+    const std::string stem = folder + "/" + side_name(side);
     const std::string_view pieces = codec.sentencepiece_model(side);
     const std::string_view bytes = pieces.empty() ? codec.recipe().subword_model(side) : pieces;
     if (bytes.empty()) continue;

@@ -1,7 +1,7 @@
 // Finds and loads a model in any format.
 #include <fmt/core.h>
 
-#include "checkpoint/importers.h"
+#include "checkpoint/other_formats.h"
 #include "checkpoint/torch/torch_file.h"
 #include "onmt/base/log.h"
 #include "onmt/base/paths.h"

@@ -14,13 +14,14 @@ struct Malformed : UserError {
 };
 
 // Runs `read`, and turns a fault in the contents into a `Refusal` that starts with `context`.
-template <typename Refusal = UserError, typename Read>
+// `Fault` is UserError for a reader none of whose errors name the file or folder.
+template <typename Refusal = UserError, typename Fault = Malformed, typename Read>
 auto reading(const std::string& context, const Read& read) {
   try {
     return read();
-  } catch (const Malformed& fault) {
-    throw Refusal(context + ": " + fault.what());
   } catch (const InvalidJson& fault) {
+    throw Refusal(context + ": " + fault.what());
+  } catch (const Fault& fault) {
     throw Refusal(context + ": " + fault.what());
   } catch (const Json::exception& fault) {
     throw Refusal(context + ": a field is malformed: " + std::string(fault.what()).substr(0, 200));
@@ -32,11 +33,6 @@ inline std::int64_t whole_number(const Json& value) {
   if (!value.is_number_integer())
     throw Malformed("it has something else where a whole number belongs");
   return value.get<std::int64_t>();
-}
-
-// Tokens and paths need not be UTF-8, which JSON requires. `indent` -1 gives one line.
-inline std::string json_text(const Json& value, int indent = -1) {
-  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace onmt

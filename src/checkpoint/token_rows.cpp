@@ -8,7 +8,11 @@
 
 #include "checkpoint/mapped_tensor.h"
 #include "onmt/base/log.h"
+#include "onmt/base/paths.h"
 #include "onmt/model/tensor_names.h"
+#include "onmt/text/line_reader.h"
+#include "onmt/text/scripts.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {
@@ -104,6 +108,34 @@ HostTensor moved_rows(const std::string& name, const HostTensor& tensor, const V
   return owned_tensor(std::move(bytes), std::move(shape), tensor.dtype);
 }
 
+// The share that each word has in the start of a file.
+std::map<std::string, double> word_shares(const std::string& path) {
+  constexpr std::size_t kSampleWords = 20'000;
+  Words words;
+  LineReader lines(path);
+  for (std::string_view line; words.size() < kSampleWords && lines.next(line);) {
+    for (const std::string_view word : find_words(line)) words.push_back(to_lower(word));
+  }
+  std::map<std::string, double> shares;
+  for (const std::string& word : words) shares[word] += 1 / static_cast<double>(words.size());
+  return shares;
+}
+
+// Texts of one language have their frequent words in common, and those of two languages share
+// little but names and numbers. A pipe cannot be read again, so it counts as another language.
+bool seem_one_language(const Words& paths) {
+  constexpr double kLeastCommonShare = 0.2;
+  if (std::ranges::count(paths, "-") > 0 || !std::ranges::all_of(paths, is_file)) return false;
+  const std::map<std::string, double> first = word_shares(paths.front());
+  return std::all_of(paths.begin() + 1, paths.end(), [&](const std::string& path) {
+    double common = 0;
+    for (const auto& [word, share] : word_shares(path)) {
+      common += std::min(share, value_or_empty(first, word));
+    }
+    return common >= kLeastCommonShare;
+  });
+}
+
 }  // namespace
 
 UnsetRows move_token_rows(TensorMap& weights, const TextCodec& from, const TextCodec& to,
@@ -123,10 +155,9 @@ UnsetRows move_token_rows(TensorMap& weights, const TextCodec& from, const TextC
 
 void log_trimming(const TextCodec& from, const TextCodec& to) {
   for (const Side side : kSides) {
-    const char* whose = side == Side::kSource ? "source " : "target ";
     log::info(fmt::format("The {}vocabulary is trimmed from {} tokens to {}",
-                          to.shares_vocabulary() ? "" : whose, from.vocabulary(side).size(),
-                          to.vocabulary(side).size()));
+                          to.shares_vocabulary() ? "" : side_name(side) + " ",
+                          from.vocabulary(side).size(), to.vocabulary(side).size()));
     if (to.shares_vocabulary()) return;
   }
 }
@@ -142,6 +173,10 @@ void trim_model(Checkpoint& checkpoint, const TrimOptions& options) {
     log::warning(
         "-trim_text names one file. Unless it holds both the source and the target language, the "
         "trimmed model will not translate");
+  } else if (seem_one_language(options.trim_text)) {
+    log::warning(
+        "The files of -trim_text seem to be in one language. Unless they hold both the source and "
+        "the target language, the trimmed model will not translate");
   }
   move_token_rows(checkpoint.weights, whole, trimmed);
   log_trimming(whole, trimmed);

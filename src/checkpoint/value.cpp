@@ -16,32 +16,28 @@ struct Value::Node {
 
 Value::Value(double real) : kind_(Kind::kReal), bits_(std::bit_cast<std::int64_t>(real)) {}
 
-Value::Value(Kind kind, std::string text) : kind_(kind), node_(std::make_shared<Node>()) {
-  node_->text = std::move(text);
-}
+Value::Value(Kind kind, Node node) : kind_(kind), node_(std::make_shared<Node>(std::move(node))) {}
+
+Value::Value(std::string text) : Value(Kind::kText, {.text = std::move(text)}) {}
 
 Value Value::list(std::vector<Value> items) {
-  Value value(Kind::kList, "");
-  value.node_->items = std::move(items);
-  return value;
+  return {Kind::kList, {.items = std::move(items)}};
 }
 
 Value Value::tuple(std::vector<Value> items) {
-  Value value = list(std::move(items));
-  value.kind_ = Kind::kTuple;
-  return value;
+  return {Kind::kTuple, {.items = std::move(items)}};
 }
 
 Value Value::dict(std::vector<Entry> entries) {
-  Value value(Kind::kDict, "");
-  value.node_->entries = std::move(entries);
-  return value;
+  return {Kind::kDict, {.entries = std::move(entries)}};
+}
+
+Value Value::global(std::string name) {
+  return {Kind::kGlobal, {.text = std::move(name)}};
 }
 
 Value Value::object(std::string name, std::vector<Value> arguments) {
-  Value value(Kind::kObject, std::move(name));
-  value.node_->items = std::move(arguments);
-  return value;
+  return {Kind::kObject, {.text = std::move(name), .items = std::move(arguments)}};
 }
 
 void Value::expect(bool holds, const char* expected) const {

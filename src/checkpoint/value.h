@@ -38,14 +38,14 @@ class Value {
   template <std::integral Int>
   Value(Int integer) : kind_(Kind::kInteger), bits_(static_cast<std::int64_t>(integer)) {}
   Value(double real);
-  Value(std::string text) : Value(Kind::kText, std::move(text)) {}
-  Value(const char* text) : Value(Kind::kText, text) {}
+  Value(std::string text);
+  Value(const char* text) : Value(std::string(text)) {}
   // NOLINTEND(google-explicit-constructor)
 
   static Value list(std::vector<Value> items = {});
   static Value tuple(std::vector<Value> items = {});
   static Value dict(std::vector<Entry> entries = {});
-  static Value global(std::string name) { return {Kind::kGlobal, std::move(name)}; }
+  static Value global(std::string name);
   static Value object(std::string name, std::vector<Value> arguments = {});
   template <typename Item>
   static Value list_of(const std::vector<Item>& items) {
@@ -80,7 +80,7 @@ class Value {
  private:
   struct Node;
 
-  Value(Kind kind, std::string text);
+  Value(Kind kind, Node node);
   const Value* find(std::string_view key) const;
   void expect(bool holds, const char* expected) const;
 

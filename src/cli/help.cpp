@@ -4,9 +4,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <sstream>
 
 #include "build_info.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {
@@ -20,11 +20,11 @@ std::string help_entry(const std::string& term, const std::string& description) 
   std::string line = "  " + term;
   if (line.size() >= kHelpIndent - 1) text = std::exchange(line, "") + "\n";
   line.resize(kHelpIndent - 1, ' ');
-  std::istringstream words(description);
-  for (std::string word; words >> word; line += " " + word) {
+  for (const std::string_view word : split_words(description)) {
     if (line.size() >= kHelpIndent && line.size() + word.size() >= kHelpWidth) {
       text += std::exchange(line, std::string(kHelpIndent - 1, ' ')) + "\n";
     }
+    line.append(" ").append(word);
   }
   return text + line + "\n";
 }
@@ -97,8 +97,7 @@ std::string backslashed(std::string_view text, std::string_view special) {
 
 Words split_lines(const std::string& text) {
   Words lines;
-  std::istringstream stream(text);
-  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  for (std::string_view rest = text; !rest.empty();) lines.emplace_back(pop_until(rest, '\n'));
   return lines;
 }
 
@@ -107,7 +106,7 @@ std::string program_help() {
       "Usage: onmt COMMAND [OPTION...]\n\nTrains and runs Transformer translation models.\n\n"
       "Commands:\n";
   for (const std::string& name : command_names()) {
-    text += fmt::format("  {:<15}{}\n", name, DeclaredCommand(name).help().summary);
+    text += fmt::format("  {:<15}{}\n", name, make_command(name)->summary);
   }
   return text + R"(
 Examples:
@@ -120,12 +119,11 @@ Exit status: )" +
          exit_statuses();
 }
 
-std::string command_help(const DeclaredCommand& command) {
-  const CommandHelp help = command.help();
+std::string command_help(const Command& command) {
   std::string text =
-      fmt::format("Usage: onmt {} [OPTION...]\n\n{}\n\nExamples:\n", command.name(), help.summary);
-  for (const std::string& line : split_lines(help.examples)) text += "  " + line + "\n";
-  for (const OptionGroup& group : option_groups(command.table())) {
+      fmt::format("Usage: onmt {} [OPTION...]\n\n{}\n\nExamples:\n", command.name, command.summary);
+  for (const std::string& line : split_lines(command.examples)) text += "  " + line + "\n";
+  for (const OptionGroup& group : option_groups(command.table)) {
     text += fmt::format("\n{}:\n", group.title);
     for (const Option* option : group.options) {
       text += help_entry(option_synopsis(*option), described(*option));

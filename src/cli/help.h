@@ -10,7 +10,7 @@
 namespace onmt {
 
 std::string program_help();
-std::string command_help(const DeclaredCommand& command);
+std::string command_help(const Command& command);
 std::string version_text();
 
 // The pieces that the help shares with the manual.

@@ -6,11 +6,11 @@
 #include <csignal>
 #include <cstdio>
 #include <new>
-#include <system_error>
 
 #include "cli/program.h"
 #include "onmt/base/log.h"
 #include "onmt/base/mapping_faults.h"
+#include "onmt/base/paths.h"
 
 namespace {
 
@@ -25,8 +25,7 @@ void occupy_closed_standard_streams() {
 void finish_standard_output() {
   errno = EIO;
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
-    throw onmt::RunError("cannot write to standard output: " +
-                         std::generic_category().message(errno));
+    throw onmt::RunError("cannot write to standard output: " + onmt::system_reason());
   }
 }
 

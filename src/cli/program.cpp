@@ -26,11 +26,11 @@ ExitStatus print_text(const std::string& text) {
 }
 
 // The config file's settings, then the command line's.
-Settings with_config(const Settings& typed, DeclaredCommand& command) {
+Settings with_config(const Settings& typed, Command& command) {
   const Setting* config = last_setting(typed, "config");
   if (config == nullptr) return typed;
-  command.table().offer("config", config->words, OptionSource::kCommandLine);
-  Settings all = without_eole_sections(read_config(command.common().config), typed, command);
+  command.table.offer("config", config->words, OptionSource::kCommandLine);
+  Settings all = without_eole_sections(read_config(command.common.config), typed, command);
   if (const Setting* nested = last_setting(all, "config")) {
     throw UserError(nested->place + ": one config file cannot name another");
   }
@@ -38,33 +38,32 @@ Settings with_config(const Settings& typed, DeclaredCommand& command) {
   return all;
 }
 
-void guard_outputs(const DeclaredCommand& command) {
+void guard_outputs(const Command& command) {
   // With -save_config, the command itself does not run.
-  const bool runs = command.common().save_config.empty();
+  const bool runs = command.common.save_config.empty();
   // Not reported as a verdict, which would be printed into that input.
-  if (runs) refuse_printing_into_input(command.table());
+  if (runs) refuse_printing_into_input(command.table);
   try {
-    guard_files(command.table(), runs ? Words() : Words{"save_config", "log_file"});
+    guard_files(command.table, runs ? Words() : Words{"save_config", "log_file"});
   } catch (const UserError& refusal) {
     if (runs) command.report_refusal(refusal);
     throw;
   }
 }
 
-ExitStatus run_command(const std::string& name, const Invocation& invocation,
-                       const Words& arguments) {
-  DeclaredCommand command(name);
+ExitStatus run_command(Command& command, const std::string& program, const Words& arguments) {
+  command.program = program;
   const OptionResolver resolver(command);
   Settings typed = parse_command_line(arguments, resolver);
   // Older releases of OpenNMT-py's server give their list of models that name.
   for (Setting& setting : typed) {
-    if (setting.name == "config" && invocation.program == "onmt_server") {
+    if (setting.name == "config" && program == "onmt_server") {
       setting.name = "model_config";
     }
   }
-  const Words notes = resolver.apply(with_config(typed, command), command.table());
+  const Words notes = resolver.apply(with_config(typed, command), command.table);
 
-  const CommonOptions& common = command.common();
+  const CommonOptions& common = command.common;
   if (common.help) return print_text(command_help(command));
   if (common.version) return print_text(version_text());
   log::set_level(common.log_level);
@@ -72,15 +71,15 @@ ExitStatus run_command(const std::string& name, const Invocation& invocation,
   if (!common.log_file.empty()) log::copy_to_file(common.log_file);
   for (const std::string& note : notes) log::info(note);
   if (!common.save_config.empty()) {
-    write_whole_output(common.save_config, format_config(command.table()));
+    write_whole_output(common.save_config, format_config(command.table));
     log::info(fmt::format("Wrote the options to {}", common.save_config));
     return ExitStatus::kFinished;
   }
   // A filter ends quietly when its reader does. A run or a server outlives the reader of its log.
-  if (name == "train" || name == "serve") std::signal(SIGPIPE, SIG_IGN);
-  const ExitStatus status = command.run(invocation);
+  if (command.name == "train" || command.name == "serve") std::signal(SIGPIPE, SIG_IGN);
+  const ExitStatus status = command.run();
   // A command that takes values from a model or a preset has done this as soon as they were in.
-  if (status == ExitStatus::kFinished) command.table().warn_of_idle_options();
+  if (status == ExitStatus::kFinished) command.table.warn_of_idle_options();
   return status;
 }
 
@@ -105,10 +104,10 @@ bool asks_for(const std::string& word, const std::string& name) {
 
 ExitStatus run_program(const Words& arguments) {
   require(!arguments.empty(), "the program was started without a name");
-  const Invocation invocation{arguments[0].substr(arguments[0].rfind('/') + 1)};
+  const std::string program = arguments[0].substr(arguments[0].rfind('/') + 1);
   const Words rest(arguments.begin() + 1, arguments.end());
-  if (const std::optional<std::string> name = command_of_link(invocation.program)) {
-    return run_command(*name, invocation, rest);
+  if (const std::optional<std::string> name = command_of_link(program)) {
+    return run_command(*make_command(*name), program, rest);
   }
   if (rest.empty()) {
     fmt::print(stderr, "{}", program_help());
@@ -117,9 +116,10 @@ ExitStatus run_program(const Words& arguments) {
   if (asks_for(rest[0], "version")) return print_text(version_text());
   if (asks_for(rest[0], "help") || rest[0] == "-h") {
     if (rest.size() == 1) return print_text(program_help());
-    return print_text(command_help(DeclaredCommand(checked_command(rest[1]))));
+    return print_text(command_help(*make_command(checked_command(rest[1]))));
   }
-  return run_command(checked_command(rest[0]), invocation, {rest.begin() + 1, rest.end()});
+  return run_command(*make_command(checked_command(rest[0])), program,
+                     {rest.begin() + 1, rest.end()});
 }
 
 }  // namespace onmt

@@ -14,15 +14,15 @@ namespace {
 
 using CommandFactories = std::map<std::string, std::unique_ptr<Command> (*)()>;
 
-std::string with_dashes(std::string word) {
-  std::ranges::replace(word, '_', '-');
-  return word;
+std::string with_dashes(const std::string& word) {
+  return replace_all(word, "_", "-");
 }
 
 CommandFactories command_factories() {
   return {
 #define ONMT_COMMAND(name) {with_dashes(#name), make_##name##_command},
 #include "command_list.inc"
+#include "onmt/base/strings.h"
 #undef ONMT_COMMAND
   };
 }
@@ -44,10 +44,11 @@ void CommonOptions::declare(OptionTable& table) {
   table.add("version", &version, "Print the version and how the program was built.");
 }
 
-DeclaredCommand::DeclaredCommand(std::string name)
-    : name_(std::move(name)), command_(command_factories().at(name_)()) {
-  command_->declare(table_);
-  common_.declare(table_);
+std::unique_ptr<Command> make_command(const std::string& name) {
+  std::unique_ptr<Command> command = command_factories().at(name)();
+  command->name = name;
+  command->common.declare(command->table);
+  return command;
 }
 
 Words command_names() {
@@ -61,7 +62,7 @@ Words command_names() {
 }
 
 std::optional<std::string> find_command(std::string word) {
-  word = with_dashes(std::move(word));
+  word = with_dashes(word);
   if (word == "average-models") word = "average";
   if (word == "server") word = "serve";
   if (!command_factories().contains(word)) return std::nullopt;

@@ -6,44 +6,11 @@
 #include <string>
 
 #include "cli/command.h"
-#include "onmt/base/log.h"
 
 namespace onmt {
 
-// The options that every command has.
-struct CommonOptions {
-  std::string config;
-  std::string save_config;
-  std::string log_file;
-  log::Level log_level = log::Level::kInfo;
-  bool help = false;
-  bool version = false;
-
-  void declare(OptionTable& table);
-};
-
-// A command with all its options bound.
-class DeclaredCommand {
- public:
-  // `name` is one of command_names().
-  explicit DeclaredCommand(std::string name);
-  DeclaredCommand(const DeclaredCommand&) = delete;
-  DeclaredCommand& operator=(const DeclaredCommand&) = delete;
-
-  const std::string& name() const { return name_; }
-  CommandHelp help() const { return command_->help(); }
-  OptionTable& table() { return table_; }
-  const OptionTable& table() const { return table_; }
-  const CommonOptions& common() const { return common_; }
-  ExitStatus run(const Invocation& invocation) { return command_->run(table_, invocation); }
-  void report_refusal(const UserError& refusal) const { command_->report_refusal(refusal); }
-
- private:
-  std::string name_;
-  std::unique_ptr<Command> command_;
-  CommonOptions common_;
-  OptionTable table_;
-};
+// With all its options declared. `name` is one of command_names().
+std::unique_ptr<Command> make_command(const std::string& name);
 
 // As typed after `onmt`, the main ones first.
 Words command_names();

@@ -60,8 +60,8 @@ void CorpusOptions::declare(OptionTable& table) {
   table
       .add("data", &data,
            "Named corpora in YAML, each with path_src and path_tgt, path_tsv or path, and "
-           "optionally "
-           "weight, transforms, prefixes and suffixes; valid and valid_* are validation sets")
+           "optionally weight, transforms, prefixes and suffixes; valid and valid_* are validation "
+           "sets")
       .structured()
       .files([this] { return data.empty() ? NamedFiles() : files_of_data_section(data); });
   table.add_enum("skip_empty_level", &skip_empty_level, {"silent", "warning", "error"},

@@ -4,9 +4,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 namespace onmt {
 namespace {
+
+constexpr std::array kTermTokens = {kTermStart, kTermTarget, kTermEnd};
 
 bool reads_whole(const TextCodec& codec, Side side, std::string_view token) {
   const TokenId id = codec.vocabulary(side).find(token);
@@ -27,9 +30,8 @@ std::string placeholder_token(int number) {
 }
 
 bool knows_term_tokens(const TextCodec& codec) {
-  return reads_whole(codec, Side::kSource, kTermStart) &&
-         reads_whole(codec, Side::kSource, kTermTarget) &&
-         reads_whole(codec, Side::kSource, kTermEnd);
+  return std::ranges::all_of(kTermTokens,
+                             [&](auto token) { return reads_whole(codec, Side::kSource, token); });
 }
 
 int known_placeholders(const TextCodec& codec) {
@@ -46,10 +48,7 @@ Tokens taught_tokens(const LessonOptions& lessons) {
   for (int number = 1; lessons.copying > 0 && number <= kPlaceholderTokens; ++number) {
     tokens.push_back(placeholder_token(number));
   }
-  if (lessons.terms > 0) {
-    for (const std::string_view token : {kTermStart, kTermTarget, kTermEnd})
-      tokens.emplace_back(token);
-  }
+  if (lessons.terms > 0) tokens.insert(tokens.end(), kTermTokens.begin(), kTermTokens.end());
   return tokens;
 }
 

@@ -19,17 +19,9 @@ constexpr std::string_view kUnsupportedTransformNames =
     "inferfeats bart docify fuzzymatch inlinetags terminology "
     "insert_mask_before_placeholder";
 
-bool is_among(std::string_view name, std::string_view names) {
-  return std::ranges::count(split_words(names), name) > 0;
-}
-
-const char* side_word(Side side) {
-  return side == Side::kSource ? "source" : "target";
-}
-
 void declare_subwords(OptionTable& table, Side side, SubwordOptions& options) {
   const auto name = [&](const char* stem) { return side_option(side, stem); };
-  const char* word = side_word(side);
+  const std::string word = side_name(side);
   table
       .add(name("subword_model"), &options.model,
            fmt::format("SentencePiece model or BPE codes for the {}{}", word,
@@ -86,12 +78,16 @@ std::string side_option(Side side, const std::string& name) {
   return (side == Side::kSource ? "src_" : "tgt_") + name;
 }
 
+std::string side_name(Side side) {
+  return side == Side::kSource ? "source" : "target";
+}
+
 void check_transform_names(const Words& names, const std::string& where) {
   for (const std::string& name : names) {
-    if (is_among(name, kTransformNames)) continue;
+    if (is_listed(name, kTransformNames)) continue;
     throw UserError(fmt::format(
         "{}: the transform '{}' {}; the transforms are {}", where, name,
-        is_among(name, kUnsupportedTransformNames) ? "is not supported" : "does not exist",
+        is_listed(name, kUnsupportedTransformNames) ? "is not supported" : "does not exist",
         replace_all(kTransformNames, " ", ", ")));
   }
 }
@@ -148,15 +144,15 @@ void TextOptions::declare(OptionTable& table) {
       .range(1);
   for (const Side side : kSides) {
     table.add(side_option(side, "prefix"), &transforms.prefix[side],
-              fmt::format("prefix: tokens put before the {}", side_word(side)));
+              fmt::format("prefix: tokens put before the {}", side_name(side)));
     table.add(side_option(side, "suffix"), &transforms.suffix[side],
-              fmt::format("suffix: tokens put after the {}", side_word(side)));
+              fmt::format("suffix: tokens put after the {}", side_name(side)));
   }
   for (const Side side : kSides) {
     table.add(side_option(side, "lang"), &transforms.language[side],
               fmt::format("Language of the {}: one of a multilingual model's codes, or an ISO code "
                           "such as de. For other models it is a label",
-                          side_word(side)));
+                          side_name(side)));
   }
   table
       .add("switchout_temperature", &switchout_temperature,
@@ -204,7 +200,7 @@ void VocabularyOptions::declare(OptionTable& table) {
             "Make each digit a piece of its own in the model that is learned");
   table.add("share_vocab", &share_vocab, "Use the source vocabulary for both languages");
   for (const Side side : kSides) {
-    const char* word = side_word(side);
+    const std::string word = side_name(side);
     table
         .add(side_option(side, "vocab"), &path[side],
              fmt::format("File of {} tokens, one per line, with or without counts", word))

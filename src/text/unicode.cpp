@@ -1,4 +1,4 @@
-// Character classes, case and normal forms, and splitting and joining strings.
+// Character classes, case and normal forms, and the words of a text.
 #include "onmt/text/unicode.h"
 
 #include <unicode/locid.h>
@@ -9,6 +9,8 @@
 #include "onmt/base/error.h"
 #include "onmt/text/scripts.h"
 #include "onmt/text/utf8.h"
+
+#include <algorithm>
 
 namespace onmt {
 namespace {
@@ -125,17 +127,6 @@ std::string_view trim_end(std::string_view text) {
   return text;
 }
 
-std::vector<std::string_view> split(std::string_view text, std::string_view separator) {
-  std::vector<std::string_view> fields;
-  for (std::size_t end = text.find(separator); end != std::string_view::npos;
-       end = text.find(separator)) {
-    fields.push_back(text.substr(0, end));
-    text.remove_prefix(end + separator.size());
-  }
-  fields.push_back(text);
-  return fields;
-}
-
 std::vector<std::string_view> split_words(std::string_view text) {
   std::vector<std::string_view> words;
   const char* start = text.data();
@@ -149,22 +140,8 @@ std::vector<std::string_view> split_words(std::string_view text) {
   return words;
 }
 
-std::string join(std::span<const std::string> parts, std::string_view separator) {
-  std::string joined;
-  for (const std::string& part : parts) {
-    if (&part != parts.data()) joined += separator;
-    joined += part;
-  }
-  return joined;
-}
-
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-  std::string replaced;
-  for (std::size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
-    replaced.append(text.substr(0, at)).append(to);
-    text.remove_prefix(at + from.size());
-  }
-  return replaced.append(text);
+bool is_listed(std::string_view word, std::string_view list) {
+  return std::ranges::count(split_words(list), word) > 0;
 }
 
 }  // namespace onmt

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <optional>
 
 #include "onmt/base/error.h"
@@ -23,15 +22,14 @@ std::optional<TokenCount> parse_counted(std::string_view line) {
   line = line.substr(0, line.find_last_not_of(" \t") + 1);
   const std::size_t gap = line.find_last_of(" \t");
   if (gap == std::string_view::npos) return std::nullopt;
-  TokenCount entry;
-  const auto [stop, status] = std::from_chars(&line[gap + 1], line.end(), entry.count);
-  if (status != std::errc() || stop != line.end() || entry.count < 0) return std::nullopt;
+  const auto count = parse_integer<std::int64_t>(line.substr(gap + 1));
+  if (!count || *count < 0) return std::nullopt;
   // Spaces may stand around a tab, but a token holds none.
   std::string_view token = line.substr(0, line.find_last_not_of(' ', gap) + 1);
   if (token.ends_with('\t')) token.remove_suffix(1);
   token = token.substr(0, token.find_last_not_of(' ') + 1);
-  entry.token = token.substr(std::min(token.find_first_not_of(' '), token.size()));
-  return entry;
+  token.remove_prefix(std::min(token.find_first_not_of(' '), token.size()));
+  return TokenCount{std::string(token), *count};
 }
 
 // The .vocab file of spm_train has log-probabilities or ranks where counts would be.

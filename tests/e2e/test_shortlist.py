@@ -130,6 +130,11 @@ def test_it_travels_with_the_model_or_is_named(onmt, translate, shortlisted_mode
     assert "shortlist is not used" in other_task.stderr
 
 
+def test_info_says_whether_a_model_has_one(onmt, shortlisted_model, sample_model):
+    assert "\nshortlist: true\n" in onmt("info", "-model", shortlisted_model).stdout
+    assert "\nshortlist: false\n" in onmt("info", "-model", sample_model).stdout
+
+
 def test_a_damaged_table_is_refused(translate, shortlisted_model, tmp_path):
     tensors = load_file(shortlisted_model)
     metadata = safe_open(shortlisted_model, "np").metadata()

@@ -159,6 +159,16 @@ def test_a_trimmed_model_cuts_its_text_as_before_and_exports(
     )
 
 
+def test_trimming_to_files_of_one_language_is_warned_of(sample_model, onmt, sample):
+    def warns(*names):
+        text = ["-trim_text", *(sample / name for name in names)]
+        log = onmt("convert", "-model", sample_model, *text, "-output", "m.safetensors").stderr
+        return "seem to be in one language" in log
+
+    assert warns("train.en", "test.en") and warns("test.de", "train.de")
+    assert not warns("test.en", "test.de") and not warns("train.en", "test.en", "test.de")
+
+
 def test_any_text_that_a_bpe_model_is_trimmed_to_is_cut_as_before(
     sample_model, onmt, text, tmp_path
 ):

@@ -37,12 +37,12 @@ class Document {
 
   // For messages.
   const std::string& name() const { return name_; }
-  // Those that have no translation yet and may get one.
+  // The passages that have no translation yet, and are not locked.
   const std::vector<Passage>& passages() const { return passages_; }
   // The languages that the file declares, or empty.
   const std::string& source_language() const { return source_language_; }
   const std::string& target_language() const { return target_language_; }
-  // What its user should know, with the file's name and line.
+  // Warnings for the user, each with the file's name and line.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
   // The file with a translation for each passage, and no other byte changed than the format needs.

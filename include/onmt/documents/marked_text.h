@@ -25,14 +25,17 @@ struct Piece {
   std::string text;
   // How the document spells it. If this is empty, the document's writer escapes `text`.
   std::string bytes;
-  // It keeps its order among such: a kProtected that takes the next argument, as "%s" does, or a
-  // kPoint that is a start or end tag without a partner.
+  // Sequential pieces keep their order in a translation. Such a piece is a kProtected that takes
+  // the next argument, as "%s" does, or a kPoint that is a start or end tag without a partner.
   bool sequential = false;
-  // Of a kProtected that stands for a number: the one to translate the sentence with, if any.
+  // For a kProtected that stands for a number: a number that the model reads in its place, if any.
   std::string example;
 
   // Bytes [begin, end) of a kText's `text`, spelled as before if that needs no escapes.
   Piece part(std::size_t begin, std::size_t end) const;
+
+  // What it adds to the depth of nesting: 1 for kOpen, -1 for kClose, and else 0.
+  int nesting() const { return kind == kOpen ? 1 : kind == kClose ? -1 : 0; }
 
   bool operator==(const Piece&) const = default;
 };

@@ -14,4 +14,8 @@ void declare_idle_transforms(OptionTable& table, const TextRecipe& recipe,
                              std::span<const CorpusTransforms> corpora = {},
                              bool learns_subwords = false);
 
+// For an option that this command does not read, though another does. One config may serve both, so
+// only a mention on the command line is remarked on.
+void declare_idle_if_typed(OptionTable& table, const std::string& name, const std::string& why);
+
 }  // namespace onmt

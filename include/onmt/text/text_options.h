@@ -26,6 +26,8 @@ inline constexpr Side kSides[] = {Side::kSource, Side::kTarget};
 
 // "src_NAME" or "tgt_NAME".
 std::string side_option(Side side, const std::string& name);
+// "source" or "target".
+std::string side_name(Side side);
 
 // Of the transforms `clean` and `normalize`, with OpenNMT-py's names.
 struct TransformSettings {

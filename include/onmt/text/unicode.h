@@ -1,11 +1,11 @@
-// Character classes, case and normal forms, and splitting and joining strings.
+// Character classes, case and normal forms, and the words of a text.
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "onmt/base/strings.h"
 #include "onmt/text/text_options.h"
 
 namespace onmt {
@@ -47,11 +47,9 @@ std::string_view pop_character_bytes(std::string_view& text);
 
 std::string_view trim_end(std::string_view text);
 
-// Every field, empty ones included.
-std::vector<std::string_view> split(std::string_view text, std::string_view separator);
 // The runs between white space.
 std::vector<std::string_view> split_words(std::string_view text);
-std::string join(std::span<const std::string> parts, std::string_view separator);
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+// Whether `word` is one of the words of `list`, such as "de es fr".
+bool is_listed(std::string_view word, std::string_view list);
 
 }  // namespace onmt

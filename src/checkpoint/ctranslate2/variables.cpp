@@ -36,11 +36,12 @@ CTranslate2Variables::Variable CTranslate2Variables::as_floats(const HostTensor&
 }
 
 template <typename Int>
-CTranslate2Variables::Variables CTranslate2Variables::quantized(const std::string& name,
-                                                                const HostTensor& tensor,
-                                                                std::size_t group, float limit) {
+auto CTranslate2Variables::quantized(const HostTensor& tensor) -> std::pair<Variable, Variable> {
   const std::vector<float> values = tensor.floats();
   const bool per_row = sizeof(Int) == 1;
+  // Each group of values gets the scale that takes its largest magnitude to `limit`.
+  const std::size_t group = per_row ? tensor.shape.at(1) : values.size();
+  const float limit = per_row ? 127 : 1024;
   Variable integers{per_row ? Type::kInt8 : Type::kInt16, tensor.shape};
   Variable scales{Type::kFloat32, per_row ? Shape{tensor.shape[0]} : Shape{}};
   for (std::size_t start = 0; start < values.size(); start += group) {
@@ -56,21 +57,7 @@ CTranslate2Variables::Variables CTranslate2Variables::quantized(const std::strin
       append_number<Int>(integers.bytes, std::lrint(values[index] * scale));
     }
   }
-  Variables both;
-  both[name] = std::move(integers);
-  both[name + "_scale"] = std::move(scales);
-  return both;
-}
-
-CTranslate2Variables::Variables CTranslate2Variables::as_weight(const std::string& name,
-                                                                const HostTensor& tensor) const {
-  if (quantization_ == Quantization::kInt16) {
-    return quantized<std::int16_t>(name, tensor, tensor.elements(), 1024);
-  }
-  if (has_integer_weights()) return quantized<std::int8_t>(name, tensor, tensor.shape.at(1), 127);
-  Variables one;
-  one[name] = as_floats(tensor);
-  return one;
+  return {std::move(integers), std::move(scales)};
 }
 
 void CTranslate2Variables::add_floats(const std::string& name, const HostTensor& tensor) {
@@ -109,8 +96,16 @@ void CTranslate2Variables::write(const std::string& path) const {
     fields.clear();
   };
   for (const auto& [name, variable] : variables_) write_variable(name, variable);
-  for (const auto& [weight, make] : weights_) {
-    for (const auto& [name, variable] : as_weight(weight, make())) write_variable(name, variable);
+  for (const auto& [name, make] : weights_) {
+    if (!has_integer_weights()) {
+      write_variable(name, as_floats(make()));
+      continue;
+    }
+    const bool wide = quantization_ == Quantization::kInt16;
+    const auto [integers, scales] =
+        wide ? quantized<std::int16_t>(make()) : quantized<std::int8_t>(make());
+    write_variable(name, integers);
+    write_variable(name + "_scale", scales);
   }
   append_number<std::uint32_t>(fields, aliases_.size());
   for (const auto& [name, original] : aliases_) {

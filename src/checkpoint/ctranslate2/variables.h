@@ -42,18 +42,15 @@ class CTranslate2Variables {
     std::string bytes;
   };
 
-  using Variables = std::map<std::string, Variable>;
-
   bool has_integer_weights() const;
   Variable as_floats(const HostTensor& tensor) const;
-  Variables as_weight(const std::string& name, const HostTensor& tensor) const;
-  // Each run of `group` values gets the scale that takes its largest magnitude to `limit`.
+
+  // The integers and their scales: one for each row in int8, and one for all in int16.
   template <typename Int>
-  static Variables quantized(const std::string& name, const HostTensor& tensor, std::size_t group,
-                             float limit);
+  static std::pair<Variable, Variable> quantized(const HostTensor& tensor);
 
   Quantization quantization_;
-  Variables variables_;
+  std::map<std::string, Variable> variables_;
   std::map<std::string, std::function<HostTensor()>> weights_;
   std::map<std::string, std::string> aliases_;
 };

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "checkpoint/ctranslate2/variables.h"
-#include "checkpoint/exporters.h"
 #include "checkpoint/malformed.h"
+#include "checkpoint/other_formats.h"
 #include "checkpoint/weight_names.h"
 #include "onmt/base/log.h"
 #include "onmt/base/paths.h"

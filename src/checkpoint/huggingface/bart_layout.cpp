@@ -8,11 +8,22 @@
 
 #include "checkpoint/huggingface/settings_files.h"
 #include "onmt/base/log.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {
 
 constexpr const char* kBartDropouts[] = {"dropout", "attention_dropout", "activation_dropout"};
+
+// `token` if it is shaped like "deu_Latn" or "de_DE", else "".
+std::string fairseq_language_code(const std::string& token) {
+  const std::size_t bar = token.find('_');
+  const auto is_allowed = [](unsigned char byte) { return std::isalnum(byte) != 0 || byte == '_'; };
+  const bool shaped = (bar == 2 || bar == 3) && token.size() >= bar + 3 &&
+                      std::islower(static_cast<unsigned char>(token[0])) != 0 &&
+                      std::isupper(static_cast<unsigned char>(token[bar + 1])) != 0;
+  return shaped && std::ranges::all_of(token, is_allowed) ? token : "";
+}
 
 }  // namespace
 
@@ -109,23 +120,32 @@ OptionValues bart_dropout(const Settings& config) {
   return options;
 }
 
-CodecContents finish_fairseq_tokenizer(const ModelFolder& folder, TokenizerReader& reader,
-                                       int rows) {
+CodecContents finish_fairseq_tokenizer(const ModelFolder& folder, TokenizerReader& reader, int rows,
+                                       std::string (*code_of)(const std::string&)) {
   reader.finish_vocabulary(rows);
   reader.read_translation_ids();
   reader.special_id(Side::kSource, "bos_token", std::string(kStartToken));
   SpecialIds& ids = reader.contents().ids;
   if (!folder.generation().has("decoder_start_token_id")) ids.decoder_start = ids.target_end;
+  read_language_tokens(folder, reader.contents(), code_of);
   return std::move(reader.contents());
 }
 
-std::string fairseq_language_code(const std::string& token) {
-  const std::size_t bar = token.find('_');
-  const auto is_allowed = [](unsigned char byte) { return std::isalnum(byte) != 0 || byte == '_'; };
-  const bool shaped = (bar == 2 || bar == 3) && token.size() >= bar + 3 &&
-                      std::islower(static_cast<unsigned char>(token[0])) != 0 &&
-                      std::isupper(static_cast<unsigned char>(token[bar + 1])) != 0;
-  return shaped && std::ranges::all_of(token, is_allowed) ? token : "";
+CodecContents read_fairseq_tokenizer(const ModelFolder& folder, int rows,
+                                     std::string_view languages) {
+  TokenizerReader reader(folder, CodecKind::kSentencePiece);
+  reader.read_pieces(kFairseqPieces, PieceIds::kFairseq);
+  int id = reader.size();
+  reader.read_added_tokens();
+  Tokens tokens = languages.empty() ? reader.listed_special_tokens() : Tokens();
+  for (const std::string_view code : split_words(languages)) tokens.emplace_back(code);
+  for (const std::string& token : tokens) reader.add_default_token(id++, token);
+  if (id < rows) reader.add_default_token(id, "<mask>");
+  return finish_fairseq_tokenizer(folder, reader, rows, fairseq_language_code);
+}
+
+std::string tokenizer_class(const ModelFolder& folder) {
+  return folder.tokenizer_config().text("tokenizer_class", folder.config().text("tokenizer_class"));
 }
 
 }  // namespace onmt

@@ -19,10 +19,18 @@ Json bart_config(const Checkpoint& checkpoint, const std::string& model_type,
 // The dropout rates of config.json as training options.
 OptionValues bart_dropout(const Settings& config);
 
-// Completes a tokeniser from fairseq, whose pieces and language tokens `reader` holds.
-CodecContents finish_fairseq_tokenizer(const ModelFolder& folder, TokenizerReader& reader,
-                                       int rows);
-// `token` if it is shaped like "deu_Latn" or "de_DE", else "".
-std::string fairseq_language_code(const std::string& token);
+inline constexpr const char* kFairseqPieces = "sentencepiece.bpe.model";
+
+// Completes a tokeniser from fairseq, whose pieces and language tokens `reader` holds. `code_of`
+// gives a language token's code, and "" for any other token.
+CodecContents finish_fairseq_tokenizer(const ModelFolder& folder, TokenizerReader& reader, int rows,
+                                       std::string (*code_of)(const std::string&));
+// That of NLLB and mBART-50: the pieces, then languages like "deu_Latn" or "de_DE", then <mask>.
+// Without `languages`, they are the special tokens that the folder lists.
+CodecContents read_fairseq_tokenizer(const ModelFolder& folder, int rows,
+                                     std::string_view languages = "");
+
+// From the tokeniser's settings, or else from config.json; empty if neither names one.
+std::string tokenizer_class(const ModelFolder& folder);
 
 }  // namespace onmt

@@ -5,12 +5,13 @@
 
 #include <algorithm>
 
-#include "checkpoint/exporters.h"
-#include "checkpoint/importers.h"
+#include "checkpoint/huggingface/settings_files.h"
 #include "checkpoint/malformed.h"
 #include "checkpoint/native/safetensors.h"
+#include "checkpoint/other_formats.h"
 #include "checkpoint/weight_names.h"
 #include "onmt/base/paths.h"
+#include "onmt/base/strings.h"
 
 namespace onmt {
 
@@ -111,19 +112,13 @@ void require_exportable(const Checkpoint& checkpoint, const ModelConfig& reread)
 }
 
 double dropout_rate(const Checkpoint& checkpoint, const std::string& option, double fallback) {
-  const auto found = checkpoint.options.find(option);
-  if (found == checkpoint.options.end() || found->second.empty()) return fallback;
-  return std::strtod(found->second.back().c_str(), nullptr);
+  const Words rates = value_or_empty(checkpoint.options, option);
+  return rates.empty() ? fallback : std::strtod(rates.back().c_str(), nullptr);
 }
 
 Checkpoint load_hugging_face(const std::string& folder) {
-  return reading("cannot use the model folder " + folder, [&] {
-    try {
-      return read_folder(folder);
-    } catch (const UserError& fault) {
-      throw Malformed(fault.what());
-    }
-  });
+  return reading<UserError, UserError>("cannot use the model folder " + folder,
+                                       [&] { return read_folder(folder); });
 }
 
 void export_hugging_face(const Checkpoint& checkpoint, const std::string& folder) {
@@ -135,12 +130,18 @@ void export_hugging_face(const Checkpoint& checkpoint, const std::string& folder
         "fine-tuned from a folder, and {} is not one; use -format ctranslate2 or pytorch",
         checkpoint.path));
   }
-  const FolderFiles files =
-      reading("cannot export " + checkpoint.path, [&] { return family->write(checkpoint, codec); });
-  StoredTensors tensors;
-  for (const auto& [name, tensor] : files.tensors) tensors[name] = StoredTensor::of(tensor);
+  FolderFiles files;
+  reading("cannot export " + checkpoint.path, [&] {
+    files.tensors = their_weights(checkpoint, family->tensor_names(checkpoint.model));
+    files.generation = generation_settings(checkpoint, codec);
+    family->write(checkpoint, codec, files);
+  });
+  files.settings["config.json"] = files.config;
+  files.settings["generation_config.json"] = files.generation;
+  files.settings["tokenizer_config.json"] = files.tokenizer;
   make_folder(folder);
-  write_safetensors(folder + "/model.safetensors", {{"format", "pt"}}, tensors);
+  write_safetensors(folder + "/model.safetensors", {{"format", "pt"}},
+                    stored_tensors(files.tensors));
   for (const auto& [name, bytes] : files.bytes) {
     write_file_atomically(fmt::format("{}/{}", folder, name), bytes);
   }

@@ -11,12 +11,13 @@
 
 namespace onmt {
 
-// What an export writes, by file name. The tensors go to model.safetensors, and every folder
-// also gets source.spm and target.spm.
+// What an export writes. Every folder also gets source.spm and target.spm.
 struct FolderFiles {
+  TensorMap tensors;                   // model.safetensors
+  Json config, generation, tokenizer;  // config.json, generation_config.json, tokenizer_config.json
+  // Any other files, by name.
   std::map<std::string, Json> settings;
   std::map<std::string, std::string> bytes;
-  TensorMap tensors;
 };
 
 // The file families/NAME.cpp defines `Family NAME_family()`, and family.cpp lists NAME. The
@@ -27,7 +28,8 @@ struct Family {
   Checkpoint (*read)(const ModelFolder& folder) = nullptr;
   // These two are null for a family that is never written.
   TensorNames (*tensor_names)(const ModelConfig& model) = nullptr;
-  FolderFiles (*write)(const Checkpoint& checkpoint, const TextCodec& codec) = nullptr;
+  // Completes `files`, whose `tensors` and `generation` are filled in already.
+  void (*write)(const Checkpoint& checkpoint, const TextCodec& codec, FolderFiles& files) = nullptr;
 };
 
 // The family that can write this model; null if it was not imported as a translation model.

@@ -11,6 +11,7 @@
 #include "checkpoint/weight_names.h"
 #include "onmt/base/log.h"
 #include "onmt/base/paths.h"
+#include "onmt/base/strings.h"
 #include "onmt/checkpoint/adapter.h"
 #include "onmt/model/transformer.h"
 
@@ -119,8 +120,8 @@ void read_adapter(Checkpoint& model, const std::string& path) {
 }
 
 std::string first_word(const OptionValues& options, const std::string& name) {
-  const auto found = options.find(name);
-  return found == options.end() || found->second.empty() ? "" : found->second.front();
+  const Words words = value_or_empty(options, name);
+  return words.empty() ? "" : words.front();
 }
 
 // The model that the adapter belongs on. A run that went on with another run's adapter has that
@@ -146,13 +147,8 @@ std::string base_model_name(const Checkpoint& model) {
 }  // namespace
 
 void attach_adapter(Checkpoint& model, const std::string& folder) {
-  reading("cannot use -adapter " + folder, [&] {
-    try {
-      read_adapter(model, folder);
-    } catch (const UserError& fault) {
-      throw Malformed(fault.what());
-    }
-  });
+  reading<UserError, UserError>("cannot use -adapter " + folder,
+                                [&] { read_adapter(model, folder); });
 }
 
 Checkpoint load_adapted_model(const std::string& name, const std::string& adapter,
@@ -181,11 +177,10 @@ void export_adapter(const Checkpoint& model, const std::string& folder) {
         model.path));
   }
   if (first_word(model.options, "lora_train_embeddings") == "true") {
-    throw UserError(
-        fmt::format("-format peft: the embeddings of {} were trained too, so its adapter does not "
-                    "fit the model "
-                    "that it began with; write the whole model, as with -format huggingface",
-                    model.path));
+    throw UserError(fmt::format(
+        "-format peft: the embeddings of {} were trained too, so its adapter does not fit the "
+        "model that it began with; write the whole model, as with -format huggingface",
+        model.path));
   }
   const std::map<std::string, std::string> names = projection_names(model.model);
   Words targets;

@@ -34,11 +34,11 @@ bool has_language_tokens(const Languages& languages) {
 
 void warn_of_ignored_settings(const ModelFolder& folder, const CodecContents& codec) {
   Json neutral = neutral_generation_values();
-  const std::vector<std::string_view> harmless = split_words(kHarmlessGenerationKeys);
+
   const Settings own_file = folder.optional_settings("generation_config.json");
   for (const auto& entry : own_file.json().items()) {
     const std::string& key = entry.key();
-    if (!key.starts_with('_') && std::ranges::count(harmless, key) == 0)
+    if (!key.starts_with('_') && !is_listed(key, kHarmlessGenerationKeys))
       neutral.emplace(key, nullptr);
   }
   if (has_language_tokens(codec.languages)) neutral.erase("forced_bos_token_id");
@@ -84,9 +84,8 @@ OptionValues read_decoding(const ModelFolder& folder, const CodecContents& codec
 Json generation_settings(const Checkpoint& checkpoint, const TextCodec& codec) {
   constexpr int kUsualMaxLength = 512;
   const auto setting = [&](const std::string& name, const Json& fallback) {
-    const auto found = checkpoint.decoding_defaults.find(name);
-    const bool stored = found != checkpoint.decoding_defaults.end() && found->second.size() == 1;
-    return stored ? read_json(found->second[0]) : fallback;
+    const Words stored = value_or_empty(checkpoint.decoding_defaults, name);
+    return stored.size() == 1 ? read_json(stored[0]) : fallback;
   };
   const SpecialIds& ids = codec.special_ids();
   const int uncounted = has_language_tokens(codec.languages()) ? 2 : 1;
@@ -190,8 +189,7 @@ Json tokenizer_settings(const TextCodec& codec, const std::string& tokenizer_cla
 void keep_built_in_languages(Json& settings, std::string_view built_in) {
   for (const Side side : kSides) {
     const std::string key = side_option(side, "lang");
-    if (std::ranges::count(split_words(built_in), settings.value(key, "")) == 0)
-      settings.erase(key);
+    if (!is_listed(settings.value(key, ""), built_in)) settings.erase(key);
   }
 }
 

@@ -3,9 +3,6 @@
 
 #include <fmt/format.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "onmt/checkpoint/checkpoint.h"
 
 namespace onmt {
@@ -26,18 +23,10 @@ std::string header_checksum(const Metadata& metadata, const StoredTensors& tenso
   return hex_digest(lines);
 }
 
-struct DataChecksums::State {
-  XXH3_state_t of_last_tensor;
-};
-
-DataChecksums::DataChecksums() : state_(std::make_unique<State>()) {}
-DataChecksums::~DataChecksums() = default;
-
 void DataChecksums::add(const std::string& name, std::string_view piece) {
-  XXH3_state_t* hash = &state_->of_last_tensor;
-  if (!digests_.contains(name)) XXH3_64bits_reset(hash);
-  XXH3_64bits_update(hash, piece.data(), piece.size());
-  digests_[name] = fmt::format("{:016x}", XXH3_64bits_digest(hash));
+  if (!digests_.contains(name)) XXH3_64bits_reset(&of_last_tensor_);
+  XXH3_64bits_update(&of_last_tensor_, piece.data(), piece.size());
+  digests_[name] = fmt::format("{:016x}", XXH3_64bits_digest(&of_last_tensor_));
 }
 
 std::string DataChecksums::of(const StoredTensors& tensors) const {
@@ -57,8 +46,7 @@ std::string data_checksum(const StoredTensors& tensors) {
 }
 
 std::string fingerprint(const TensorMap& tensors) {
-  StoredTensors stored;
-  for (const auto& [name, tensor] : tensors) stored[name] = StoredTensor::of(tensor);
+  const StoredTensors stored = stored_tensors(tensors);
   return hex_digest(header_checksum({}, stored) + data_checksum(stored));
 }
 

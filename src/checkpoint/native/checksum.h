@@ -1,8 +1,10 @@
 // The checksums of our checkpoint format.
 #pragma once
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include <map>
-#include <memory>
 #include <string>
 #include <string_view>
 
@@ -20,19 +22,12 @@ std::string data_checksum(const StoredTensors& tensors);
 // The same for bytes that come in pieces. Those of one tensor must come together.
 class DataChecksums {
  public:
-  DataChecksums();
-  ~DataChecksums();
-  DataChecksums(const DataChecksums&) = delete;
-  DataChecksums& operator=(const DataChecksums&) = delete;
-
   void add(const std::string& name, std::string_view piece);
   // Of those that `tensors` names.
   std::string of(const StoredTensors& tensors) const;
 
  private:
-  struct State;
-
-  std::unique_ptr<State> state_;
+  XXH3_state_t of_last_tensor_{};
   std::map<std::string, std::string> digests_;
 };
 

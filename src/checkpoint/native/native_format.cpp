@@ -103,10 +103,6 @@ std::string prefix_of(const std::string& section) {
   return (section == kAdapterSection ? "" : kTrainingSections) + section + "/";
 }
 
-void add_section(StoredTensors& stored, const std::string& prefix, const TensorMap& tensors) {
-  for (const auto& [name, tensor] : tensors) stored[prefix + name] = StoredTensor::of(tensor);
-}
-
 TensorMap load_section(const SafetensorsFile& file, const std::string& prefix) {
   TensorMap tensors;
   for (const auto& [name, tensor] : file.tensors()) {
@@ -191,7 +187,7 @@ void verify_data(const SafetensorsFile& file, const std::string& part, const std
 void save_checkpoint(const Checkpoint& checkpoint, const std::string& path) {
   StoredTensors tensors;
   for (const auto& [name, section] : checkpoint.sections()) {
-    add_section(tensors, prefix_of(name), *section);
+    tensors.merge(stored_tensors(*section, prefix_of(name)));
   }
   for (const auto& [name, bytes] : checkpoint.text) {
     tensors[kTextSection + name] = {"U8", {static_cast<std::int64_t>(bytes.size())}, bytes};
@@ -199,7 +195,9 @@ void save_checkpoint(const Checkpoint& checkpoint, const std::string& path) {
   if (const std::string& table = checkpoint.shortlist; !table.empty()) {
     tensors[kShortlistTensor] = {"U8", {static_cast<std::int64_t>(table.size())}, table};
   }
-  if (const auto& head = checkpoint.sentence_head) add_section(tensors, kDenseSection, head->dense);
+  if (const auto& head = checkpoint.sentence_head) {
+    tensors.merge(stored_tensors(head->dense, kDenseSection));
+  }
   // The header is written last, but its length must be known first.
   Metadata metadata = describe(checkpoint);
   for (const std::string part : {"model", "training", "header"}) {

@@ -16,6 +16,7 @@
 #include "onmt/base/files.h"
 #include "onmt/base/log.h"
 #include "onmt/base/paths.h"
+#include "onmt/base/strings.h"
 
 namespace onmt {
 namespace {
@@ -75,11 +76,6 @@ std::optional<Checkpoint> trained_step_header(const RunFiles& run, std::int64_t 
     return std::nullopt;
   }
   return std::nullopt;
-}
-
-Words saved_option(const Checkpoint& checkpoint, const std::string& name) {
-  const auto found = checkpoint.options.find(name);
-  return found == checkpoint.options.end() ? Words{} : found->second;
 }
 
 // Moves the files `prefix` + tail into a new folder, `prefix`_old_N, and returns its name.
@@ -211,9 +207,11 @@ void RunFiles::prune(int keep, std::int64_t saved_step) const {
   for (auto step = older.rbegin(); step != older.rend(); ++step) {
     // An average or a copy from another run may have such a name too.
     const std::optional<Checkpoint> header = trained_step_header(*this, *step);
-    if (!header || saved_option(*header, "seed") != saved_option(*newest, "seed")) continue;
+    if (!header ||
+        value_or_empty(header->options, "seed") != value_or_empty(newest->options, "seed"))
+      continue;
     if (++kept <= keep) continue;
-    const bool wrote_twin = saved_option(*header, "save_format") == Words{"pytorch"};
+    const bool wrote_twin = value_or_empty(header->options, "save_format") == Words{"pytorch"};
     if (wrote_twin) delete_old_file(pytorch_step_path(*step));
     delete_old_file(step_path(*step));
   }

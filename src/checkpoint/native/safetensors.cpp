@@ -67,8 +67,7 @@ std::vector<const StoredTensors::value_type*> file_order(const StoredTensors& te
   };
   std::vector<const StoredTensors::value_type*> order;
   for (const auto& named : tensors) order.push_back(&named);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](const auto* left, const auto* right) { return key(left) < key(right); });
+  std::ranges::stable_sort(order, {}, key);
   return order;
 }
 
@@ -77,6 +76,12 @@ std::vector<const StoredTensors::value_type*> file_order(const StoredTensors& te
 StoredTensor StoredTensor::of(const HostTensor& tensor) {
   return {std::string(kFloatTypes.at(static_cast<int>(tensor.dtype))), tensor.shape,
           tensor.data ? tensor.bytes() : std::string_view(), tensor.is_mapped()};
+}
+
+StoredTensors stored_tensors(const TensorMap& tensors, const std::string& prefix) {
+  StoredTensors stored;
+  for (const auto& [name, tensor] : tensors) stored[prefix + name] = StoredTensor::of(tensor);
+  return stored;
 }
 
 std::size_t StoredTensor::size() const {
@@ -190,8 +195,8 @@ void SafetensorsWriter::commit(const Metadata& metadata) {
 }
 
 void write_safetensors(const std::string& path, const Metadata& metadata,
-                       const StoredTensors& tensors, const std::vector<std::string>& leading) {
-  SafetensorsWriter writer(path, metadata, tensors, leading);
+                       const StoredTensors& tensors) {
+  SafetensorsWriter writer(path, metadata, tensors, {});
   for (const auto& named : tensors) {
     named.second.read_pieces([&](std::string_view piece) { writer.write(named.first, piece); });
   }

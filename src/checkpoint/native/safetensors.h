@@ -29,6 +29,9 @@ struct StoredTensor {
 
 using StoredTensors = std::map<std::string, StoredTensor>;
 
+// Views of `tensors`, each named `prefix` + its own name.
+StoredTensors stored_tensors(const TensorMap& tensors, const std::string& prefix = "");
+
 // A mapped safetensors file. Opening reads the header alone, and throws DamagedFile unless the
 // tensors that it lists fill the rest of the file exactly.
 class SafetensorsFile {
@@ -82,6 +85,6 @@ class SafetensorsWriter {
 
 // The same for tensors that are all at hand.
 void write_safetensors(const std::string& path, const Metadata& metadata,
-                       const StoredTensors& tensors, const std::vector<std::string>& leading = {});
+                       const StoredTensors& tensors);
 
 }  // namespace onmt

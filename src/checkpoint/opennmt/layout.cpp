@@ -5,6 +5,7 @@
 #include <array>
 
 #include "checkpoint/weight_names.h"
+#include "onmt/base/strings.h"
 
 namespace onmt {
 namespace {
@@ -36,14 +37,9 @@ constexpr std::array<std::string_view, 23> kModuleOrder = {"encoder",
 
 std::vector<long> module_ranks(const std::string& name) {
   std::vector<long> ranks;
-  for (std::size_t start = 0; start < name.size();) {
-    const std::size_t end = std::min(name.find('.', start), name.size());
-    const std::string part = name.substr(start, end - start);
-    const bool is_index = part[0] >= '0' && part[0] <= '9';
-    ranks.push_back(is_index ? std::stol(part)
-                             : std::find(kModuleOrder.begin(), kModuleOrder.end(), part) -
-                                   kModuleOrder.begin());
-    start = end + 1;
+  for (const std::string_view part : split(name, ".")) {
+    const long place = std::ranges::find(kModuleOrder, part) - kModuleOrder.begin();
+    ranks.push_back(parse_integer<long>(part).value_or(place));  // a layer ranks by its number
   }
   return ranks;
 }
@@ -60,8 +56,7 @@ Words parameter_order(const ModelConfig& model) {
 
 Words optimized_parameters(Words names, const Checkpoint& checkpoint) {
   const auto is_on = [&](const std::string& flag) {
-    const auto found = checkpoint.options.find(flag);
-    return found != checkpoint.options.end() && found->second == Words{"true"};
+    return value_or_empty(checkpoint.options, flag) == Words{"true"};
   };
   const bool frozen_stack =
       is_on("freeze_encoder") || (is_on("freeze_decoder") && checkpoint.model.share_embeddings);

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "checkpoint/weight_names.h"
+#include "onmt/base/strings.h"
 
 namespace onmt {
 namespace {
@@ -37,13 +38,10 @@ void require_supported(const OptionValues& options) {
       {"lora_embedding", {"false"}, "a LoRA adapter"},
   };
   for (const SupportedValues& rule : rules) {
-    const auto found = options.find(rule.name);
-    if (found == options.end() || found->second.empty()) continue;
-    if (std::find(rule.allowed.begin(), rule.allowed.end(), found->second[0]) ==
-        rule.allowed.end()) {
-      throw Malformed(fmt::format("it is {} ({}: {:.40}), which onmt does not support",
-                                  rule.otherwise, rule.name, found->second[0]));
-    }
+    const Words words = value_or_empty(options, rule.name);
+    if (words.empty() || std::ranges::count(rule.allowed, words[0]) > 0) continue;
+    throw Malformed(fmt::format("it is {} ({}: {:.40}), which onmt does not support",
+                                rule.otherwise, rule.name, words[0]));
   }
 }
 
@@ -158,7 +156,7 @@ ModelConfig model_from_options(const OptionValues& options, const TensorMap& wei
     if (options.contains(name) && !name.ends_with("_vocab_size")) words = options.at(name);
   }
   const auto is = [&](const std::string& name, const std::string& word) {
-    return options.contains(name) && options.at(name) == Words{word};
+    return value_or_empty(options, name) == Words{word};
   };
   if (options.contains("layers") && !is("layers", "-1") && !is("layers", "0")) {
     values["enc_layers"] = values["dec_layers"] = options.at("layers");

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "checkpoint/importers.h"
 #include "checkpoint/native/safetensors.h"
 #include "checkpoint/opennmt/layout.h"
 #include "checkpoint/opennmt/options.h"
+#include "checkpoint/other_formats.h"
 #include "checkpoint/torch/torch_file.h"
 #include "checkpoint/weight_names.h"
 #include "onmt/base/log.h"

@@ -18,11 +18,7 @@ class Pickle::Machine {
   void run() {
     for (auto opcode = next_opcode(); opcode != Opcode::kStop; opcode = next_opcode()) {
       charge(kOpcodeCost);
-      if (!push_scalar(opcode) && !build_container(opcode) && !build_object(opcode) &&
-          !manage_stack(opcode)) {
-        throw Malformed(
-            fmt::format("its pickle has the unexpected opcode 0x{:02x}", static_cast<int>(opcode)));
-      }
+      execute(opcode);
     }
     result_.root_ = pop();
     result_.rest_ = input_;
@@ -66,30 +62,29 @@ class Pickle::Machine {
     return number;
   }
 
-  bool push(Value value) {
+  void push(Value value) {
     charge(kValueCost);
     stack_.push_back(std::move(value));
-    return true;
   }
-  bool push_text(std::size_t length_width) {
+  void push_text(std::size_t length_width) {
     const std::string_view bytes = take(take_number(length_width));
     charge(kNodeCost + 2 * bytes.size());  // the mapped bytes count too
-    return push(std::string(bytes));
+    push(std::string(bytes));
   }
-  bool push_container(const Value& container) {
+  void push_container(const Value& container) {
     charge(kNodeCost + kValueCost);
     result_.containers_.all.push_back(container);
-    return push(container);
+    push(container);
   }
-  bool push_global(const std::string& module, const std::string& name) {
+  void push_global(const std::string& module, const std::string& name) {
     if (module.size() + name.size() > kMaxNameBytes)
       throw Malformed("its pickle has a broken name");
     charge(kNodeCost + kMaxNameBytes);
-    return push(Value::global(module + "." + name));
+    push(Value::global(module + "." + name));
   }
-  bool push_object(const std::string& callee, const Value& arguments) {
+  void push_object(const std::string& callee, const Value& arguments) {
     charge(callee.size() + kValueCost * arguments.items().size());
-    return push_container(Value::object(callee, arguments.items()));
+    push_container(Value::object(callee, arguments.items()));
   }
 
   const Value& top() const {
@@ -110,18 +105,33 @@ class Pickle::Machine {
     return pop(stack_.size() - mark);
   }
 
-  bool append(const std::vector<Value>& values) {
+  void append(const std::vector<Value>& values) {
     for (const Value& value : values) top().items().push_back(value);
-    return true;
   }
-  bool set_items(const std::vector<Value>& values) {
+  void set_items(const std::vector<Value>& values) {
     for (std::size_t key = 0; key + 1 < values.size(); key += 2) {
       top().entries().emplace_back(values[key], values[key + 1]);
     }
-    return true;
   }
 
-  bool push_scalar(Opcode opcode) {
+  // A dictionary's own attributes, such as a state dict's _metadata, are dropped.
+  void set_attributes(const Value& state) {
+    if (top().kind() != Value::Kind::kObject || state.kind() != Value::Kind::kDict) return;
+    charge(2 * kValueCost * state.entries().size());
+    top().entries().insert(top().entries().end(), state.entries().begin(), state.entries().end());
+  }
+
+  void remember(std::uint64_t slot) {
+    charge(kValueCost / 2);
+    memo_[slot] = top();
+  }
+  void recall(std::uint64_t slot) {
+    if (!memo_.contains(slot)) throw Malformed("its pickle refers to a value that it lacks");
+    push(memo_[slot]);
+  }
+
+  // The opcodes that make a plain value or a container.
+  void execute(Opcode opcode) {
     switch (opcode) {
       case Opcode::kNone:
         return push({});
@@ -146,13 +156,6 @@ class Pickle::Machine {
       case Opcode::kBinBytes:
       case Opcode::kBinUnicode:
         return push_text(4);
-      default:
-        return false;
-    }
-  }
-
-  bool build_container(Opcode opcode) {
-    switch (opcode) {
       case Opcode::kEmptyList:
       case Opcode::kEmptySet:
         return push_container(Value::list());
@@ -178,19 +181,12 @@ class Pickle::Machine {
       case Opcode::kSetItems:
         return set_items(pop_to_mark());
       default:
-        return false;
+        return execute_other(opcode);
     }
   }
 
-  // A dictionary's own attributes, such as a state dict's _metadata, are dropped.
-  bool set_attributes(const Value& state) {
-    if (top().kind() != Value::Kind::kObject || state.kind() != Value::Kind::kDict) return true;
-    charge(2 * kValueCost * state.entries().size());
-    top().entries().insert(top().entries().end(), state.entries().begin(), state.entries().end());
-    return true;
-  }
-
-  bool build_object(Opcode opcode) {
+  // Those that make an object, and those that manage the stack and the memo.
+  void execute_other(Opcode opcode) {
     switch (opcode) {
       case Opcode::kGlobal: {
         const std::string module = take_line();
@@ -210,38 +206,19 @@ class Pickle::Machine {
         return set_attributes(pop());
       case Opcode::kBinPersId:
         push_object(kPersistentId, pop());
-        result_.persistent_ids_.push_back(top());
-        return true;
-      default:
-        return false;
-    }
-  }
-
-  bool remember(std::uint64_t slot) {
-    charge(kValueCost / 2);
-    memo_[slot] = top();
-    return true;
-  }
-  bool recall(std::uint64_t slot) {
-    if (!memo_.contains(slot)) throw Malformed("its pickle refers to a value that it lacks");
-    return push(memo_[slot]);
-  }
-
-  bool manage_stack(Opcode opcode) {
-    switch (opcode) {
+        return result_.persistent_ids_.push_back(top());
       case Opcode::kProto:
       case Opcode::kFrame:
         take(opcode == Opcode::kProto ? 1 : 8);
-        return true;
+        return;
       case Opcode::kMark:
-        marks_.push_back(stack_.size());
-        return true;
+        return marks_.push_back(stack_.size());
       case Opcode::kPop:
         pop();
-        return true;
+        return;
       case Opcode::kPopMark:
         pop_to_mark();
-        return true;
+        return;
       case Opcode::kBinPut:
       case Opcode::kLongBinPut:
         return remember(take_number(opcode == Opcode::kBinPut ? 1 : 4));
@@ -251,7 +228,8 @@ class Pickle::Machine {
       case Opcode::kLongBinGet:
         return recall(take_number(opcode == Opcode::kBinGet ? 1 : 4));
       default:
-        return false;
+        throw Malformed(
+            fmt::format("its pickle has the unexpected opcode 0x{:02x}", static_cast<int>(opcode)));
     }
   }
 

@@ -7,12 +7,10 @@ namespace {
 
 class AverageCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Average the weights of several checkpoints of one model",
-            "onmt average -models run/m_step_*.safetensors -output run/average.safetensors"};
-  }
+  AverageCommand() {
+    summary = "Average the weights of several checkpoints of one model";
+    examples = "onmt average -models run/m_step_*.safetensors -output run/average.safetensors";
 
-  void declare(OptionTable& table) override {
     table.group("Averaging");
     table.add("models", &models_, "The checkpoints. The first gives the options and vocabulary.")
         .alias("m")
@@ -26,7 +24,7 @@ class AverageCommand final : public Command {
         .idle_if([] { return true; }, "here: the average is always written in fp32");
   }
 
-  ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     if (output_.empty()) throw UserError("-output is required");
     const ModelFormat format =
         output_.ends_with(".pt") ? ModelFormat::kPytorch : ModelFormat::kOnmt;

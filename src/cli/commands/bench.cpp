@@ -8,22 +8,21 @@
 namespace onmt {
 namespace {
 
-class BenchCommand : public Command {
+class BenchCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Time a training update, and each of its operations against its floor",
-            "onmt bench -config ende.yaml -gpuid 1\n"
-            "onmt bench -preset big -train_src train.en -train_tgt train.de -gpuid all -json"};
-  }
+  BenchCommand() {
+    summary = "Time a training update, and each of its operations against its floor";
+    examples =
+        "onmt bench -config ende.yaml -gpuid 1\n"
+        "onmt bench -preset big -train_src train.en -train_tgt train.de -gpuid all -json";
 
-  void declare(OptionTable& table) override {
     table.group("Measuring");
     table.add("budget", &budget_, "About how long to time whole updates, such as 30s or 2m.");
     table.add("json", &json_, "Print the result as JSON.");
     options_.declare(table);
   }
 
-  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     fmt::print("{}", bench_training(options_, table, parse_duration("budget", budget_), json_));
     return ExitStatus::kFinished;
   }

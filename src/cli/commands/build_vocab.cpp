@@ -8,16 +8,15 @@
 namespace onmt {
 namespace {
 
-class BuildVocabCommand : public Command {
+class BuildVocabCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Count the tokens of a corpus into vocabulary files, as OpenNMT-py does",
-            "onmt build-vocab -config train.yaml -n_sample -1\n"
-            "onmt build-vocab -train_src train.en -train_tgt train.de -n_sample -1 \\\n"
-            "                 -share_vocab -src_vocab run/vocab.txt\n"};
-  }
+  BuildVocabCommand() {
+    summary = "Count the tokens of a corpus into vocabulary files, as OpenNMT-py does";
+    examples =
+        "onmt build-vocab -config train.yaml -n_sample -1\n"
+        "onmt build-vocab -train_src train.en -train_tgt train.de -n_sample -1 \\\n"
+        "                 -share_vocab -src_vocab run/vocab.txt\n";
 
-  void declare(OptionTable& table) override {
     options_.declare(table);
     // Here -n_sample alone writes no samples.
     table.at("save_data").files([this] {
@@ -25,16 +24,9 @@ class BuildVocabCommand : public Command {
       return NamedFiles{
           {options_.sample.beside_save_data("sample", "the samples"), FileKind::kFolder, true}};
     });
-    table.at("save_data")
-        .idle_if(
-            [this, &table] {
-              return !options_.dump_samples && !options_.learn_subwords &&
-                     table.source("save_data") == OptionSource::kCommandLine;
-            },
-            "without -dump_samples or -learn_subwords");
   }
 
-  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     std::vector<CorpusTransforms> transforms;
     for (const CorpusSpec& corpus : corpus_specs(options_.corpus)) {
       transforms.push_back(corpus.resolve(options_.text.transforms));
@@ -42,8 +34,10 @@ class BuildVocabCommand : public Command {
     declare_idle_transforms(table, {options_.text}, transforms, options_.learn_subwords);
     declare_idle_corpus_options(options_.corpus, table);
     for (const char* name : {"teach_capitals", "teach_copying", "teach_terms"}) {
-      const bool typed = table.source(name) == OptionSource::kCommandLine;
-      table.at(name).idle_if([typed] { return typed; }, "outside training");
+      declare_idle_if_typed(table, name, "outside training");
+    }
+    if (!options_.dump_samples && !options_.learn_subwords) {
+      declare_idle_if_typed(table, "save_data", "without -dump_samples or -learn_subwords");
     }
     table.warn_of_idle_options();
     build_vocab(options_);

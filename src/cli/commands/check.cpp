@@ -9,20 +9,18 @@
 namespace onmt {
 namespace {
 
-class CheckCommand : public Command {
+class CheckCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Find what would stop a training run, and its memory and disk, without a GPU",
-            "onmt check -config ende.yaml -gpuid 1,2 && sbatch train.sbatch"};
-  }
+  CheckCommand() {
+    summary = "Find what would stop a training run, and its memory and disk, without a GPU";
+    examples = "onmt check -config ende.yaml -gpuid 1,2 && sbatch train.sbatch";
 
-  void declare(OptionTable& table) override {
     table.group("Result");
     table.add("json", &json_, "Print the result as JSON.");
     options_.declare(table);
   }
 
-  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     const CheckReport report = check_training(options_, table);
     for (const std::string& error : report.errors) log::error(error);
     print(report);

@@ -3,26 +3,26 @@
 
 #include "cli/command.h"
 #include "onmt/data/corpora.h"
+#include "onmt/text/idle_transforms.h"
 
 namespace onmt {
 namespace {
 
 class CleanCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {
-        "Drop the bad pairs of a corpus, or convert a memory or table to plain pairs",
+  CleanCommand() {
+    summary = "Drop the bad pairs of a corpus, or convert a memory or table to plain pairs";
+    examples =
         "onmt clean -train_src crawl.en -train_tgt crawl.de -output clean.tsv -dropped bad.tsv\n"
-        "onmt clean -train_file memory.tmx -src_lang en -tgt_lang de -filters none"};
+        "onmt clean -train_file memory.tmx -src_lang en -tgt_lang de -filters none";
+
+    options_.declare(table);
   }
 
-  void declare(OptionTable& table) override { options_.declare(table); }
-
-  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     const bool chooses = declare_idle_corpus_options(options_.corpus, table);
     for (const char* name : {"src_lang", "tgt_lang"}) {
-      const bool idle = !chooses && table.source(name) == OptionSource::kCommandLine;
-      table.at(name).idle_if([idle] { return idle; }, "without -train_file or -valid_file");
+      if (!chooses) declare_idle_if_typed(table, name, "without -train_file or -valid_file");
     }
     table.warn_of_idle_options();
     clean_corpora(options_);

@@ -12,26 +12,23 @@ namespace {
 
 class ConvertCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Write a model for inference, OpenNMT-py, CTranslate2 or Hugging Face",
-            "onmt convert -model run/ende -output ende.safetensors\n"
-            "onmt convert -model run/ende -output ende_ct2 -format ctranslate2 -quantization int8\n"
-            "onmt convert -model old.pt -output new.safetensors -transforms sentencepiece \\\n"
-            "             -src_subword_model spm.model -tgt_subword_model spm.model"};
-  }
+  ConvertCommand() {
+    summary = "Write a model for inference, OpenNMT-py, CTranslate2 or Hugging Face";
+    examples =
+        "onmt convert -model run/ende -output ende.safetensors\n"
+        "onmt convert -model run/ende -output ende_ct2 -format ctranslate2 -quantization int8\n"
+        "onmt convert -model old.pt -output new.safetensors -transforms sentencepiece \\\n"
+        "             -src_subword_model spm.model -tgt_subword_model spm.model";
 
-  void declare(OptionTable& table) override {
     table.group("Conversion");
-    table.add("model", &model_, "A checkpoint, a run's prefix, a .pt or a Hugging Face folder.")
-        .alias("m")
-        .reads(FileKind::kModel);
+    declare_model(table, &model_).alias("m");
     declare_adapter(table, &adapter_);
     export_.declare(table);
     text_.declare(table);
     trim_.declare(table);
   }
 
-  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     if (!table.given("format") && export_.output.ends_with(".pt")) {
       export_.format = ModelFormat::kPytorch;
     }

@@ -10,19 +10,18 @@ namespace {
 
 class DevicesCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"List the GPUs that -gpuid accepts, or say why there are none",
-            "onmt devices\n"
-            "onmt devices -gpuid 2,4    # test these cards, as a job script's first line"};
-  }
+  DevicesCommand() {
+    summary = "List the GPUs that -gpuid accepts, or say why there are none";
+    examples =
+        "onmt devices\n"
+        "onmt devices -gpuid 2,4    # test these cards, as a job script's first line";
 
-  void declare(OptionTable& table) override {
     table.group("Output");
     table.add("json", &json_, "Print JSON instead of a table.");
     devices_.declare(table, DeviceUse::kTraining);
   }
 
-  ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     const DeviceReport report =
         examine_devices(devices_, devices_.self_check ? check_card : CardCheck());
     fmt::print("{}", json_ ? report.json() : report.text());

@@ -6,15 +6,14 @@
 namespace onmt {
 namespace {
 
-class EmbedCommand : public Command {
+class EmbedCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Turn sentences into vectors, or pairs into cosines",
-            "onmt embed -model all-MiniLM-L6-v2 -src corpus.en -output corpus.npy -gpuid 1\n"
-            "onmt embed -model multilingual-model -src noisy.en -tgt noisy.de -similarity"};
-  }
+  EmbedCommand() {
+    summary = "Turn sentences into vectors, or pairs into cosines";
+    examples =
+        "onmt embed -model all-MiniLM-L6-v2 -src corpus.en -output corpus.npy -gpuid 1\n"
+        "onmt embed -model multilingual-model -src noisy.en -tgt noisy.de -similarity";
 
-  void declare(OptionTable& table) override {
     setup_.declare(table, "The sentences that -similarity compares with those of -src");
     table.at("output").files([this] {
       return NamedFiles{{setup_.job.output,
@@ -26,7 +25,7 @@ class EmbedCommand : public Command {
     table.add("similarity", &similarity_, "Print the cosine of each pair instead of vectors");
   }
 
-  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     if (setup_.models.size() > 1) throw UserError("embed takes one -model, not an ensemble");
     InferenceModel model = setup_.load(table);
     table.warn_of_idle_options();

@@ -12,19 +12,18 @@ namespace {
 
 class EvaluateCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Score translations with BLEU, chrF or TER, and compare systems",
-            "onmt evaluate -hyp test.hyp.de -ref test.de\n"
-            "onmt evaluate -hyp old.de new.de -ref test.de -metrics bleu chrf++ ter\n"
-            "onmt translate -model run/ende -src test.en | onmt evaluate -ref test.de -json"};
-  }
+  EvaluateCommand() {
+    summary = "Score translations with BLEU, chrF or TER, and compare systems";
+    examples =
+        "onmt evaluate -hyp test.hyp.de -ref test.de\n"
+        "onmt evaluate -hyp old.de new.de -ref test.de -metrics bleu chrf++ ter\n"
+        "onmt translate -model run/ende -src test.en | onmt evaluate -ref test.de -json";
 
-  void declare(OptionTable& table) override {
     options_.declare(table);
     table.add("json", &json_, "Print the result as JSON");
   }
 
-  ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     const Evaluation evaluation = evaluate_files(options_);
     fmt::print("{}", json_ ? evaluation.json() : evaluation.text());
     return ExitStatus::kFinished;

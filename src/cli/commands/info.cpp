@@ -9,20 +9,18 @@ namespace {
 
 class InfoCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Describe a model: its shape, step, tokeniser, languages and search defaults",
-            "onmt info -model run/ende\n"
-            "onmt info -model nllb-200-distilled-600M -json"};
-  }
+  InfoCommand() {
+    summary = "Describe a model: its shape, step, tokeniser, languages and search defaults";
+    examples =
+        "onmt info -model run/ende\n"
+        "onmt info -model nllb-200-distilled-600M -json";
 
-  void declare(OptionTable& table) override {
     table.group("Model");
-    table.add("model", &model_, "A checkpoint, a run's prefix, a .pt or a Hugging Face folder")
-        .reads(FileKind::kModel);
+    declare_model(table, &model_);
     table.add("json", &json_, "Print the description as JSON");
   }
 
-  ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     fmt::print("{}", describe_model("model", model_, json_));
     return ExitStatus::kFinished;
   }

@@ -8,14 +8,12 @@
 namespace onmt {
 namespace {
 
-class ManualCommand : public Command {
+class ManualCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Print the option reference, the man page or the bash completion",
-            "onmt manual | man -l -\nsource <(onmt manual -format bash)"};
-  }
+  ManualCommand() {
+    summary = "Print the option reference, the man page or the bash completion";
+    examples = "onmt manual | man -l -\nsource <(onmt manual -format bash)";
 
-  void declare(OptionTable& table) override {
     table
         .add("format", &format_,
              "The man page, bash completion, the options in Markdown or JSON, or what becomes of "
@@ -23,7 +21,7 @@ class ManualCommand : public Command {
         .choices({"man", "bash", "markdown", "json", "opennmt"});
   }
 
-  ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     const std::map<std::string, std::string (*)()> writers = {{"man", man_page},
                                                               {"bash", bash_completion},
                                                               {"markdown", options_page},

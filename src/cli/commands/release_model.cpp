@@ -7,21 +7,18 @@ namespace {
 
 class ReleaseModelCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Write a model without its optimiser, as OpenNMT-py's onmt_release_model does",
-            "onmt_release_model -model run/m_step_10000.pt -output released.pt\n"
-            "onmt_release_model -model run/m -output m_ct2 -format ctranslate2 -quantization int8"};
-  }
+  ReleaseModelCommand() {
+    summary = "Write a model without its optimiser, as OpenNMT-py's onmt_release_model does";
+    examples =
+        "onmt_release_model -model run/m_step_10000.pt -output released.pt\n"
+        "onmt_release_model -model run/m -output m_ct2 -format ctranslate2 -quantization int8";
 
-  void declare(OptionTable& table) override {
     table.group("Release");
-    table.add("model", &model_, "A checkpoint, a run's prefix, a .pt or a Hugging Face folder.")
-        .alias("m")
-        .reads(FileKind::kModel);
+    declare_model(table, &model_).alias("m");
     export_.declare(table);
   }
 
-  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     if (!table.given("format") && export_.output.ends_with(".safetensors")) {
       export_.format = ModelFormat::kOnmt;
     }

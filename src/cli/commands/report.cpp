@@ -7,22 +7,21 @@
 namespace onmt {
 namespace {
 
-class ReportCommand : public Command {
+class ReportCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Draw one run, or compare several, on a self-contained HTML page",
-            "onmt report -model run/ende -output ende.html\n"
-            "onmt report -model run/base run/big -output comparison.html"};
-  }
+  ReportCommand() {
+    summary = "Draw one run, or compare several, on a self-contained HTML page";
+    examples =
+        "onmt report -model run/ende -output ende.html\n"
+        "onmt report -model run/base run/big -output comparison.html";
 
-  void declare(OptionTable& table) override {
     table.add("model", &runs_, "The runs: each one's -save_model prefix, or its metrics file.")
         .reads(FileKind::kRun);
     table.add("output", &output_, "The page to write; standard output if there is none.")
         .writes(FileKind::kPage);
   }
 
-  ExitStatus run(OptionTable& /*table*/, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     if (runs_.empty()) throw UserError("-model is required: the -save_model prefix of a run");
     std::vector<RunMetrics> runs;
     for (const std::string& run : runs_) runs.push_back(read_run_metrics(run));

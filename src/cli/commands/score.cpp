@@ -6,22 +6,21 @@
 namespace onmt {
 namespace {
 
-class ScoreCommand : public Command {
+class ScoreCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Print each sentence pair's log-probability and target tokens",
-            "onmt score -model run/ende -src test.en -tgt test.de\n"
-            "onmt score -model run/ende -src noisy.en -tgt noisy.de -normalize -output scores.txt"};
-  }
+  ScoreCommand() {
+    summary = "Print each sentence pair's log-probability and target tokens";
+    examples =
+        "onmt score -model run/ende -src test.en -tgt test.de\n"
+        "onmt score -model run/ende -src noisy.en -tgt noisy.de -normalize -output scores.txt";
 
-  void declare(OptionTable& table) override {
     setup_.declare(table, "The translations to score, one per line of -src");
     pairs_.declare(table);
     table.group("Scores");
     table.add("normalize", &normalize_, "Divide each log-probability by its number of tokens");
   }
 
-  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     InferenceModel model = setup_.load(table);
     table.warn_of_idle_options();
     pairs_.open(table, model.codec.chosen_languages().codes, setup_.job.src, setup_.job.tgt);

@@ -32,9 +32,9 @@ OptionValues given_model_options(const OptionTable& table) {
 int resolve_opt(ServedModel& model) {
   Settings settings;
   for (const auto& [name, words] : model.options) settings.push_back({name, words, model.place});
-  DeclaredCommand translate("translate");
-  OptionTable& table = translate.table();
-  const OptionResolver resolver(translate);
+  const auto translate = make_command("translate");
+  OptionTable& table = translate->table;
+  const OptionResolver resolver(*translate);
   for (const std::string& note : resolver.apply(settings, table)) {
     log::info(model.place + ": " + note);
   }
@@ -55,16 +55,15 @@ int resolve_opt(ServedModel& model) {
   return std::stoi(table.at("gpu").value().front());
 }
 
-class ServeCommand : public Command {
+class ServeCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Serve models over HTTP, with LibreTranslate's and OpenNMT-py's APIs and a web page",
-            "onmt serve -models run/ende -src_lang en -tgt_lang de\n"
-            "onmt serve -models run/ende run/deen -gpuid 1 -host 0.0.0.0 -api_keys keys.txt\n"
-            "onmt_server --model_config available_models/conf.json --port 5000"};
-  }
+  ServeCommand() {
+    summary = "Serve models over HTTP, with LibreTranslate's and OpenNMT-py's APIs and a web page";
+    examples =
+        "onmt serve -models run/ende -src_lang en -tgt_lang de\n"
+        "onmt serve -models run/ende run/deen -gpuid 1 -host 0.0.0.0 -api_keys keys.txt\n"
+        "onmt_server --model_config available_models/conf.json --port 5000";
 
-  void declare(OptionTable& table) override {
     table.group("Models");
     table
         .add("models", &names_,
@@ -86,13 +85,13 @@ class ServeCommand : public Command {
       table.add(side_option(side, "lang"), &languages_[side],
                 fmt::format("The {} language of all models, or one for each: a label for a model "
                             "that records none, and a multilingual model's default",
-                            side == Side::kSource ? "source" : "target"));
+                            side_name(side)));
     }
     options_.declare(table);
   }
 
-  ExitStatus run(OptionTable& table, const Invocation& invocation) override {
-    if (names_.empty() && invocation.program == "onmt_server") {
+  ExitStatus run() override {
+    if (names_.empty() && program == "onmt_server") {
       table.offer("model_config", {"./available_models/conf.json"}, OptionSource::kImplied);
     }
     if (names_.empty() == model_config_.empty()) {
@@ -103,7 +102,7 @@ class ServeCommand : public Command {
       throw UserError("-api_keys names no file; to serve without keys, leave it out");
     }
     std::vector<ServedModel> models;
-    if (names_.empty()) models = configured_models(table);
+    if (names_.empty()) models = configured_models();
     for (const std::string& name : names_) {
       models.push_back({.id = static_cast<int>(models.size()), .files = {name}});
     }
@@ -119,7 +118,7 @@ class ServeCommand : public Command {
 
  private:
   // Each runs on its own "gpu", unless the server's options choose devices for all.
-  std::vector<ServedModel> configured_models(OptionTable& table) const {
+  std::vector<ServedModel> configured_models() {
     std::vector<ServedModel> models = read_model_config(model_config_);
     const bool chosen = table.given("gpuid") || table.given("gpu") || table.given("gpu_ranks");
     Words gpuid;

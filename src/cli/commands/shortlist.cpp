@@ -11,16 +11,14 @@ namespace {
 
 class ShortlistCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Add a table of likely words to a model, which makes translation faster",
-            "onmt shortlist -model run/ende -src train.en -tgt train.de -output ende.safetensors\n"
-            "onmt translate -model ende.safetensors -src test.en -output test.de"};
-  }
+  ShortlistCommand() {
+    summary = "Add a table of likely words to a model, which makes translation faster";
+    examples =
+        "onmt shortlist -model run/ende -src train.en -tgt train.de -output ende.safetensors\n"
+        "onmt translate -model ende.safetensors -src test.en -output test.de";
 
-  void declare(OptionTable& table) override {
     table.group("Shortlist");
-    table.add("model", &model_, "A checkpoint, a run's prefix, a .pt or a Hugging Face folder")
-        .reads(FileKind::kModel);
+    declare_model(table, &model_);
     table.add("output", &output_, "The file for the model with its shortlist")
         .writes(FileKind::kModel);
     options_.declare(table);
@@ -28,7 +26,7 @@ class ShortlistCommand final : public Command {
     text_.declare(table);
   }
 
-  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     if (output_.empty()) throw UserError("-output is required");
     if (output_.ends_with(".pt")) {
       throw UserError("-output " + output_ + ": a .pt cannot hold a shortlist; use .safetensors");

@@ -1,7 +1,6 @@
 // The command `onmt tokenize`.
 #include <fmt/format.h>
 
-#include <charconv>
 #include <cstdio>
 #include <set>
 
@@ -19,18 +18,16 @@ namespace {
 
 class TokenizeCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Show how a model cuts text into tokens, or join its tokens again",
-            "onmt tokenize -model run/ende -src test.en\n"
-            "onmt tokenize -model nllb -src_lang en -ids < test.en\n"
-            "onmt tokenize -model run/ende -side tgt -src test.de | onmt tokenize -model run/ende "
-            "-decode"};
-  }
+  TokenizeCommand() {
+    summary = "Show how a model cuts text into tokens, or join its tokens again";
+    examples =
+        "onmt tokenize -model run/ende -src test.en\n"
+        "onmt tokenize -model nllb -src_lang en -ids < test.en\n"
+        "onmt tokenize -model run/ende -side tgt -src test.de | onmt tokenize -model run/ende "
+        "-decode";
 
-  void declare(OptionTable& table) override {
     table.group("Tokenising");
-    table.add("model", &model_, "A checkpoint, a run's prefix, a .pt or a Hugging Face folder")
-        .reads(FileKind::kModel);
+    declare_model(table, &model_);
     table.add("src", &input_, "The lines to read; by default standard input").reads();
     table.add_enum("side", &side_, {"src", "tgt"}, "Treat the lines as sources or as targets")
         .idle_if([this] { return decode_; }, "with -decode, which joins the target's tokens");
@@ -39,7 +36,7 @@ class TokenizeCommand final : public Command {
     text_.declare(table);
   }
 
-  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     const TextCodec codec = TextCodec::from_blobs(load_model("model", model_).text)
                                 .overridden(given_text_options(table));
     declare_idle_transforms(table, codec.recipe());
@@ -77,9 +74,8 @@ class TokenizeCommand final : public Command {
     Tokens tokens;
     for (const std::string_view word : split(line, " ")) {
       if (word.empty()) continue;
-      TokenId id = kNoToken;
-      const bool is_id = std::from_chars(word.begin(), word.end(), id).ptr == word.end();
-      if (ids_ && (!is_id || id < 0 || id >= vocabulary.size())) {
+      const TokenId id = parse_integer<TokenId>(word).value_or(kNoToken);
+      if (ids_ && (id < 0 || id >= vocabulary.size())) {
         throw UserError(fmt::format("{}: '{:.40}' is not an id from 0 to {}", place(reader), word,
                                     vocabulary.size() - 1));
       }

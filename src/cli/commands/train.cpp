@@ -6,20 +6,20 @@
 namespace onmt {
 namespace {
 
-class TrainCommand : public Command {
+class TrainCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Train a Transformer on parallel text, or continue the run",
-            "onmt-train -train_src train.en -train_tgt train.de -valid_src val.en -valid_tgt "
-            "val.de \\\n           -save_model run/ende -gpuid 1,2\n"
-            "onmt-train -config ende.yaml -max_time 4h\n"
-            "onmt-train -train_from run/ende -train_src legal.en -train_tgt legal.de -save_model "
-            "run/legal"};
+  TrainCommand() {
+    summary = "Train a Transformer on parallel text, or continue the run";
+    examples =
+        "onmt-train -train_src train.en -train_tgt train.de -valid_src val.en -valid_tgt "
+        "val.de \\\n           -save_model run/ende -gpuid 1,2\n"
+        "onmt-train -config ende.yaml -max_time 4h\n"
+        "onmt-train -train_from run/ende -train_src legal.en -train_tgt legal.de -save_model "
+        "run/legal";
+
+    options_.declare(table);
   }
-  void declare(OptionTable& table) override { options_.declare(table); }
-  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
-    return train(options_, table);
-  }
+  ExitStatus run() override { return train(options_, table); }
 
  private:
   TrainOptions options_;

@@ -6,26 +6,24 @@
 namespace onmt {
 namespace {
 
-class TranslateCommand : public Command {
+class TranslateCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {
-        "Translate text, one output line per input line, or a document",
+  TranslateCommand() {
+    summary = "Translate text, one output line per input line, or a document";
+    examples =
         "onmt translate -model run/ende -src test.en -output test.de -gpuid 1\n"
         "onmt translate -model run/ende -src app.xlf -output app.de.xlf -glossary terms.tsv\n"
         "echo 'A dog runs.' | onmt translate -model run/ende\n"
-        "onmt translate -model run/deen -src mono.de.gz -shard 3/8 -output part3.en -resume auto"};
-  }
+        "onmt translate -model run/deen -src mono.de.gz -shard 3/8 -output part3.en -resume auto";
 
-  void declare(OptionTable& table) override {
     setup_.declare(table, "References to score, or with -tgt_file_prefix the starts of the output");
     options_.declare(table);
     documents_.declare(table);
     table.at("shortlist").idle_if([this] { return !has_shortlist_; }, "for a model without one");
   }
 
-  ExitStatus run(OptionTable& table, const Invocation& invocation) override {
-    const bool opennmt_name = invocation.program == "onmt_translate";
+  ExitStatus run() override {
+    const bool opennmt_name = program == "onmt_translate";
     if (opennmt_name) table.offer("output", {"pred.txt"}, OptionSource::kImplied);
     InferenceModel model = setup_.load(table);
     has_shortlist_ = model.shortlist != nullptr;

@@ -9,15 +9,14 @@
 namespace onmt {
 namespace {
 
-class TuneCommand : public Command {
+class TuneCommand final : public Command {
  public:
-  CommandHelp help() const override {
-    return {"Find the fastest settings for a training run, and write them as a config",
-            "onmt tune -config ende.yaml -gpuid 1,2 -budget 3m -tuned_config fast.yaml\n"
-            "onmt-train -config fast.yaml"};
-  }
+  TuneCommand() {
+    summary = "Find the fastest settings for a training run, and write them as a config";
+    examples =
+        "onmt tune -config ende.yaml -gpuid 1,2 -budget 3m -tuned_config fast.yaml\n"
+        "onmt-train -config fast.yaml";
 
-  void declare(OptionTable& table) override {
     table.group("Tuning");
     table.add("budget", &budget_, "About how long to take, such as 90s or 5m.");
     table.add("tuned_config", &path_, "Write the config to this file instead of stdout.")
@@ -25,7 +24,7 @@ class TuneCommand : public Command {
     options_.declare(table);
   }
 
-  ExitStatus run(OptionTable& table, const Invocation& /*invocation*/) override {
+  ExitStatus run() override {
     const double seconds = parse_duration("budget", budget_);
     // Opened first, so that a bad path does not waste the trials.
     WholeOutput output(path_.empty() ? "-" : path_);

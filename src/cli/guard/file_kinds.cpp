@@ -6,15 +6,16 @@
 #include <cctype>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 
 #include "cli/help.h"
+#include "onmt/base/strings.h"
 #include "onmt/text/utf8.h"
 
 namespace onmt {
 namespace {
 
 constexpr std::size_t kBytesToSniff = 16 << 10;
-constexpr std::string_view kDigits = "0123456789";
 
 struct KindNames {
   const char* key;
@@ -57,10 +58,6 @@ Words whole_lines(const std::string& head) {
   return lines;
 }
 
-bool is_number(std::string_view text) {
-  return !text.empty() && text.find_first_not_of(kDigits) == std::string_view::npos;
-}
-
 // "[2024-03-13 10:15:02,123 INFO] ", ours or OpenNMT-py's.
 bool is_log_line(const std::string& line) {
   constexpr std::string_view kShape = "[0000-00-00 00:00:00,000 ";
@@ -91,16 +88,10 @@ bool is_vocabulary_line(const std::string& line) {
          line.find_first_not_of("0123456789-.e", gap + 1) == std::string::npos;
 }
 
-std::string in_lower_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(letter & 0xFF));
-  return text;
-}
-
 // In lower case, with an underscore for whatever is no letter.
 std::string words_of_name(const std::string& name) {
-  std::string words = in_lower_case(name);
-  std::ranges::replace_if(
-      words, [](char letter) { return std::isalpha(letter & 0xFF) == 0; }, '_');
+  std::string words = ascii_lower(name);
+  std::ranges::replace_if(words, std::not_fn(is_ascii_letter), '_');
   return words;
 }
 
@@ -126,7 +117,7 @@ std::optional<FileKind> kind_by_signature(const std::string& head) {
   const bool pieces = head.size() > 4 && head[0] == '\n' && head[2] == '\n' && head[3] < head[1] &&
                       head.find('\0') != std::string::npos;
   if (pieces || head.starts_with("#version: 0.")) return FileKind::kSubwordModel;
-  const std::string start = in_lower_case(head.substr(0, 16));
+  const std::string start = ascii_lower(head.substr(0, 16));
   if (start.starts_with("<!doctype html") || start.starts_with("<html")) return FileKind::kPage;
   return std::nullopt;
 }
@@ -182,7 +173,8 @@ std::optional<std::string> run_prefix_in(const std::string& path) {
   if (step == std::string::npos) return std::nullopt;
   const std::filesystem::path tail = path.substr(step + kStep.size());
   const bool checkpoint = tail.extension() == ".safetensors" || tail.extension() == ".pt";
-  if (!checkpoint || tail.has_parent_path() || !is_number(tail.stem().string()))
+  if (!checkpoint || tail.has_parent_path() ||
+      !std::ranges::all_of(tail.stem().string(), is_ascii_digit))
     return std::nullopt;
   return path.substr(0, step);
 }

@@ -9,24 +9,24 @@ namespace onmt {
 namespace {
 
 // A `case` arm that sets `options`, and `choices` after an option that has some.
-std::string completion_arm(const DeclaredCommand& command) {
+std::string completion_arm(const Command& command) {
   Words names;
   std::string choices;
-  for (const Option& option : command.table().options()) {
+  for (const Option& option : command.table.options()) {
     names.push_back("-" + option.name());
     if (option.allowed().empty()) continue;
     choices += fmt::format("        -{}) choices='{}' ;;\n", option.name(),
                            fmt::join(option.allowed(), " "));
   }
   return fmt::format("    {})\n      options='{}'\n      case $previous in\n{}      esac ;;\n",
-                     command.name(), fmt::join(names, " "), choices);
+                     command.name, fmt::join(names, " "), choices);
 }
 
 }  // namespace
 
 std::string bash_completion() {
   std::string arms;
-  for (const std::string& name : command_names()) arms += completion_arm(DeclaredCommand(name));
+  for (const std::string& name : command_names()) arms += completion_arm(*make_command(name));
   return fmt::format(R"(# Bash completion for onmt, written by `onmt manual -format bash`.
 _onmt() {{
   local word=${{COMP_WORDS[COMP_CWORD]}} previous=${{COMP_WORDS[COMP_CWORD - 1]/#--/-}}

@@ -41,10 +41,10 @@ std::string man_page() {
       kVersion, roff_lines(syntax_rules()), roff_lines(exit_statuses()));
   std::map<std::string, std::string> shown;  // each list of options, and its first command
   for (const std::string& name : command_names()) {
-    const DeclaredCommand command(name);
-    page += fmt::format(".SH \"onmt {}\"\n{}.PP\n.nf\n{}.fi\n", name,
-                        roff_lines(command.help().summary), roff_lines(command.help().examples));
-    for (const OptionGroup& group : option_groups(command.table())) {
+    const auto command = make_command(name);
+    page += fmt::format(".SH \"onmt {}\"\n{}.PP\n.nf\n{}.fi\n", name, roff_lines(command->summary),
+                        roff_lines(command->examples));
+    for (const OptionGroup& group : option_groups(command->table)) {
       const auto [options, is_new] = shown.try_emplace(roff_options(group), name);
       page += fmt::format(".SS \"{}\"\n{}", group.title,
                           is_new ? options->first : "As for " + options->second + ".\n");

@@ -31,14 +31,12 @@ std::string option_rows(const OptionGroup& group) {
 }
 
 // `shown` maps each table printed so far to the command under which it stands.
-std::string command_section(const DeclaredCommand& command,
-                            std::map<std::string, std::string>& shown) {
-  const CommandHelp help = command.help();
-  std::string text = fmt::format("\n## {}\n\n{}\n\n```sh\n{}\n```\n", command.name(), help.summary,
-                                 fmt::join(split_lines(help.examples), "\n"));
+std::string command_section(const Command& command, std::map<std::string, std::string>& shown) {
+  std::string text = fmt::format("\n## {}\n\n{}\n\n```sh\n{}\n```\n", command.name, command.summary,
+                                 fmt::join(split_lines(command.examples), "\n"));
   std::map<std::string, Words> repeated;
-  for (const OptionGroup& group : option_groups(command.table())) {
-    const auto [table, is_new] = shown.try_emplace(option_rows(group), command.name());
+  for (const OptionGroup& group : option_groups(command.table)) {
+    const auto [table, is_new] = shown.try_emplace(option_rows(group), command.name);
     if (is_new) {
       text += fmt::format("\n### {}\n\n{}", group.title, table->first);
     } else {
@@ -54,7 +52,7 @@ std::string command_section(const DeclaredCommand& command,
 std::string foreign_rows(ForeignOption::Treatment treatment) {
   std::map<const ForeignOption*, Words> spellings;  // in the order of the table
   for (const std::string& command : command_names()) {
-    for (const ForeignName& foreign : foreign_names(DeclaredCommand(command))) {
+    for (const ForeignName& foreign : foreign_names(*make_command(command))) {
       if (foreign.option->treatment != treatment) continue;
       std::string spelling = code_cell("-" + foreign.name);
       if (!foreign.harmless_values.empty()) {
@@ -99,9 +97,9 @@ A preset or a checkpoint replaces some of the defaults below; [training.md](../g
   std::string sections;
   std::map<std::string, std::string> shown;
   for (const std::string& name : command_names()) {
-    const DeclaredCommand command(name);
-    page += fmt::format("| [{0}](#{0}) | {1} |\n", name, prose_cell(command.help().summary));
-    sections += command_section(command, shown);
+    const auto command = make_command(name);
+    page += fmt::format("| [{0}](#{0}) | {1} |\n", name, prose_cell(command->summary));
+    sections += command_section(*command, shown);
   }
   return page + sections;
 }

@@ -12,9 +12,9 @@ namespace {
 nlohmann::ordered_json role_of(const std::string& command, const Option& option) {
   if (!option.names_files()) return option.declares_no_file() ? "none" : nlohmann::ordered_json();
   if (option.is_structured()) return "depends";
-  DeclaredCommand probe(command);
-  probe.table().set(option.name(), {"path"});
-  const NamedFiles files = probe.table().at(option.name()).named_files();
+  const auto probe = make_command(command);
+  probe->table.set(option.name(), {"path"});
+  const NamedFiles files = probe->table.at(option.name()).named_files();
   if (files.empty()) return "depends";
   return std::string(files.front().written ? "writes " : "reads ") + key_of(files.front().kind);
 }
@@ -24,8 +24,8 @@ nlohmann::ordered_json role_of(const std::string& command, const Option& option)
 std::string options_as_json() {
   nlohmann::ordered_json commands;
   for (const std::string& name : command_names()) {
-    const DeclaredCommand command(name);
-    for (const Option& option : command.table().options()) {
+    const auto command = make_command(name);
+    for (const Option& option : command->table.options()) {
       commands[name][option.name()] = {
           {"type", option.is_structured() ? "yaml" : option.type_name()},
           {"list", option.is_list()},

@@ -14,6 +14,7 @@
 
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
+#include "onmt/base/strings.h"
 #include "onmt/text/line_reader.h"
 #include "onmt/text/utf8.h"
 
@@ -302,9 +303,7 @@ Settings settings_of(const std::string& path, const ConfigNode& mapping, int dep
 void emit_word(const Option& option, const std::string& word, YAML::Emitter& out) {
   if (has_typographic_quotes(word) || word.size() != trim(word).size()) out << YAML::DoubleQuoted;
   const bool is_path = option.names_files() && !option.is_structured();
-  std::string escaped;
-  for (const char letter : word) escaped.append(is_path && letter == '$' ? 2 : 1, letter);
-  out << escaped;
+  out << (is_path ? replace_all(word, "$", "$$") : word);
 }
 
 }  // namespace

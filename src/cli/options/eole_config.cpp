@@ -8,12 +8,13 @@
 #include <map>
 
 #include "onmt/base/log.h"
+#include "onmt/base/strings.h"
 
 namespace onmt {
 namespace {
 
 std::string word_of(const Setting& setting) {
-  return fmt::to_string(fmt::join(setting.words, " "));
+  return join(setting.words, " ");
 }
 
 [[noreturn]] void refuse_eole_key(const Setting& key, const std::string& reason) {
@@ -162,8 +163,8 @@ bool starts_from_a_model(const Settings& settings) {
 }  // namespace
 
 Settings without_eole_sections(const Settings& config, const Settings& typed,
-                               const DeclaredCommand& command) {
-  const bool trains = command.table().find("train_steps") != nullptr;
+                               const Command& command) {
+  const bool trains = command.table.find("train_steps") != nullptr;
   const bool is_new_model = !starts_from_a_model(config) && !starts_from_a_model(typed);
   Settings flat;
   for (const Setting& key : config) {

@@ -10,6 +10,6 @@ namespace onmt {
 // that they stand for. The first two describe a run, so commands that train nothing skip them.
 // `typed` is the command line. Throws UserError, with the place, for a model that cannot be built.
 Settings without_eole_sections(const Settings& config, const Settings& typed,
-                               const DeclaredCommand& command);
+                               const Command& command);
 
 }  // namespace onmt

@@ -32,10 +32,10 @@ bool has_value(const Setting& setting, const std::string& value) {
 }
 
 // An older spelling is as good as unknown to a command that lacks the newer one.
-bool applies_to(const ForeignOption& option, const DeclaredCommand& command) {
-  if ((option.scope & scope_of(command.name())) == 0) return false;
+bool applies_to(const ForeignOption& option, const Command& command) {
+  if ((option.scope & scope_of(command.name)) == 0) return false;
   return option.treatment != Treatment::kAlias ||
-         command.table().find(words_of(option.text)[0].substr(1)) != nullptr;
+         command.table.find(words_of(option.text)[0].substr(1)) != nullptr;
 }
 
 }  // namespace
@@ -66,7 +66,7 @@ std::string ForeignName::note_or_refuse(const Setting& setting) const {
   return fmt::format("-{} has no effect with the value given", setting.name);
 }
 
-std::vector<ForeignName> foreign_names(const DeclaredCommand& command) {
+std::vector<ForeignName> foreign_names(const Command& command) {
   std::vector<ForeignName> names;
   for (const ForeignOption& option : foreign_options()) {
     if (!applies_to(option, command)) continue;
@@ -74,7 +74,7 @@ std::vector<ForeignName> foreign_names(const DeclaredCommand& command) {
       std::ranges::replace_if(
           entry, [](char letter) { return letter == '=' || letter == '|'; }, ' ');
       const Words parts = words_of(entry);
-      if (command.table().find(parts[0]) != nullptr) continue;
+      if (command.table.find(parts[0]) != nullptr) continue;
       names.push_back({parts[0], {parts.begin() + 1, parts.end()}, &option});
     }
   }

@@ -23,6 +23,6 @@ struct ForeignName {
 };
 
 // OpenNMT's names that `command` answers to without declaring them.
-std::vector<ForeignName> foreign_names(const DeclaredCommand& command);
+std::vector<ForeignName> foreign_names(const Command& command);
 
 }  // namespace onmt

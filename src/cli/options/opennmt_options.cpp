@@ -45,9 +45,8 @@ constexpr ForeignOption kForeignOptions[] = {
      "special tokens are added by train, and are not in vocabulary files"},
     {kNoEffect, kAll,
      "num_workers num_worker num_threads prefetch_factor queue_size pool_factor "
-     "vocab_sample_queue_size "
-     "bucket_size_init bucket_size_increment shard_size max_shard_size preprocess_pthreads "
-     "uneven_batches sort shuffle",
+     "vocab_sample_queue_size bucket_size_init bucket_size_increment shard_size max_shard_size "
+     "preprocess_pthreads uneven_batches sort shuffle",
      "text is read, shuffled and batched by another loader, which does not need it"},
     {kNoEffect, kTrain, "max_generator_batches use_ckpting disable_mem_optimization apex_opt_level",
      "it tunes how PyTorch or Torch uses memory and precision"},

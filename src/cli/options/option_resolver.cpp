@@ -7,29 +7,30 @@
 #include <utility>
 
 #include "cli/options/shorthands.h"
+#include "onmt/base/error_context.h"
+#include "onmt/base/strings.h"
 #include "onmt/base/suggest.h"
 
 namespace onmt {
 namespace {
 
 // --beam-size is -beam_size.
-std::string with_underscores(std::string name) {
-  std::ranges::replace(name, '-', '_');
-  return name;
+std::string with_underscores(const std::string& name) {
+  return replace_all(name, "-", "_");
 }
 
 Words commands_that_declare(const std::string& option) {
   Words commands = command_names();
   std::erase_if(commands, [&](const std::string& name) {
-    return DeclaredCommand(name).table().find(option) == nullptr;
+    return make_command(name)->table.find(option) == nullptr;
   });
   return commands;
 }
 
 bool belongs_to_some_command(const std::string& option) {
   return std::ranges::any_of(command_names(), [&](const std::string& name) {
-    const DeclaredCommand command(name);
-    return OptionResolver(command).find(option).has_value();
+    const auto command = make_command(name);
+    return OptionResolver(*command).find(option).has_value();
   });
 }
 
@@ -49,14 +50,7 @@ bool is_opennmt_unset(const Setting& setting) {
 
 // An error gains the file and line of the setting that caused it.
 void for_each_setting(const Settings& settings, const std::function<void(const Setting&)>& action) {
-  for (const Setting& setting : settings) {
-    try {
-      action(setting);
-    } catch (const UserError& error) {
-      if (setting.place.empty()) throw;
-      throw UserError(setting.place + ": " + error.what());
-    }
-  }
+  for (const Setting& setting : settings) with_context(setting.place, [&] { action(setting); });
 }
 
 void store_setting(const Setting& setting, OptionTable& table) {
@@ -88,7 +82,7 @@ bool supersedes(const Setting& later, const Setting& earlier, Words& notes) {
 
 std::optional<Spelling> OptionResolver::find(const std::string& typed) const {
   const std::string name = with_underscores(typed);
-  if (const Option* option = command_.table().find(name)) {
+  if (const Option* option = command_.table.find(name)) {
     const Arity valued = option->is_list() ? Arity::kList : Arity::kOne;
     return Spelling{option->name(), option->is_flag() ? Arity::kOptional : valued};
   }
@@ -105,12 +99,12 @@ const ForeignName* OptionResolver::find_foreign(const std::string& name) const {
 }
 
 std::string OptionResolver::unknown_option_message(const std::string& name) const {
-  std::string hint = did_you_mean(name, spellings_in(command_.table()), "-");
+  std::string hint = did_you_mean(name, spellings_in(command_.table), "-");
   if (const Words owners = commands_that_declare(with_underscores(name)); !owners.empty()) {
     return fmt::format("-{} is an option of {}, not of {}{}", name, fmt::join(owners, ", "),
-                       command_.name(), hint);
+                       command_.name, hint);
   }
-  if (hint.empty()) hint = fmt::format("; 'onmt {} -help' lists the options", command_.name());
+  if (hint.empty()) hint = fmt::format("; 'onmt {} -help' lists the options", command_.name);
   return fmt::format("unknown option -{}{}", name, hint);
 }
 
@@ -118,7 +112,7 @@ std::string OptionResolver::unknown_option_message(const std::string& name) cons
 Settings OptionResolver::canonicalize(const Setting& setting) const {
   Setting named = setting;
   named.name = with_underscores(setting.name);
-  if (const Option* option = command_.table().find(named.name)) {
+  if (const Option* option = command_.table.find(named.name)) {
     if (option->name() != named.name) named.older_name = std::exchange(named.name, option->name());
     return {named};
   }

@@ -22,7 +22,7 @@ struct Spelling {
 // another command's, or a typo.
 class OptionResolver {
  public:
-  explicit OptionResolver(const DeclaredCommand& command)
+  explicit OptionResolver(const Command& command)
       : command_(command), foreign_(foreign_names(command)) {}
 
   // None unless the command has the option, or knows it from OpenNMT.
@@ -38,7 +38,7 @@ class OptionResolver {
   Settings canonicalize(const Setting& setting) const;
   Settings winners(const Settings& settings, Words& notes) const;
 
-  const DeclaredCommand& command_;
+  const Command& command_;
   std::vector<ForeignName> foreign_;
 };
 

@@ -8,6 +8,7 @@
 
 #include "base/json.h"
 #include "onmt/base/files.h"
+#include "onmt/base/strings.h"
 
 namespace onmt {
 namespace {
@@ -121,10 +122,10 @@ RunMetrics read_run_metrics(const std::string& run) {
   RunMetrics metrics{run};
   MetricsReader reader(metrics);
   std::size_t line_number = 1;
-  for (std::size_t start = 0, end = 0; start < text.size(); start = end + 1, ++line_number) {
-    end = std::min(text.find('\n', start), text.size());
-    const std::string_view line = std::string_view(text).substr(start, end - start);
-    if (line.empty() || line == "\r" || reader.add(line) || end == text.size()) continue;
+  for (std::string_view rest = text; !rest.empty(); ++line_number) {
+    const std::string_view line = pop_until(rest, '\n');
+    const bool unfinished = rest.empty() && !text.ends_with('\n');
+    if (line.empty() || line == "\r" || reader.add(line) || unfinished) continue;
     throw UserError(fmt::format("{}:{}: not a record of metrics", path, line_number));
   }
   if (metrics.training.empty() && metrics.validation.empty()) {

@@ -66,7 +66,7 @@ void CleanOptions::declare(OptionTable& table) {
   for (const Side side : kSides) {
     table.add(side_option(side, "lang"), &languages[side],
               fmt::format("Language, column or key of the {} in -train_file and -valid_file",
-                          side == Side::kSource ? "source" : "target"));
+                          side_name(side)));
   }
   table
       .add("output", &output, "Where the pairs that are kept go, as source<TAB>target; - is stdout")

@@ -8,6 +8,7 @@
 
 #include "data/loader/corpus_mix.h"
 #include "onmt/base/error.h"
+#include "onmt/base/strings.h"
 #include "onmt/documents/placeholders.h"
 #include "onmt/text/scripts.h"
 #include "onmt/text/unicode.h"
@@ -28,10 +29,6 @@ constexpr double kLoosestRatio = 3;
 constexpr double kRatioOfFewPairs = 2;
 constexpr std::size_t kFewPairs = 50;
 constexpr std::size_t kPairsOfEqualLength = 4;
-
-bool is_ascii_alphanumeric(char byte) {
-  return (byte >= '0' && byte <= '9') || ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'z');
-}
 
 // A Chinese character says as much as three letters, and a Korean or Japanese syllable as two.
 int weight_of(char32_t character) {
@@ -54,7 +51,7 @@ Letters count_letters(std::string_view text, int script) {
     int weight = 1;
     int found = 0;
     if ((text[0] & 0x80) == 0) {
-      found = text[0] > '9' && is_ascii_alphanumeric(text[0]) ? kLatin : 0;
+      found = is_ascii_letter(text[0]) ? kLatin : 0;
       text.remove_prefix(1);
     } else {
       const char32_t character = pop_character(text);
@@ -101,7 +98,7 @@ bool is_copy(std::string_view source, std::string_view target) {
       const char byte = text[0];
       text.remove_prefix(1);
       if ((byte & 0x80) != 0) return byte;
-      if (is_ascii_alphanumeric(byte)) return static_cast<char>(byte | 0x20);
+      if (is_ascii_letter(byte) || is_ascii_digit(byte)) return static_cast<char>(byte | 0x20);
     }
     return '\0';
   };
@@ -116,7 +113,7 @@ bool is_copy(std::string_view source, std::string_view target) {
 // price or a Turkish percentage, whose digit the `other` side has in another form.
 bool is_prose(const Placeholder& found, std::string_view text, std::string_view other) {
   const std::string_view whole = found.text;
-  if (whole.size() == 2 && whole[1] >= '0' && whole[1] <= '9') {
+  if (whole.size() == 2 && is_ascii_digit(whole[1])) {
     return other.find(whole[1]) != std::string_view::npos;
   }
   constexpr std::size_t kLongestLoneTag = sizeof("<br>") - 1;

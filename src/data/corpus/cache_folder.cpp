@@ -18,6 +18,7 @@
 #include "onmt/base/error.h"
 #include "onmt/base/file_lock.h"
 #include "onmt/base/files.h"
+#include "onmt/base/paths.h"
 #include "onmt/base/random.h"
 
 namespace onmt {
@@ -127,8 +128,8 @@ CacheFile::~CacheFile() {
 }
 
 void CacheFile::fail() const {
-  throw RunError(fmt::format("cannot write the corpus cache {}: {}", temporary_path_,
-                             std::generic_category().message(errno)));
+  throw RunError(
+      fmt::format("cannot write the corpus cache {}: {}", temporary_path_, system_reason()));
 }
 
 void CacheFile::write(std::string_view bytes) {

@@ -5,9 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <functional>
-#include <system_error>
 
 #include "data/clean/corpus_filter.h"
 #include "data/corpus/cache_folder.h"
@@ -16,8 +14,10 @@
 #include "onmt/base/error.h"
 #include "onmt/base/log.h"
 #include "onmt/base/parallel.h"
+#include "onmt/base/paths.h"
 #include "onmt/base/random.h"
 #include "onmt/text/line_reader.h"
+#include "onmt/text/unicode.h"
 
 namespace onmt {
 
@@ -56,21 +56,9 @@ class CorpusPart {
     return files_.front()->cache_bytes() + (files_.size() > 1 ? files_.back()->cache_bytes() : 0);
   }
 
-  void read(std::int64_t index, RawPair& pair) const {
-    std::string buffer;
-    Sided<std::string_view> sides = files_.front()->read(index, buffer);
-    pair.source = sides.source;
-    if (files_.size() > 1) sides = files_.back()->read(index, buffer);
-    pair.target = sides.target;
-  }
-
-  void read_many(std::int64_t first, std::span<RawPair> pairs) const {
-    std::string buffer;
-    std::vector<Sided<std::string_view>> lines(pairs.size());
-    for (const Side side : kSides) {
-      if (side == Side::kSource || files_.size() > 1) file(side).read_many(first, lines, buffer);
-      for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i][side] = lines[i][side];
-    }
+  void read(std::int64_t first, std::span<RawPair> pairs) const {
+    if (files_.size() == 1) return files_.front()->read(first, pairs, kSides);
+    for (const Side side : kSides) file(side).read(first, pairs, {&side, 1});
   }
 
   void prefetch(std::int64_t index) const {
@@ -115,7 +103,7 @@ class CorpusPart {
           &source == &target ? "columns" : "paths"));
     }
     RawPair first;
-    read(0, first);
+    read(0, {&first, 1});
     if (!source.holds_records() && looks_like_header(first)) {
       log::warning(fmt::format(
           "{}: line 1 ('{}', '{}') looks like a header, but is read as a pair; delete it{}", names,
@@ -136,19 +124,16 @@ void check_files_exist(const CorpusSpec& spec) {
       const std::string& path = files.path[side];
       if (path == "-" || access(path.c_str(), R_OK) == 0) continue;
       throw UserError(fmt::format("cannot read {} ({} text of corpus '{}'): {}", path,
-                                  side == Side::kSource ? "source" : "target", spec.name,
-                                  std::generic_category().message(errno)));
+                                  side_name(side), spec.name, system_reason()));
     }
   }
 }
 
 // Training on what was meant to be held out would spoil a run without a sign.
 void warn_if_named_like_validation(const CorpusSpec& spec) {
-  for (const char* name : {"val", "validation", "dev", "test", "Valid", "vaild"}) {
-    if (spec.name != name) continue;
-    log::warning(fmt::format(
-        "data: '{}' is used for training; a validation set is named valid or valid_NAME", name));
-  }
+  if (!is_listed(spec.name, "val validation dev test Valid vaild")) return;
+  log::warning(fmt::format(
+      "data: '{}' is used for training; a validation set is named valid or valid_NAME", spec.name));
 }
 
 void report_blank_pairs(const Corpus& corpus, EmptyLineLevel level, CorpusUse use) {
@@ -251,15 +236,14 @@ std::size_t Corpus::part_of(std::int64_t index) const {
 }
 
 void Corpus::read(std::int64_t index, RawPair& pair) const {
-  const std::size_t part = part_of(index);
-  parts_[part]->read(index - starts_[part], pair);
+  read_many(index, {&pair, 1});
 }
 
 void Corpus::read_many(std::int64_t first, std::span<RawPair> pairs) const {
   while (!pairs.empty()) {
     const std::size_t part = part_of(first);
     const std::int64_t count = std::min(std::ssize(pairs), starts_[part + 1] - first);
-    parts_[part]->read_many(first - starts_[part], pairs.first(count));
+    parts_[part]->read(first - starts_[part], pairs.first(count));
     pairs = pairs.subspan(count);
     first += count;
   }

@@ -67,8 +67,7 @@ std::vector<CorpusSpec> corpus_specs(const CorpusOptions& options) {
     if (has_training()) {
       throw UserError(
           "training text is given both by -train_src, -train_tsv or -train_file and in the data "
-          "section; "
-          "keep one of them");
+          "section; keep one of them");
     }
     specs.push_back({.name = "train", .files = std::move(files)});
   }
@@ -81,16 +80,14 @@ std::vector<CorpusSpec> corpus_specs(const CorpusOptions& options) {
     if (std::ranges::find(specs, "valid", &CorpusSpec::name) != specs.end()) {
       throw UserError(
           "the validation set is given both by -valid_src, -valid_tsv or -valid_file and in the "
-          "data section; "
-          "keep one of them");
+          "data section; keep one of them");
     }
     specs.push_back({.name = "valid", .files = std::move(files)});
   }
   if (!has_training()) {
     throw UserError(
         "no training text: give -train_src and -train_tgt, -train_tsv, -train_file, or a data "
-        "section in "
-        "-config");
+        "section in -config");
   }
   if (options.drop_valid_overlap && std::ranges::none_of(specs, &CorpusSpec::is_validation)) {
     throw UserError("-drop_valid_overlap needs a validation set; add -valid_src and -valid_tgt");

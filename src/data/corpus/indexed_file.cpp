@@ -15,6 +15,7 @@
 #include "onmt/base/log.h"
 #include "onmt/base/random.h"
 #include "onmt/base/stopwatch.h"
+#include "onmt/base/strings.h"
 #include "onmt/text/line_reader.h"
 #include "onmt/text/scripts.h"
 #include "onmt/text/utf8.h"
@@ -67,13 +68,6 @@ std::vector<Item> items_of(std::string_view bytes) {
   std::vector<Item> items(bytes.size() / sizeof(Item));
   bytes.copy(reinterpret_cast<char*>(items.data()), items.size() * sizeof(Item));
   return items;
-}
-
-// Removes and returns the text before the first `separator`, or all of it.
-std::string_view pop_until(std::string_view& text, char separator) {
-  const std::string_view head = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(head.size() + 1, text.size()));
-  return head;
 }
 
 }  // namespace
@@ -257,11 +251,10 @@ void IndexedFile::prefetch(std::int64_t index) const {
 }
 
 template <typename Visit>
-void IndexedFile::visit_lines(std::int64_t first, std::int64_t count, std::string& buffer,
-                              const Visit& visit) const {
+void IndexedFile::visit_lines(std::int64_t first, std::int64_t count, const Visit& visit) const {
   const Block* begin = &blocks_[first / kLinesPerBlock];
   const Block* end = &blocks_[(first + count - 1) / kLinesPerBlock + 1];
-  buffer.resize(end->offset - begin->offset);
+  std::string buffer(end->offset - begin->offset, '\0');
   if (!text_.read(begin->offset, buffer)) fail_changed();
   for (const Block* block = begin; block != end; ++block) {
     std::string_view rest = std::string_view(buffer).substr(block->offset - begin->offset,
@@ -277,25 +270,19 @@ void IndexedFile::visit_lines(std::int64_t first, std::int64_t count, std::strin
   }
 }
 
-void IndexedFile::read_many(std::int64_t first, std::span<Sided<std::string_view>> lines,
-                            std::string& buffer) const {
-  visit_lines(first, std::ssize(lines), buffer, [&](std::int64_t place, std::string_view line) {
-    if (!layout_.split(line, lines[place])) fail_changed();
-    lines[place] = without_marks(lines[place]);
+void IndexedFile::read(std::int64_t first, std::span<RawPair> pairs,
+                       std::span<const Side> sides) const {
+  visit_lines(first, std::ssize(pairs), [&](std::int64_t place, std::string_view line) {
+    Sided<std::string_view> text;
+    if (!layout_.split(line, text)) fail_changed();
+    for (const Side side : sides) pairs[place][side] = without_byte_order_marks(text[side]);
   });
-}
-
-Sided<std::string_view> IndexedFile::read(std::int64_t index, std::string& buffer) const {
-  Sided<std::string_view> sides;
-  read_many(index, {&sides, 1}, buffer);
-  return sides;
 }
 
 std::int64_t IndexedFile::line_number(std::int64_t index) const {
   std::int64_t number = index + 1;
-  std::string buffer;
   if (!holds_records()) return number;
-  visit_lines(index, 1, buffer, [&](std::int64_t /*place*/, std::string_view line) {
+  visit_lines(index, 1, [&](std::int64_t /*place*/, std::string_view line) {
     std::from_chars(line.begin() + line.rfind('\t') + 1, line.end(), number);
   });
   return number;

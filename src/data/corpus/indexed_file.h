@@ -51,11 +51,9 @@ class IndexedFile {
   const FormatSigns& signs() const { return header_.signs; }
   std::int64_t cache_bytes() const;
 
-  // Line `index` (from 0). The views point into `buffer`. Throws RunError if the text has changed.
-  Sided<std::string_view> read(std::int64_t index, std::string& buffer) const;
-  // The same for as many lines from `first` on as `lines` has room for.
-  void read_many(std::int64_t first, std::span<Sided<std::string_view>> lines,
-                 std::string& buffer) const;
+  // Fills these `sides` of the pairs from the lines that start at `first` (from 0). Throws RunError
+  // if the text has changed.
+  void read(std::int64_t first, std::span<RawPair> pairs, std::span<const Side> sides) const;
   // The number, from 1, of the original file's line that holds line `index`.
   std::int64_t line_number(std::int64_t index) const;
   bool holds_records() const { return layout_.pairs.has_value(); }
@@ -82,10 +80,9 @@ class IndexedFile {
   void scan_records(CacheFolder& cache, const std::string& copy_name);
   void add_line(std::string_view line, std::uint64_t offset);
   void finish_scan(std::optional<CacheFile>& copy);
-  // Whole lines, in `buffer`; each is checked.
+  // Calls visit(index - first, line), and checks the blocks that hold those lines.
   template <typename Visit>
-  void visit_lines(std::int64_t first, std::int64_t count, std::string& buffer,
-                   const Visit& visit) const;
+  void visit_lines(std::int64_t first, std::int64_t count, const Visit& visit) const;
   void summarise(std::string_view line);
   bool load_index(const CacheFolder& cache, const std::string& entry);
   void save_index(CacheFolder& cache, const std::string& entry) const;

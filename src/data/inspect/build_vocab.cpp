@@ -8,6 +8,7 @@
 #include "onmt/base/files.h"
 #include "onmt/base/log.h"
 #include "onmt/base/paths.h"
+#include "onmt/base/strings.h"
 #include "onmt/base/whole_output.h"
 #include "onmt/data/corpora.h"
 #include "onmt/text/learn.h"
@@ -68,9 +69,7 @@ TextOptions learn_subwords(const Corpora& corpora, const BuildVocabOptions& opti
     std::size_t seen = 0;
     for_each_sample(corpus, recipe, lines, options.seed, [&](const Sided<Tokens>& tokens) {
       if (seen++ % stride != 0) return;
-      for (const Side side : kSides) {
-        sentences.push_back(fmt::to_string(fmt::join(tokens[side], " ")));
-      }
+      for (const Side side : kSides) sentences.push_back(join(tokens[side], " "));
     });
   }
   TextOptions text = options.text;

@@ -8,6 +8,7 @@
 
 #include "data/loader/corpus_mix.h"
 #include "onmt/base/error.h"
+#include "onmt/base/error_context.h"
 #include "onmt/base/log.h"
 
 namespace onmt {
@@ -48,13 +49,11 @@ void warn_of_doubts(const TextCodec& codec, const Corpus& corpus) {
 }  // namespace
 
 TextCodec codec_of_corpus(const TextCodec& codec, const Corpus& corpus) {
-  try {
+  return with_context(fmt::format("corpus '{}'", corpus.name()), [&] {
     TextCodec own = codec.with_transforms(corpus.spec().resolve(codec.recipe().options.transforms));
     own.require_languages();
     return own;
-  } catch (const UserError& fault) {
-    throw UserError(fmt::format("corpus '{}': {}", corpus.name(), fault.what()));
-  }
+  });
 }
 
 TextCodec with_corpus_languages(const TextCodec& codec, const Corpora& corpora) {

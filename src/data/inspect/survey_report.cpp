@@ -12,10 +12,6 @@ namespace {
 
 using OrderedJson = nlohmann::ordered_json;
 
-const char* side_name(Side side) {
-  return side == Side::kSource ? "source" : "target";
-}
-
 double unknown_rate(const CorpusSurvey& corpus, Side side) {
   return static_cast<double>(corpus.unknown_tokens[side]) /
          static_cast<double>(std::max<std::int64_t>(1, corpus.tokens[side]));

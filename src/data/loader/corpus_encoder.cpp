@@ -17,29 +17,12 @@ std::uint64_t pair_hash(const RawPair& text) {
 }
 
 DropReason drop_reason(Drop drop) {
-  switch (drop) {
-    case Drop::kEmptySource:
-      return DropReason::kEmptySource;
-    case Drop::kEmptyTarget:
-      return DropReason::kEmptyTarget;
-    case Drop::kSourceTooLong:
-      return DropReason::kSourceFiltered;
-    case Drop::kTargetTooLong:
-      return DropReason::kTargetFiltered;
-    case Drop::kCopy:
-      return DropReason::kCopy;
-    case Drop::kLengthRatio:
-      return DropReason::kLengthRatio;
-    case Drop::kScript:
-      return DropReason::kScript;
-    case Drop::kTokenLength:
-      return DropReason::kTokenLength;
-    case Drop::kRepetition:
-      return DropReason::kRepetition;
-    case Drop::kNone:
-      break;
-  }
-  return DropReason::kKept;
+  using enum DropReason;
+  // In the order of Drop.
+  constexpr std::array kReasons = {kKept,           kEmptySource, kEmptyTarget, kSourceFiltered,
+                                   kTargetFiltered, kCopy,        kLengthRatio, kScript,
+                                   kTokenLength,    kRepetition};
+  return kReasons.at(static_cast<int>(drop));
 }
 
 DropReason drop_reason_of_text(const Corpus& corpus, const RawPair& text) {

@@ -6,12 +6,9 @@
 
 #include "onmt/base/error.h"
 
-// The first byte is the size of a word. Each pair is then its drop reason, its two lengths and its
-// ids.
+// The first byte is the size of a word. The records of the pairs follow.
 namespace onmt {
 namespace {
-
-constexpr std::size_t kPairHeaderWords = 3;
 
 template <typename Word>
 std::string words_as_bytes(const TokenIds& ids) {
@@ -31,13 +28,7 @@ TokenIds bytes_as_words(const std::string& bytes) {
 
 std::string pack_pairs(std::span<const EncodedPair> pairs) {
   TokenIds words;
-  for (const auto& [reason, pair] : pairs) {
-    words.insert(words.end(),
-                 {static_cast<TokenId>(reason), static_cast<TokenId>(pair.source.size()),
-                  static_cast<TokenId>(pair.target.size())});
-    words.insert(words.end(), pair.source.begin(), pair.source.end());
-    words.insert(words.end(), pair.target.begin(), pair.target.end());
-  }
+  for (const EncodedPair& pair : pairs) append_record(words, pair);
   const bool narrow = std::ranges::all_of(words, [](TokenId word) { return word >> 16 == 0; });
   return narrow ? words_as_bytes<std::uint16_t>(words) : words_as_bytes<TokenId>(words);
 }
@@ -54,7 +45,7 @@ TokenIds unpack_pairs(const std::string& bytes, std::vector<EncodedPair>& pairs)
     return taken;
   };
   while (!rest.empty()) {
-    const auto header = take(kPairHeaderWords);
+    const auto header = take(kRecordHeaderWords);
     require(header[0] >= 0 && header[0] < kDropReasons, "another process's sentences are damaged");
     pairs.push_back({static_cast<DropReason>(header[0]), {take(header[1]), take(header[2])}});
   }

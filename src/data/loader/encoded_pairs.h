@@ -15,6 +15,18 @@ struct EncodedPair {
   SentencePair pair;  // empty unless it is kept
 };
 
+// A pair as a record of words: its drop reason, its two lengths, and then the ids of both sides.
+inline constexpr int kRecordHeaderWords = 3;
+
+template <typename Records>
+void append_record(Records& words, const EncodedPair& encoded) {
+  const auto& [reason, pair] = encoded;
+  words.insert(words.end(), {static_cast<TokenId>(reason), static_cast<TokenId>(pair.source.size()),
+                             static_cast<TokenId>(pair.target.size())});
+  words.insert(words.end(), pair.source.begin(), pair.source.end());
+  words.insert(words.end(), pair.target.begin(), pair.target.end());
+}
+
 // Two bytes for each id where that is enough.
 std::string pack_pairs(std::span<const EncodedPair> pairs);
 

@@ -1,12 +1,13 @@
 // Keeps the ids of pairs that were already tokenised.
 #include "data/loader/token_cache.h"
 
+#include "data/loader/encoded_pairs.h"
+
 namespace onmt {
 namespace {
 
 // A corpus is worth caching if its table of places takes no more than this part of the memory.
 constexpr std::int64_t kPlacesShare = 16;
-constexpr int kRecordHeader = 3;
 
 }  // namespace
 
@@ -28,7 +29,7 @@ bool TokenCache::contains(const Draw& draw) const {
 std::optional<DropReason> TokenCache::find(const Draw& draw, Sided<TokenIds>& ids) const {
   if (!contains(draw)) return std::nullopt;
   const auto record = records_.begin() + (places_[draw.corpus][draw.number] - 1);
-  const auto source = record + kRecordHeader;
+  const auto source = record + kRecordHeaderWords;
   const auto target = source + record[1];
   ids.source.assign(source, target);
   ids.target.assign(target, target + record[2]);
@@ -38,13 +39,10 @@ std::optional<DropReason> TokenCache::find(const Draw& draw, Sided<TokenIds>& id
 void TokenCache::store(const Draw& draw, DropReason reason, const SentencePair& pair) {
   std::vector<std::uint32_t>& places = places_[draw.corpus];
   if (places.empty() || places[draw.number] != 0) return;
-  if (records_.size() + kRecordHeader + pair.source.size() + pair.target.size() > capacity_) return;
+  if (records_.size() + kRecordHeaderWords + pair.source.size() + pair.target.size() > capacity_)
+    return;
   places[draw.number] = records_.size() + 1;
-  records_.insert(records_.end(),
-                  {static_cast<TokenId>(reason), static_cast<TokenId>(pair.source.size()),
-                   static_cast<TokenId>(pair.target.size())});
-  records_.insert(records_.end(), pair.source.begin(), pair.source.end());
-  records_.insert(records_.end(), pair.target.begin(), pair.target.end());
+  append_record(records_, {reason, pair});
 }
 
 }  // namespace onmt

@@ -28,7 +28,7 @@ class TokenCache {
 
  private:
   std::vector<std::vector<std::uint32_t>> places_;  // [corpus][number]: 1 + its place in `records_`
-  std::deque<TokenId> records_;  // drop reason, two lengths, source ids, target ids
+  std::deque<TokenId> records_;                     // as append_record writes them
   std::size_t capacity_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "onmt/base/error.h"
+#include "onmt/base/strings.h"
 #include "onmt/text/utf8.h"
 
 namespace onmt {
@@ -24,15 +25,9 @@ std::string po_charset(std::string_view start) {
   if (at == std::string::npos) return "";
   const std::string_view rest = std::string_view(joined).substr(at + kKey.size());
   const std::string_view name = rest.substr(0, rest.find_first_of("\\;"));
-  // A template says CHARSET. The other two are left behind by editors that saved UTF-8.
+  // A template says CHARSET. ASCII and UTF-16 are stale names in a file that an editor has saved as
+  // UTF-8.
   return name == "CHARSET" || name == "ASCII" || name == "UTF-16" ? "" : std::string(name);
-}
-
-// Removes and returns what precedes the next `separator`, without its outer spaces.
-std::string_view pop_item(std::string_view& list, char separator) {
-  const std::string_view item = list.substr(0, list.find(separator));
-  list.remove_prefix(std::min(list.size(), item.size() + 1));
-  return trim(item);
 }
 
 // Removes the escape that follows a backslash, and returns its byte.
@@ -63,8 +58,8 @@ bool PoEntry::has_flag(std::string_view flag) const {
 std::string_view PoEntry::field(std::string_view name) const {
   if (translations.empty()) return {};
   for (std::string_view fields = translations[0]; !fields.empty();) {
-    std::string_view line = pop_item(fields, '\n');
-    if (pop_item(line, ':') == name) return trim(line);
+    std::string_view line = pop_until(fields, '\n');
+    if (trim(pop_until(line, ':')) == name) return trim(line);
   }
   return {};
 }
@@ -136,7 +131,7 @@ void PoReader::read_comments(PoEntry& entry) {
     }
     if (trimmed_.starts_with("#,")) {
       for (std::string_view flags = trimmed_.substr(2); !flags.empty();) {
-        const std::string_view flag = pop_item(flags, ',');
+        const std::string_view flag = trim(pop_until(flags, ','));
         if (!flag.empty()) entry.flags.emplace_back(flag);
       }
     }

@@ -41,7 +41,8 @@ std::optional<ControlReference> control_reference(std::string_view text) {
   return ControlReference{static_cast<char>(code), length + 1};
 }
 
-// Moves `text` to `hidden`, but for an end that may be half a reference.
+// Moves `text` to `hidden`, with the forbidden references disguised. An ending that may be the
+// first half of a reference stays in `text`, unless this is the `last` piece.
 void hide_control_references(std::string& text, bool last, std::string& hidden) {
   const std::string_view all = text;
   std::size_t end = all.size();

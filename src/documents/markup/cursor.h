@@ -4,14 +4,10 @@
 #include <cstddef>
 #include <string_view>
 
+#include "onmt/base/strings.h"
+
 namespace onmt {
 
-inline bool is_ascii_digit(char byte) {
-  return byte >= '0' && byte <= '9';
-}
-inline bool is_ascii_letter(char byte) {
-  return (byte | ' ') >= 'a' && (byte | ' ') <= 'z';
-}
 inline bool is_word_byte(char byte) {
   return is_ascii_letter(byte) || is_ascii_digit(byte) || byte == '_';
 }

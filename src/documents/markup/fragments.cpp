@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <set>
 #include <utility>
@@ -51,11 +50,9 @@ char32_t referenced_character(std::string_view reference) {
     return found == named_characters().end() ? 0 : found->second;
   }
   const int base = cursor.take_one_of("xX") ? 16 : 10;
-  std::uint32_t code = 0;
-  const char* end =
-      std::from_chars(reference.data() + cursor.at, cursor.text.end(), code, base).ptr;
+  const auto code = parse_integer<std::uint32_t>(cursor.text.substr(cursor.at), base).value_or(0);
   const bool is_character = code >= ' ' && code <= 0x10FFFF && (code < 0xD800 || code >= 0xE000);
-  return end == cursor.text.end() && is_character ? code : 0;
+  return is_character ? code : 0;
 }
 
 class FragmentReader {
@@ -255,7 +252,7 @@ class FragmentReader {
   std::map<std::size_t, Start> starts_;
   bool top_has_text_ = false;
   std::size_t blocks_ = 0;                  // the tags of blocks so far
-  std::set<std::string_view> absent_ends_;  // so that each is sought in vain only once
+  std::set<std::string_view> absent_ends_;  // known to be missing, so not searched for again
 };
 
 }  // namespace

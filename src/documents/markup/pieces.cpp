@@ -124,8 +124,7 @@ std::size_t element_size(std::span<const Piece> pieces, const std::string& name)
   int open_pairs = 0;
   int open_namesakes = 0;
   for (std::size_t i = 0; i < pieces.size() && pieces[i].bytes.empty(); ++i) {
-    open_pairs += static_cast<int>(pieces[i].kind == Piece::kOpen) -
-                  static_cast<int>(pieces[i].kind == Piece::kClose);
+    open_pairs += pieces[i].nesting();
     if (open_pairs < 0) break;
     const Tag tag = tag_of_text(pieces[i]);
     if (to_lower(tag.name) != name || tag.kind == Tag::kEmpty) continue;
@@ -138,7 +137,7 @@ std::size_t element_size(std::span<const Piece> pieces, const std::string& name)
 // HTML inside a message has a page's rules: code, scripts and translate="no" become one piece each.
 MarkedText with_untranslated_elements_joined(MarkedText marked) {
   MarkedText joined;
-  std::size_t unended = 0;  // after many, none is sought, which keeps the time linear
+  std::size_t unended = 0;  // elements with no end tag; the search stops after many
   for (std::span<Piece> rest = marked; !rest.empty();) {
     const Tag tag = tag_of_text(rest.front());
     const std::string name = to_lower(tag.name);

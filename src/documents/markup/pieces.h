@@ -16,7 +16,8 @@ class TagPairs {
  public:
   explicit TagPairs(MarkedText& marked) : marked_(marked) {}
 
-  // No other pair reaches into or out of a `firm` one.
+  // Tags with the same `key` pair up. A `firm` pair is the document's own structure: no other pair
+  // may start inside it and end outside, or the reverse.
   void start(Piece tag, std::string key, bool firm = false);
   // The place of its start tag, if they have become a pair.
   std::optional<std::size_t> end(Piece tag, std::string_view key, bool firm = false);

@@ -18,7 +18,7 @@
 namespace onmt {
 namespace {
 
-// Braces and comments that enclose more are taken for prose.
+// Braces and comments that enclose more bytes than this are taken for prose.
 constexpr std::size_t kLongestBraces = 200;
 
 // The size of {name}, {{name}} or {% code %} at the start of `text`, or 0.

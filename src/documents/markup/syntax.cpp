@@ -75,9 +75,8 @@ bool Tag::has(std::string_view attribute, std::string_view value) const {
 
 bool Tag::forbids_translation() const {
   const auto is_class = [](const auto& attribute) {
-    const std::string classes = to_lower(attribute.second);
     return to_lower(attribute.first) == "class" &&
-           std::ranges::count(split_words(classes), "notranslate") > 0;
+           is_listed("notranslate", to_lower(attribute.second));
   };
   return has("translate", "no") || has("its:translate", "no") || has("translatable", "false") ||
          std::ranges::any_of(attributes, is_class);

@@ -16,10 +16,6 @@ namespace {
 
 constexpr std::size_t kLongestTitle = 48;
 
-bool is_listed(std::string_view word, std::string_view list) {
-  return std::ranges::count(split_words(list), word) > 0;
-}
-
 constexpr std::string_view kSourceTitles = "source src input original msgid term";
 constexpr std::string_view kTargetTitles = "target tgt trg output translation reference msgstr";
 constexpr std::string_view kTextTitles = "text sentence segment string";
@@ -83,7 +79,7 @@ LanguageFit language_fit(std::string_view asked, std::string_view name, std::str
   if (words.empty() || *language.getLanguage() == 0) return LanguageFit::kNone;
   const icu::Locale named = locale_of_words(words);
   if (std::string_view(language.getLanguage()) == named.getLanguage()) {
-    // "de_comment" is about the text.
+    // A column like "de_comment" holds notes on the German text, not that text.
     const bool differs = words.size() == 2 && words[1].size() > 4 && words[1] != "latin";
     return differs || contradict(language.getCountry(), named.getCountry()) ||
                    contradict(implied_script(language), implied_script(named))

@@ -26,8 +26,7 @@ std::string shown_name(std::string name) {
 }
 
 std::string choose_with(Side side) {
-  return fmt::format("choose the {} with -{}", side == Side::kSource ? "source" : "target",
-                     side_option(side, "lang"));
+  return fmt::format("choose the {} with -{}", side_name(side), side_option(side, "lang"));
 }
 
 }  // namespace
@@ -156,7 +155,7 @@ PairSink::Places PairSink::choose(std::span<const std::string> names,
 PairSink::Places PairSink::choose_direction(const Sided<std::string>& languages) {
   const Words names = {languages.source, languages.target};
   count_record(names);
-  // Negative if a language contradicts the choice.
+  // How well the languages fit the user's choice in this order; negative if one contradicts it.
   const auto evidence = [&](Sided<std::size_t> places) {
     int sum = 0;
     for (const Side side : kSides) {

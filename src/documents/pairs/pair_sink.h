@@ -48,9 +48,9 @@ class PairSink {
   };
 
   Name look_up(const std::string& name, bool counts);
-  // The best fit for `side`, or npos. Notes it if there are several.
+  // The place of the best fit for `side` other than `taken`, or npos. A tie sets `doubt_`.
   std::size_t best_fit(std::span<const std::string> names, Side side, std::size_t taken);
-  // The only name but `taken`, or npos. Notes it if there are several.
+  // The place of the only name besides `taken`, or npos. If there are several, it sets `doubt_`.
   std::size_t only_other(std::span<const std::string> names, Side side, std::size_t taken);
   Places choose_among(std::span<const std::string> names, std::string_view usual_source);
   Places take(std::span<const std::string> names, Sided<std::size_t> places);

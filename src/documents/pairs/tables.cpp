@@ -63,8 +63,9 @@ class TablePairs {
            });
   }
 
-  // Its place among `rows`, or their number. Words such as "It" and "Es" are language codes too, so
-  // below a row that could be a pair, a header must name what was asked for.
+  // The index of the header among `rows`, or their number if there is none. Words such as "It" and
+  // "Es" are language codes too, so below a row that could be a pair, a header must name what was
+  // asked for.
   std::size_t find_header(const std::vector<TableRow>& rows) {
     bool follows_pair = false;
     for (std::size_t place = 0; place < rows.size(); ++place) {

@@ -40,7 +40,7 @@ std::string_view leading_letters(std::string_view text) {
   return text.substr(0, size);
 }
 
-// A label is one short line, in which a doubled mark is text.
+// Nothing unless the message is one short line with exactly one mark. A doubled mark is text.
 std::optional<MarkedWord> marked_word(std::string_view message, char mark) {
   constexpr std::size_t kLongestLabel = 120;
   if (message.size() > kLongestLabel || message.find('\n') != message.npos) return {};

@@ -30,8 +30,7 @@ constexpr std::pair<std::string_view, InputFormat> kExtensions[] = {
 std::string_view page_encoding(std::string_view text) {
   constexpr std::size_t kHeadBytes = 1024;
   const std::string_view head = text.substr(0, kHeadBytes);
-  std::string lower(head);
-  for (char& byte : lower) byte = is_ascii_letter(byte) ? static_cast<char>(byte | ' ') : byte;
+  const std::string lower = ascii_lower(head);
   const bool is_xml = lower.starts_with("<?xml") && lower.find("encoding") < lower.find('>');
   const std::string_view key = is_xml ? "encoding" : "charset";
   const std::size_t at = lower.find(key, is_xml ? 0 : lower.find("<meta"));

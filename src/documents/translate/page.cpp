@@ -69,7 +69,8 @@ struct TagWithText {
   std::vector<ValuePlace> values;
 };
 
-// The run's text, if it has any, is the first passage of its gap.
+// Adds one gap for a run of inline pieces. Its passages are the run's text, if it has any, and then
+// the attributes that readers see.
 void add_run(MarkedText run, std::uint64_t line, FilledDocument& document) {
   const bool has_text = has_letter_or_digit(plain_text(run));
   std::vector<Passage> passages;
@@ -124,8 +125,7 @@ void read_page(std::string_view text, const std::string& language, FilledDocumen
   };
   int depth = 0;
   for (Piece& piece : read_markup(text)) {
-    depth += static_cast<int>(piece.kind == Piece::kOpen) -
-             static_cast<int>(piece.kind == Piece::kClose);
+    depth += piece.nesting();
     const bool is_layout =
         depth == 0 && (piece.kind == Piece::kBreak || (piece.kind == Piece::kWrap && run.empty()));
     if (is_layout) {

@@ -133,9 +133,7 @@ std::string usual_plural_forms(std::string_view locale) {
        "5)"}};
   for (const std::string_view code : {locale, locale.substr(0, locale.find_first_of("_-@."))}) {
     for (const auto& [languages, rule] : kRules) {
-      if (std::ranges::count(split_words(languages), code) > 0) {
-        return std::string("nplurals=").append(rule).append(";");
-      }
+      if (is_listed(code, languages)) return std::string("nplurals=").append(rule).append(";");
     }
   }
   return "";

@@ -11,7 +11,7 @@ namespace onmt {
 struct PluralForm {
   bool is_singular = false;  // of several forms, the one that a count of 1 takes
   bool has_one_count = false;
-  int example = 0;  // a count that takes it; above 1 unless it is singular or there is none
+  int example = 0;  // a count that takes this form; above 1 if a plural has one
 };
 
 // From a header's "nplurals=2; plural=(n != 1);". Empty if that is malformed.

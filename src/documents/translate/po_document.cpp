@@ -41,7 +41,7 @@ std::string po_strings(std::string_view text, std::string_view line_end) {
   return strings;
 }
 
-// Whether its program gives every % a meaning.
+// Whether the entry is a printf-like format string, in which every % has a meaning.
 bool has_percent_format(const PoEntry& entry) {
   const auto formats = split_words(
       "c objc python php perl ruby awk tcl lua javascript java-printf boost elisp librep "
@@ -86,7 +86,7 @@ bool take_doubled_apostrophes(const PoEntry& entry, std::string& message) {
   return true;
 }
 
-// Its translation is the translators' names, and an empty one shows none.
+// These entries are for the translators' own names, so they stay empty.
 bool asks_for_credits(const PoEntry& entry) {
   return entry.id == "translator-credits" || entry.id == "translator_credits" ||
          entry.context == "NAME OF TRANSLATORS" || entry.context == "EMAIL OF TRANSLATORS";
@@ -131,7 +131,8 @@ class CatalogueReader {
     document_.keep(line_end_);
   }
 
-  // It changes only where the translations need that: a charset, a language and its plural forms.
+  // Copies the header, and sets only what the translations need: the charset, the language and its
+  // plural forms.
   void add_header(const PoEntry& header) {
     has_header_ = true;
     std::string text = header.translations[0];

@@ -103,8 +103,7 @@ MarkedText with_marked_spans_protected(MarkedText marked) {
       continue;
     }
     if (depth == 0) joined.push_back({Piece::kProtected});
-    depth += static_cast<int>(piece.kind == Piece::kOpen) -
-             static_cast<int>(piece.kind == Piece::kClose);
+    depth += piece.nesting();
     joined.back().text += piece.text;
     joined.back().bytes += write_markup({piece});
   }

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <cctype>
-#include <charconv>
 #include <cstring>
 
 #include "onmt/text/utf8.h"
@@ -37,15 +36,14 @@ std::string percent_decoded(std::string_view text) {
   std::string decoded;
   decoded.reserve(text.size());
   for (std::size_t at = 0; at < text.size(); ++at) {
-    const char* digits = text.data() + at + 1;
-    unsigned char byte = text[at] == '+' ? ' ' : text[at];
-    if (unsigned char escaped = 0;
-        byte == '%' && at + 2 < text.size() &&
-        std::from_chars(digits, digits + 2, escaped, 16).ptr == digits + 2) {
-      byte = escaped;
+    const bool is_escape = text[at] == '%' && at + 2 < text.size();
+    if (const auto byte =
+            parse_integer<unsigned char>(is_escape ? text.substr(at + 1, 2) : "", 16)) {
+      decoded += static_cast<char>(*byte);
       at += 2;
+    } else {
+      decoded += text[at] == '+' ? ' ' : text[at];
     }
-    decoded += static_cast<char>(byte);
   }
   return decoded;
 }

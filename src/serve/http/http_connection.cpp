@@ -13,9 +13,9 @@ namespace {
 
 namespace beast_http = boost::beast::http;
 
-// A body or a response may take a second longer for each of these.
+// A deadline is extended by one second for every so many bytes of a body or a response.
 constexpr double kSlowestBytesPerSecond = 32 << 10;
-// Large bodies together may take the memory of this many of the largest.
+// The bodies in memory may together take this many times -max_body_mb.
 constexpr std::size_t kWholeBodiesHeld = 32;
 // Closing a socket that has unread data resets it, and the client would lose the response.
 constexpr double kLingerSeconds = 2;
@@ -67,10 +67,6 @@ HttpConnection::HttpConnection(asio::ip::tcp::socket socket, HttpConnections& al
   socket_.non_blocking(true, ignored);
 }
 
-void HttpConnection::start() {
-  await_request();
-}
-
 void HttpConnection::await_request() {
   phase_ = Phase::kHeader;
   deadline_ = Clock::now() + clock_duration(all_.limits.idle_seconds);
@@ -81,7 +77,7 @@ void HttpConnection::await_request() {
   read();
 }
 
-// A client that sends requests ahead of their answers is read only so far.
+// If a client pipelines requests, reading pauses once kMaxHeaderBytes of them are waiting.
 void HttpConnection::read() {
   if (reading_ || phase_ == Phase::kClosed) return;
   if (owes_response() && unparsed_.size() >= kMaxHeaderBytes) return;
@@ -153,7 +149,8 @@ HttpRequest HttpConnection::request_head() const {
   return request;
 }
 
-// The answer finds the connection by its id, so that no other thread ever owns a socket.
+// The response is posted back to this thread with the connection's id, not a pointer, so that no
+// other thread ever owns a socket.
 void HttpConnection::dispatch() {
   phase_ = Phase::kWorking;
   deadline_ = Clock::time_point::max();
@@ -178,7 +175,7 @@ void HttpConnection::refuse(const HttpError& error) {
 }
 
 void HttpConnection::respond(HttpResponse response) {
-  // Twice the room of the requests, so that work is seldom done and then thrown away.
+  // Responses get twice the memory of requests, so that a finished answer is seldom refused.
   if (!hold(response.body.size(), 2 * kWholeBodiesHeld)) {
     response = all_.handler->refuse(request_head(), out_of_room());
   }

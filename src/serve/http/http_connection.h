@@ -34,12 +34,13 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   // The caller puts it in `all.open` under `id`, and `close` takes it out.
   HttpConnection(asio::ip::tcp::socket socket, HttpConnections& all, std::uint64_t id);
 
-  void start();
+  // Starts to read a request.
+  void await_request();
   // Sends the error, and then closes.
   void refuse(const HttpError& error);
-  // Ends a client that is past its deadline.
+  // Closes the connection if its deadline has passed, with status 408 if a request was arriving.
   void check_deadline(Clock::time_point now);
-  // For a server that stops: a request that is already on its way is still taken.
+  // While the server stops: shortens the deadline, so that only a request already sent is read.
   void close_soon_if_idle();
   void close();
 
@@ -51,7 +52,6 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   enum class Phase : std::uint8_t { kHeader, kBody, kWorking, kWriting, kLingering, kClosed };
   using Parser = boost::beast::http::request_parser<boost::beast::http::string_body>;
 
-  void await_request();
   void read();
   void on_read(std::error_code error, std::size_t bytes);
   void parse();
@@ -73,7 +73,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   bool client_closed_ = false;
   std::string unparsed_;
   std::optional<Parser> parser_;
-  std::stop_source left_;
+  std::stop_source left_;       // signalled if the client disconnects before its answer
   std::size_t held_bytes_ = 0;  // its part of `all_.held_bytes`
   bool keep_alive_ = false;
   std::string response_head_;

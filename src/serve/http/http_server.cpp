@@ -92,8 +92,8 @@ class HttpServer::Listener {
     });
   }
 
-  // At the limit, the client nearest to its deadline makes way, so idle ones cannot lock others
-  // out.
+  // At -max_connections, the waiting connection with the earliest deadline is closed, so that idle
+  // clients cannot lock others out.
   void admit(Tcp::socket socket) {
     bool has_room = all_.open.size() < all_.limits.connections;
     if (!has_room) {
@@ -105,7 +105,7 @@ class HttpServer::Listener {
     }
     const auto connection = std::make_shared<HttpConnection>(std::move(socket), all_, ++last_id_);
     all_.open.emplace(last_id_, connection);
-    connection->start();
+    connection->await_request();
     if (!has_room) {
       connection->refuse({HttpStatus::kTooManyRequests,
                           "Slowdown: all connections are in use (-max_connections)"});
@@ -128,7 +128,7 @@ class HttpServer::Listener {
     all_.stopping = true;
     give_up_at_ = HttpConnection::Clock::now() + clock_duration(all_.limits.shutdown_seconds);
     for (const auto& connection : connections()) connection->close_soon_if_idle();
-    // The kernel has already told these clients that they are connected.
+    // Clients in the listen backlog believe that they are connected, so they are accepted too.
     std::error_code error;
     for (std::size_t taken = 0; !error && taken < all_.limits.connections; ++taken) {
       Tcp::socket socket = acceptor_.accept(error);

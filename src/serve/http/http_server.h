@@ -31,7 +31,7 @@ inline constexpr std::size_t kSmallBodyBytes = std::size_t{32} << 10;
 // Its functions are called on the server's thread, and must not wait.
 class HttpHandler {
  public:
-  // Call it once, from any thread.
+  // Sends the response. Call it once, from any thread.
   using Respond = std::function<void(HttpResponse)>;
 
   virtual ~HttpHandler() = default;

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "onmt/base/strings.h"
+
 namespace onmt {
 
 enum class HttpStatus : std::uint16_t {
@@ -57,26 +59,18 @@ struct HttpError : std::runtime_error {
   HttpStatus status;
 };
 
-// With LibreTranslate's words for a request that is wrong in itself.
+// Status 400, worded as LibreTranslate words it.
 inline HttpError invalid_request(const std::string& reason) {
   return {HttpStatus::kBadRequest, "Invalid request: " + reason};
 }
 
-// Its time tells nothing of how much of `guess` is right.
+// Compares in constant time, so that timing does not reveal how much of `guess` is right.
 inline bool is_secret(std::string_view guess, std::string_view secret) {
   volatile bool differs = guess.size() != secret.size();
   for (std::size_t i = 0; i < secret.size() && !guess.empty(); ++i) {
     differs = (static_cast<int>(differs) | (secret[i] ^ guess[i % guess.size()])) != 0;
   }
   return !differs;
-}
-
-inline std::string ascii_lower(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return lower;
 }
 
 }  // namespace onmt

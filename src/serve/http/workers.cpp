@@ -45,7 +45,7 @@ std::size_t RequestWorkers::in_progress() const {
   return workers_.size() - idle_.size();
 }
 
-// It is idle before it responds, so that the client's next request finds room.
+// A worker marks itself idle before it responds, so that the client's next request finds it free.
 void RequestWorkers::run(Worker& worker) {
   while (true) {
     std::unique_lock lock(mutex_);

@@ -13,8 +13,8 @@
 
 namespace onmt {
 
-// Such a thread reads and tokenises its request, and then sleeps while the translator's threads
-// compute. The one that finished last is used first, so a quiet server needs only a few.
+// A worker reads and tokenises its request, and then sleeps while the translator's threads
+// compute. The worker that finished last is reused first, so a quiet server needs only a few.
 class RequestWorkers {
  public:
   struct Job {
@@ -29,7 +29,8 @@ class RequestWorkers {
   RequestWorkers(const RequestWorkers&) = delete;
   RequestWorkers& operator=(const RequestWorkers&) = delete;
 
-  // False if there is no room. Large jobs get at most half of it, so that small ones find some.
+  // False if no worker is free. Large jobs get at most half of the workers, so that small ones
+  // still get through.
   bool try_start(Job job);
   std::size_t in_progress() const;
 

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t kLongestLanguageCode = 32;
 
-// The code's locale as ICU completes it, and as it was given.
+// A code as ICU's locale: as `given`, and with the `likely` script and region filled in.
 struct ParsedCode {
   explicit ParsedCode(std::string code) {
     // LibreTranslate's own abbreviations.
@@ -96,7 +96,7 @@ HttpError unsupported(const std::string& what) {
   return {HttpStatus::kBadRequest, what};
 }
 
-// The one source that the models for a target have.
+// What "auto" means: the only source language from which any model translates into `target`.
 std::string only_source(const LanguageCatalogue& models, const std::string& target) {
   AskedLanguage asked(target);
   const ServedLanguage* only = nullptr;

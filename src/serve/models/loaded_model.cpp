@@ -20,10 +20,10 @@ namespace {
 // Requests of up to a paragraph come first, then those of up to some pages, and then documents.
 constexpr std::size_t kParagraphBytes = 1024;
 constexpr std::size_t kPagesBytes = std::size_t{32} << 10;
-// A few batches of ordinary sentences.
+// A window, the text that is submitted at once, holds a few batches of ordinary sentences.
 constexpr std::size_t kWindowBytesPerCore = 4096;
 constexpr std::size_t kWindowBytesPerGpu = std::size_t{128} << 10;
-// The second keeps the batches full while the first ends.
+// With two, the second window keeps the batches full while the first finishes.
 constexpr std::size_t kWindowsInFlight = 2;
 constexpr std::size_t kMostCachedCodecs = 32;
 
@@ -51,7 +51,7 @@ std::set<std::string> idle_given_options(const OptionTable& table) {
   return names;
 }
 
-// `translate` finds these out with its first line, which for a server is too late.
+// `onmt translate` reports these faults at its first line, but a server must do so at its start.
 void check_documents(const ServedModelOptions& options, const TextCodec& codec) {
   const DocumentOptions& documents = options.documents;
   if (!documents.glossary.empty()) codec.require_languages();
@@ -87,7 +87,7 @@ OpenedModel::OpenedModel(const ServedModel& spec, bool warn) {
   OptionTable table;
   options.declare(table);
   for (const auto& [name, words] : spec.options) table.set(name, words);
-  // The command has remarked on these already.
+  // These are idle whatever the model is, and the command has already warned of them.
   const std::set<std::string> idle_anyway = idle_given_options(table);
   model = load_inference_model(spec.files, given_text_options(table), options.adapter);
   require_decoders(model);

@@ -34,14 +34,14 @@ struct OpenedModel {
 
 class LoadedModel {
  public:
-  // Translates a word, so that a model that gives NaN never serves. Throws UserError, DeviceError
-  // or RunError.
+  // Translates one word as a test, so that a model that gives NaN is never served. Throws
+  // UserError, DeviceError or RunError.
   LoadedModel(const ServedModel& spec, OpenedModel opened, const std::shared_ptr<Devices>& devices);
 
   // With the model's options and the languages that they choose.
   const TranslationOrder& order() const { return order_; }
-  // For text as people write it, in the model's own codes for two languages: it is split into
-  // sentences unless the user has said otherwise. Throws UserError.
+  // The order for running text, which is split into sentences unless the user has said otherwise.
+  // `languages` are the model's own codes. Throws UserError.
   TranslationOrder order_for(const Sided<std::string>& languages, bool protect);
   // What -protect says for this format.
   bool protects(InputFormat format) const;

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <set>
 
+#include "onmt/base/error_context.h"
 #include "onmt/base/files.h"
 #include "onmt/base/log.h"
 #include "onmt/base/suggest.h"
@@ -154,7 +155,7 @@ std::vector<ServedModel> read_model_entries(const Json& config, const std::strin
   std::set<int> ids;
   for (const Json& entry : entries) {
     const std::string place = fmt::format("model {}", models.size() + 1);
-    try {
+    with_context(place, [&] {
       ServedModel& model = models.emplace_back(read_model_entry(entry, root, path + ", " + place));
       if (model.id < 0) {
         for (model.id = 0; ids.contains(model.id);) ++model.id;
@@ -162,9 +163,7 @@ std::vector<ServedModel> read_model_entries(const Json& config, const std::strin
       if (!ids.insert(model.id).second) {
         throw UserError(fmt::format("an earlier model has the id {}", model.id));
       }
-    } catch (const UserError& error) {
-      throw UserError(place + ": " + error.what());
-    }
+    });
   }
   return models;
 }
@@ -186,11 +185,8 @@ OptionValues options_of_json(const Json& opt) {
 
 std::vector<ServedModel> read_model_config(const std::string& path) {
   const std::string text = read_file(path, kMaxConfigBytes);
-  try {
-    return read_model_entries(read_json(text), path);
-  } catch (const UserError& error) {
-    throw UserError(fmt::format("-model_config {}: {}", path, error.what()));
-  }
+  return with_context("-model_config " + path,
+                      [&] { return read_model_entries(read_json(text), path); });
 }
 
 }  // namespace onmt

@@ -7,9 +7,11 @@
 
 #include <numeric>
 
+#include "onmt/base/error_context.h"
 #include "onmt/base/log.h"
 #include "onmt/base/mapping_faults.h"
 #include "onmt/base/paths.h"
+#include "onmt/base/strings.h"
 #include "onmt/checkpoint/checkpoint.h"
 #include "onmt/checkpoint/model_files.h"
 #include "serve/http/message.h"
@@ -18,7 +20,7 @@ namespace onmt {
 namespace {
 
 constexpr std::size_t kMostClones = 64;
-// Unless the model's own beam is wider.
+// A clone's -beam_size is limited to this, or to the model's own if that is wider.
 constexpr int kWidestCloneBeam = 32;
 constexpr double kLongestWatchSeconds = 0.25;
 
@@ -40,7 +42,8 @@ Words files_of_served_model(const ServedModel& spec) {
   return paths;
 }
 
-// Changes whenever the model's name comes to mean other bytes. Empty while it means none.
+// A text that changes whenever one of the model's files is written or replaced. Empty while the
+// model's name matches no file.
 std::string stamp_of(const ServedModel& spec) {
   Words paths;
   try {
@@ -107,7 +110,7 @@ ModelStore::ModelStore(std::vector<ServedModel> models, Devices& devices, double
     : reload_interval_(reload_interval) {
   for (ServedModel& spec : models) {
     Source& source = sources_.emplace_back(Source{spec, devices.part(cards_of(spec, devices))});
-    try {
+    with_context(spec.place, [&] {
       source.stamp = stamp_of(spec);
       if (spec.load) {
         load(source, spec, true);
@@ -116,10 +119,7 @@ ModelStore::ModelStore(std::vector<ServedModel> models, Devices& devices, double
         Translator::check(opened.model, opened.options.job, opened.options.translate);
         source.facts = opened.facts;
       }
-    } catch (const UserError& error) {
-      if (spec.place.empty()) throw;
-      throw UserError(spec.place + ": " + error.what());
-    }
+    });
     log_languages(source.facts->languages);
     warn_if_hidden(source);
     entries_.push_back({.spec = spec, .source = &source, .loaded = spec.load});
@@ -179,8 +179,7 @@ void ModelStore::load(Source& source, const ServedModel& files, bool warn) {
   for (const std::string& name : files.files) watch.add(resolve_model("model", name));
   // Without -map_weights, only the model that is being loaded reads a mapped file.
   std::optional<MappingFaultShield> shield;
-  const auto maps = files.options.find("map_weights");
-  if (maps == files.options.end() || maps->second != Words{"true"}) shield.emplace();
+  if (value_or_empty(files.options, "map_weights") != Words{"true"}) shield.emplace();
   OpenedModel opened(files, warn);
   Words paths;
   for (const ModelTensors& member : opened.model.members) paths.push_back(member.path);
@@ -196,7 +195,7 @@ void ModelStore::load(Source& source, const ServedModel& files, bool warn) {
   ++source.loads;
 }
 
-// Logs a failure, and leaves what was loaded.
+// If loading fails, this logs the reason and keeps the weights that were loaded before.
 void ModelStore::load_again(Source& source) {
   source.stamp = stamp_of(source.spec);
   try {
@@ -307,7 +306,7 @@ void ModelStore::unload_idle_models() {
   for (const int id : idle) unload(id);
 }
 
-// The files must look the same twice, because a copy that is under way is not a model yet.
+// Waits until the files are unchanged between two checks, because they may still be being copied.
 void ModelStore::reload_if_changed(Source& source) {
   const std::lock_guard loading(loading_);
   if (!source.loaded) return;

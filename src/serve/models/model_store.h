@@ -49,18 +49,19 @@ class ModelStore {
             double timeout);
 
  private:
-  // Some files, and their weights if any entry has them loaded.
+  // A model's files and, once loaded, its weights. A model and its clones share one.
   struct Source {
     ServedModel spec;
     std::shared_ptr<Devices> devices;
     // Under `loading_`:
     std::string stamp;       // of the files that were last loaded, or that failed to load
-    std::string seen_stamp;  // at the last look
+    std::string seen_stamp;  // what the watcher saw at its last check
     // Changed under both locks, and read under either:
     std::shared_ptr<LoadedModel> loaded;
     std::shared_ptr<const ModelFacts> facts;
     std::uint64_t loads = 0, failed_loads = 0;
   };
+  // One id that clients can use: a model or a clone.
   struct Entry {
     ServedModel spec;
     Source* source;

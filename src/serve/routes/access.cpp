@@ -40,7 +40,7 @@ std::string host_of(std::string_view authority) {
   return ascii_lower(authority.substr(0, authority.find(':')));
 }
 
-// As a browser would send it.
+// An origin of -allow_origins, spelled as a browser would send it.
 std::string canonical_origin(const std::string& given) {
   if (given == "*") return given;
   std::string origin = ascii_lower(given);
@@ -58,7 +58,7 @@ std::string canonical_origin(const std::string& given) {
   return origin;
 }
 
-// A page can remove neither header.
+// Browsers send both headers, and a page's script can remove neither.
 bool is_from_browser(const HttpRequest& request) {
   return request.header("user-agent").starts_with("Mozilla/") &&
          request.headers.contains("accept-language");
@@ -120,8 +120,8 @@ void AccessPolicy::check_site(const HttpRequest& request, RouteAccess access) co
     if (!host.empty() && ascii_lower(authority_of(origin)) == ascii_lower(host)) return;
     throw foreign_site(fmt::format("Pages of {:.100} may not use this server", origin));
   }
-  // Links, images and scripts have no Origin. Browsers say who made them only to loopback and
-  // HTTPS.
+  // Requests from links, images and script tags have no Origin. Sec-Fetch-Site then tells where
+  // they come from, but browsers send that only to loopback and HTTPS addresses.
   const std::string_view site = request.header("sec-fetch-site");
   if (access == RouteAccess::kOpen || site == "same-origin" || site == "none") return;
   if (!site.empty() || (access == RouteAccess::kControl && is_from_browser(request))) {

@@ -22,8 +22,8 @@ class Downloads {
 
   explicit Downloads(std::size_t most_bytes) : most_bytes_(most_bytes) {}
 
-  // Returns its key. Only files that were fetched or have expired make way for it; if that is not
-  // enough it throws HttpError.
+  // Returns its key. To make room it drops files that were fetched or have expired, and throws
+  // HttpError if that is not enough.
   std::string add(File file);
   // Throws HttpError.
   File fetch(std::string_view key);

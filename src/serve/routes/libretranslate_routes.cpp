@@ -71,7 +71,7 @@ HttpResponse translate_text(RouteCall& call) {
   return json_response(reply);
 }
 
-// The name is only ever a label. Some clients send a whole path.
+// The last part of the name, since some clients send a whole path. It is never opened as a file.
 std::string upload_name(const std::string& given) {
   constexpr std::size_t kLongestName = 255;
   const std::string name = given.substr(given.find_last_of("/\\") + 1);

@@ -1,7 +1,6 @@
 // The routes of OpenNMT-py's server.
 #include <fmt/format.h>
 
-#include <charconv>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -13,8 +12,8 @@
 namespace onmt {
 namespace {
 
-// That server answers an unknown id or a model's failure with status 200, and its clients expect
-// so.
+// OpenNMT-py's server reports an unknown id or a model's failure with status 200, and its clients
+// rely on that.
 template <Json (*Handle)(RouteCall&)>
 HttpResponse with_errors_as_replies(RouteCall& call) {
   try {
@@ -28,13 +27,8 @@ HttpResponse with_errors_as_replies(RouteCall& call) {
 }
 
 int model_id_of(std::string_view digits) {
-  int id = 0;
-  const char* end = digits.data() + digits.size();
-  if (const auto read = std::from_chars(digits.data(), end, id);
-      read.ec != std::errc() || read.ptr != end) {
-    throw UserError(fmt::format("No such model '{:.40}'", digits));
-  }
-  return id;
+  if (const auto id = parse_integer<int>(digits)) return *id;
+  throw UserError(fmt::format("No such model '{:.40}'", digits));
 }
 
 // For each token, the word that it is part of, by SentencePiece's spacers or else by joiners.
@@ -80,8 +74,8 @@ void add_alignment(const Translation& line, int rank, Json& item) {
   }
   Words pairs;
   for (const auto& [from, to] : links) pairs.push_back(fmt::format("{}-{}", from, to));
-  item["align"].push_back(fmt::format("{}", fmt::join(pairs, " ")));
-  item["align_score"].push_back(fmt::format("{}", fmt::join(scores, " ")));
+  item["align"].push_back(join(pairs, " "));
+  item["align_score"].push_back(join(scores, " "));
 }
 
 std::vector<SourceLine> lines_of_items(const RouteCall& call, const Json& items) {
@@ -164,7 +158,7 @@ Json clone_model(RouteCall& call) {
   return {{"status", "ok"}, {"model_id", id}, {"load_time", stopwatch.seconds()}};
 }
 
-// Its errors name the model too.
+// The reply names the model's id, also when it reports an error.
 template <void (*Change)(ModelStore&, int)>
 Json change_model(RouteCall& call) {
   const int id = model_id_of(call.parameter);
@@ -180,7 +174,7 @@ void unload_model(ModelStore& models, int id) {
   models.unload(id);
 }
 
-// As there, its next request brings it back to the GPU.
+// As in OpenNMT-py, the model's next request brings it back to the GPU.
 void move_to_cpu(ModelStore& models, int id) {
   if (models.is_on_gpu(id)) models.unload(id);
 }

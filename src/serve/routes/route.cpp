@@ -3,15 +3,13 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
-
 #include "onmt/base/log.h"
 #include "onmt/text/utf8.h"
 
 namespace onmt {
 namespace {
 
-// An item of OpenNMT-py's list has up to four.
+// Each item of OpenNMT-py's list takes up to four JSON values.
 constexpr std::size_t kMaxJsonValues = 5 * kMaxRequestLines;
 
 std::string media_type(std::string_view content_type) {
@@ -100,13 +98,8 @@ std::string RouteCall::text(const char* name, const std::string& fallback) const
 int RouteCall::number(const char* name, int fallback) const {
   if (!fields.contains(name)) return fallback;
   const std::string digits = fields[name].is_string() ? text(name) : fields[name].dump();
-  const char* end = digits.data() + digits.size();
-  int value = 0;
-  if (const auto read = std::from_chars(digits.data(), end, value);
-      read.ec != std::errc() || read.ptr != end) {
-    throw invalid_request(fmt::format("{} parameter is not a number", name));
-  }
-  return value;
+  if (const auto value = parse_integer<int>(digits)) return *value;
+  throw invalid_request(fmt::format("{} parameter is not a number", name));
 }
 
 bool RouteCall::flag(const char* name, bool fallback) const {
@@ -148,10 +141,8 @@ std::vector<Translation> RouteCall::translate(const ModelLease& lease,
   }
 }
 
-// A message may quote part of a character.
 HttpResponse json_response(const Json& body, HttpStatus status) {
-  return {status, "application/json",
-          body.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n"};
+  return {status, "application/json", json_text(body) + "\n"};
 }
 
 HttpResponse error_response(RouteFamily family, HttpStatus status, const std::string& message) {

@@ -57,7 +57,7 @@ std::vector<Route> libretranslate_routes();
 // Their paths follow -url_root.
 std::vector<Route> opennmt_routes();
 std::vector<Route> server_routes();
-// Both APIs have it.
+// /health, which is served both at the root and under -url_root.
 Route health_route();
 
 Json describe_in_openapi(const std::vector<Route>& routes, bool has_keys);
@@ -94,7 +94,7 @@ struct RouteCall {
   int number(const char* name, int fallback) const;
   bool flag(const char* name, bool fallback) const;
 
-  // For a request that has these many characters and lines to translate.
+  // Refuses more characters than -max_text_length, or more lines than kMaxRequestLines.
   void check_size(std::size_t characters, std::size_t lines) const;
   std::vector<Translation> translate(const ModelLease& lease, const std::vector<SourceLine>& lines,
                                      TranslationOrder order) const;

@@ -12,7 +12,7 @@
 namespace onmt {
 namespace {
 
-// Translated files together may take the memory of this many of the largest bodies.
+// Translated files that wait for download may together take this many times -max_body_mb.
 constexpr std::size_t kBodiesOfDownloads = 16;
 
 std::size_t max_body_bytes(const ServeOptions& options) {
@@ -127,7 +127,8 @@ class Router final : public HttpHandler {
     return found == server_.routes.end() ? nullptr : &*found;
   }
 
-  // The response to a request that does not get as far as its route.
+  // Answers a foreign site, an unknown path, a wrong method or OPTIONS. Nothing if the route should
+  // run.
   std::optional<HttpResponse> screen(const HttpRequest& request, const Route* route) const {
     try {
       access_.check_site(request, route != nullptr ? route->access : RouteAccess::kOpen);

@@ -10,17 +10,12 @@ constexpr std::string_view kPage =
 
 // The policy lets the page run its own script and style, and talk to this server alone.
 HttpResponse show_page(RouteCall& /*call*/) {
-  constexpr std::string_view kMark = "NONCE";
   const std::string nonce = random_token();
-  std::string page(kPage);
-  for (std::size_t at = 0; (at = page.find(kMark, at)) != std::string::npos;) {
-    page.replace(at, kMark.size(), nonce);
-  }
-  const std::string policy =
-      "default-src 'none'; connect-src 'self'; img-src data:; "
-      "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-      "script-src 'nonce-" +
-      nonce + "'; style-src 'nonce-" + nonce + "'";
+  const std::string page = replace_all(kPage, "NONCE", nonce);
+  const std::string policy = fmt::format(
+      "default-src 'none'; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "
+      "frame-ancestors 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'",
+      nonce);
   return {HttpStatus::kOk, "text/html; charset=utf-8", page, {{"Content-Security-Policy", policy}}};
 }
 

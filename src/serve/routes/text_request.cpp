@@ -14,16 +14,6 @@ constexpr std::size_t kMostWarnings = 20;
 constexpr std::size_t kMostLinesAndTags = 5 * kMaxRequestLines;
 constexpr std::size_t kMostRequestTerms = 10'000;
 
-// Calls visit(line, its number from 0), also for what follows the last line break.
-template <typename Visit>
-void for_each_line_of(std::string_view text, Visit visit) {
-  for (std::size_t start = 0, number = 0; start <= text.size(); ++number) {
-    const std::size_t end = std::min(text.find('\n', start), text.size());
-    visit(text.substr(start, end - start), number);
-    start = end + 1;
-  }
-}
-
 std::shared_ptr<const Glossary> glossary_of(const Json& field) {
   const auto malformed = [] {
     return invalid_request("glossary must be an object of strings, or lines of source TAB target");
@@ -38,13 +28,13 @@ std::shared_ptr<const Glossary> glossary_of(const Json& field) {
     glossary->add(source, target);
   };
   if (field.is_string()) {
-    const std::string_view text = without_byte_order_marks(field.get_ref<const std::string&>());
-    for_each_line_of(text, [&](std::string_view line, std::size_t /*number*/) {
-      if (is_blank(line)) return;
-      line = trim(line);
+    std::string_view text = without_byte_order_marks(field.get_ref<const std::string&>());
+    while (!text.empty()) {
+      const std::string_view line = trim(pop_until(text, '\n'));
+      if (line.empty()) continue;
       if (std::ranges::count(line, '\t') != 1) throw malformed();
       add(line.substr(0, line.find('\t')), line.substr(line.find('\t') + 1));
-    });
+    }
     return glossary;
   }
   if (!field.is_object()) throw malformed();
@@ -81,7 +71,7 @@ void refuse_too_many_tags(const std::vector<std::string_view>& texts) {
                                     kMostLinesAndTags));
 }
 
-// The readers would unpack it, to a size that no limit of the server bounds.
+// The document readers would unpack a compressed upload, and no limit applies to its unpacked size.
 void refuse_compressed(std::string_view bytes, const std::string& name) {
   ByteStream stream(name, bytes);
   while (!stream.ended() && !stream.is_compressed() && stream.read_piece().empty()) {
@@ -112,10 +102,11 @@ std::vector<TextResult> TextRequest::plain(const std::vector<std::string_view>& 
   std::vector<SourceLine> lines;
   std::vector<std::size_t> text_of_line;
   for (std::size_t i = 0; i < texts.size(); ++i) {
-    for_each_line_of(texts[i], [&](std::string_view line, std::size_t number) {
-      lines.push_back({.text = std::string(without_byte_order_marks(line)), .number = number});
+    std::size_t number = 0;
+    for (const std::string_view line : split(texts[i], "\n")) {
+      lines.push_back({.text = std::string(without_byte_order_marks(line)), .number = number++});
       text_of_line.push_back(i);
-    });
+    }
   }
   const std::vector<Translation> translations = call_.translate(*lease_, lines, order_);
   std::vector<TextResult> results(texts.size(), {Words(order_.options.search.n_best)});

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "onmt/base/error.h"
@@ -123,33 +122,11 @@ std::string_view text_to_cut(const CodecContents& contents, Side side, std::stri
   return typed ? trim(line).substr(typed->text.size()) : line;
 }
 
-class PipelineEncoder final : public PairEncoder {
- public:
-  using LookUp = std::function<void(Side, std::string_view line, Tokens&, TokenIds&)>;
-
-  // `look_up` keeps `contents` alive.
-  PipelineEncoder(const CodecContents& contents, Pipeline pipeline, LookUp look_up)
-      : contents_(contents), pipeline_(std::move(pipeline)), look_up_(std::move(look_up)) {}
-
-  Drop encode(std::string_view source, std::string_view target, Random* random,
-              Sided<TokenIds>& ids) const override {
-    constexpr std::size_t kUsualTokens = 32;
-    Sided<Tokens> tokens;
-    for (const Side side : kSides) tokens[side].reserve(kUsualTokens);
-    const Drop drop =
-        pipeline_.apply(text_to_cut(contents_, Side::kSource, source), target, random, tokens);
-    look_up_(Side::kSource, source, tokens.source, ids.source);
-    look_up_(Side::kTarget, target, tokens.target, ids.target);
-    return drop;
+void require_chosen(const LanguageChoice& languages) {
+  for (const Side side : kSides) {
+    if (!languages.missing[side].empty()) throw UserError(languages.missing[side]);
   }
-
-  bool deterministic() const override { return pipeline_.deterministic(); }
-
- private:
-  const CodecContents& contents_;
-  Pipeline pipeline_;
-  LookUp look_up_;
-};
+}
 
 // The model's own prefix and suffix are lost when the user's -transforms leaves them out.
 void warn_of_dropped_affixes(const CorpusTransforms& used, const OptionValues& given) {
@@ -209,8 +186,8 @@ Frame TextCodec::State::frame_for(const CorpusTransforms& corpus) const {
   return made;
 }
 
-void TextCodec::State::add_frame(const Frame& around, Side side, std::string_view line,
-                                 Tokens& tokens) const {
+void TextCodec::State::frame_and_look_up(const Frame& around, Side side, std::string_view line,
+                                         Tokens& tokens, TokenIds& ids) const {
   if (!around.languages.missing[side].empty()) throw UserError(around.languages.missing[side]);
   const Tokens& before = around.before[side];
   const bool may_be_typed = side == Side::kSource && !contents.languages.pattern.empty();
@@ -221,9 +198,7 @@ void TextCodec::State::add_frame(const Frame& around, Side side, std::string_vie
     tokens.emplace(tokens.begin(), typed->text);
   }
   tokens.insert(tokens.end(), around.after[side].begin(), around.after[side].end());
-}
 
-void TextCodec::State::look_up(Side side, const Tokens& tokens, TokenIds& ids) const {
   ids.clear();
   ids.reserve(tokens.size());
   for (const std::string& token : tokens) {
@@ -231,6 +206,33 @@ void TextCodec::State::look_up(Side side, const Tokens& tokens, TokenIds& ids) c
     ids.push_back(id == kNoToken ? contents.ids.unknown[side] : id);
   }
 }
+
+class TextCodec::State::Encoder final : public PairEncoder {
+ public:
+  Encoder(std::shared_ptr<const State> state, Frame frame)
+      : state_(std::move(state)),
+        frame_(std::move(frame)),
+        pipeline_(*state_->segmenters, frame_.transforms, state_->contents.vocabularies) {}
+
+  Drop encode(std::string_view source, std::string_view target, Random* random,
+              Sided<TokenIds>& ids) const override {
+    constexpr std::size_t kUsualTokens = 32;
+    Sided<Tokens> tokens;
+    for (const Side side : kSides) tokens[side].reserve(kUsualTokens);
+    const Drop drop = pipeline_.apply(text_to_cut(state_->contents, Side::kSource, source), target,
+                                      random, tokens);
+    state_->frame_and_look_up(frame_, Side::kSource, source, tokens.source, ids.source);
+    state_->frame_and_look_up(frame_, Side::kTarget, target, tokens.target, ids.target);
+    return drop;
+  }
+
+  bool deterministic() const override { return pipeline_.deterministic(); }
+
+ private:
+  std::shared_ptr<const State> state_;
+  Frame frame_;
+  Pipeline pipeline_;
+};
 
 TextCodec TextCodec::from_contents(CodecContents contents) {
   return TextCodec(std::make_shared<State>(std::move(contents)));
@@ -294,17 +296,13 @@ const LanguageChoice& TextCodec::chosen_languages() const {
 }
 
 void TextCodec::require_languages() const {
-  for (const Side side : kSides) {
-    const std::string& missing = chosen_languages().missing[side];
-    if (!missing.empty()) throw UserError(missing);
-  }
+  require_chosen(chosen_languages());
 }
 
 TokenIds TextCodec::target_start() const {
   Tokens tokens;
   TokenIds ids;
-  state_->add_frame(state_->frame, Side::kTarget, "", tokens);
-  state_->look_up(Side::kTarget, tokens, ids);
+  state_->frame_and_look_up(state_->frame, Side::kTarget, "", tokens, ids);
   return ids;
 }
 
@@ -321,16 +319,14 @@ TokenIds TextCodec::encode(Side side, std::string_view line) const {
 
 EncodedLine TextCodec::encode_with_tokens(Side side, std::string_view line) const {
   EncodedLine encoded{{}, state_->pipeline.apply(side, text_to_cut(contents(), side, line))};
-  state_->add_frame(state_->frame, side, line, encoded.tokens);
-  state_->look_up(side, encoded.tokens, encoded.ids);
+  state_->frame_and_look_up(state_->frame, side, line, encoded.tokens, encoded.ids);
   return encoded;
 }
 
 TokenIds TextCodec::encode_target_prefix(std::string_view line) const {
   Tokens tokens = state_->pipeline_without_suffix.apply(Side::kTarget, line);
   TokenIds ids;
-  state_->add_frame(state_->frame, Side::kTarget, line, tokens);
-  state_->look_up(Side::kTarget, tokens, ids);
+  state_->frame_and_look_up(state_->frame, Side::kTarget, line, tokens, ids);
   return ids;
 }
 
@@ -354,16 +350,8 @@ std::string TextCodec::decode_tokens(Tokens tokens) const {
 
 std::unique_ptr<PairEncoder> TextCodec::pair_encoder(const CorpusTransforms& corpus) const {
   Frame frame = state_->frame_for(corpus);
-  for (const Side side : kSides) {
-    if (!frame.languages.missing[side].empty()) throw UserError(frame.languages.missing[side]);
-  }
-  Pipeline pipeline(*state_->segmenters, frame.transforms, contents().vocabularies);
-  auto look_up = [state = state_, frame = std::move(frame)](Side side, std::string_view line,
-                                                            Tokens& tokens, TokenIds& ids) {
-    state->add_frame(frame, side, line, tokens);
-    state->look_up(side, tokens, ids);
-  };
-  return std::make_unique<PipelineEncoder>(contents(), std::move(pipeline), std::move(look_up));
+  require_chosen(frame.languages);
+  return std::make_unique<State::Encoder>(state_, std::move(frame));
 }
 
 CodecKind TextCodec::kind() const {

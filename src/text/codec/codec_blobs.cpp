@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "onmt/base/error.h"
+#include "onmt/base/strings.h"
 #include "onmt/text/codec.h"
 #include "text/codec/codec_state.h"
 
@@ -96,11 +97,6 @@ void declare_stored(OptionTable& table, CodecContents& contents) {
   declare_later_settings(table, contents);
 }
 
-std::string_view blob_or_empty(const Blobs& blobs, const std::string& name) {
-  const auto found = blobs.find(name);
-  return found == blobs.end() ? std::string_view() : found->second;
-}
-
 }  // namespace
 
 Blobs TextCodec::to_blobs() const {
@@ -146,7 +142,7 @@ TextCodec TextCodec::from_blobs(const Blobs& blobs) {
   CodecContents contents;
   OptionTable table;
   declare_stored(table, contents);
-  const Words settings = unpack_list(blob_or_empty(blobs, "settings"), "settings");
+  const Words settings = unpack_list(value_or_empty(blobs, "settings"), "settings");
   if (settings.size() % 2 != 0) throw damaged_blob("settings");
   for (std::size_t index = 0; index < settings.size(); index += 2) {
     if (table.find(settings[index]) == nullptr) throw damaged_blob(settings[index]);
@@ -157,8 +153,8 @@ TextCodec TextCodec::from_blobs(const Blobs& blobs) {
     contents.vocabularies[side] = blobs.contains(tokens)
                                       ? Vocabulary(unpack_list(blobs.at(tokens), tokens))
                                       : contents.vocabularies.source;
-    contents.recipe.files[side].model = blob_or_empty(blobs, side_option(side, "subword_model"));
-    contents.recipe.files[side].vocab = blob_or_empty(blobs, side_option(side, "subword_vocab"));
+    contents.recipe.files[side].model = value_or_empty(blobs, side_option(side, "subword_model"));
+    contents.recipe.files[side].vocab = value_or_empty(blobs, side_option(side, "subword_vocab"));
   }
   return TextCodec(std::make_shared<State>(std::move(contents)));
 }

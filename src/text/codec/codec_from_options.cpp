@@ -22,7 +22,7 @@ SpecialIds find_special_ids(const Sided<Vocabulary>& vocabularies, const std::st
       throw UserError(
           fmt::format("the {} vocabulary lacks '{}'; see -default_specials and "
                       "-decoder_start_token",
-                      side == Side::kSource ? "source" : "target", token));
+                      side_name(side), token));
     }
     return id;
   };

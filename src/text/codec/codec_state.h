@@ -23,9 +23,12 @@ struct TextCodec::State {
   explicit State(CodecContents given, std::shared_ptr<Segmenters> loaded = nullptr);
 
   Frame frame_for(const CorpusTransforms& corpus) const;
-  // Surrounds the tokens of `line`. Throws UserError if the side's language is missing.
-  void add_frame(const Frame& around, Side side, std::string_view line, Tokens& tokens) const;
-  void look_up(Side side, const Tokens& tokens, TokenIds& ids) const;
+  // Puts the frame around the `tokens` of `line`, and overwrites `ids` with theirs. Throws
+  // UserError if the side's language is missing.
+  void frame_and_look_up(const Frame& around, Side side, std::string_view line, Tokens& tokens,
+                         TokenIds& ids) const;
+
+  class Encoder;
 
   CodecContents contents;
   std::shared_ptr<Segmenters> segmenters;

@@ -12,28 +12,6 @@
 namespace onmt {
 namespace {
 
-// Takes a leading language tag, such as >>deu<<, as one token.
-class LanguageTagSegmenter final : public Segmenter {
- public:
-  explicit LanguageTagSegmenter(SegmenterPtr inner) : inner_(std::move(inner)) {}
-
-  void segment(Side side, std::string_view text, Random* random, Tokens& tokens) const override {
-    const std::size_t close = text.starts_with(">>") ? text.find("<<", 3) : std::string_view::npos;
-    if (close != std::string_view::npos) {
-      tokens.emplace_back(text.substr(0, close + 2));
-      text.remove_prefix(close + 2);
-    }
-    inner_->segment(side, text, random, tokens);
-  }
-
-  std::string merge(const Tokens& tokens) const override { return inner_->merge(tokens); }
-
-  bool deterministic() const override { return inner_->deterministic(); }
-
- private:
-  SegmenterPtr inner_;
-};
-
 // `transformers` undoes an English tokeniser's spacing where a model's settings ask for it.
 std::string with_spaces_cleaned_up(std::string text) {
   for (const std::string_view joined : {".", "?", "!", ","}) {
@@ -50,9 +28,7 @@ std::string with_spaces_cleaned_up(std::string text) {
 class WholeTokenSegmenter final : public Segmenter {
  public:
   WholeTokenSegmenter(const CodecContents& contents, SegmenterPtr inner)
-      : settings_(contents.imported),
-        inner_(std::move(inner)),
-        marks_spaces_(contents.kind != CodecKind::kWordPiece) {
+      : settings_(contents.imported), inner_(std::move(inner)), kind_(contents.kind) {
     std::erase(settings_.whole_tokens, "");
     std::ranges::sort(settings_.whole_tokens, std::greater<>(), &std::string::size);
     for (const std::string& token : settings_.whole_tokens)
@@ -76,13 +52,13 @@ class WholeTokenSegmenter final : public Segmenter {
         ++at;
         continue;
       }
-      inner_->segment(side, text.substr(0, at), random, tokens);
+      segment_between(side, text.substr(0, at), random, tokens);
       if (at > 0 && text[at - 1] == ' ' && spaced_.find(*token) != kNoToken)
         tokens.emplace_back(kSpaceMark);
       tokens.push_back(*token);
       text.remove_prefix(std::exchange(at, 0) + token->size());
     }
-    inner_->segment(side, text, random, tokens);
+    segment_between(side, text, random, tokens);
   }
 
   std::string merge(const Tokens& tokens) const override {
@@ -90,7 +66,7 @@ class WholeTokenSegmenter final : public Segmenter {
     for (const std::string& token : tokens) {
       if (unprinted_.find(token) != kNoToken || is_filler_token(token)) continue;
       const bool lost_space = whole_.find(token) != kNoToken && spaced_.find(token) == kNoToken;
-      if (marks_spaces_ && lost_space) printed.emplace_back(kSpaceMark);
+      if (kind_ != CodecKind::kWordPiece && lost_space) printed.emplace_back(kSpaceMark);
       printed.push_back(token);
     }
     // SentencePiece leaves the marks in tokens that are not its own, such as the source model's.
@@ -101,6 +77,17 @@ class WholeTokenSegmenter final : public Segmenter {
   bool deterministic() const override { return inner_->deterministic(); }
 
  private:
+  // The text between whole tokens. Marian takes a language tag at its start, such as >>deu<<, as
+  // one token.
+  void segment_between(Side side, std::string_view text, Random* random, Tokens& tokens) const {
+    const bool tagged = kind_ == CodecKind::kMarian && text.starts_with(">>");
+    if (const std::size_t close = tagged ? text.find("<<", 3) : text.npos; close != text.npos) {
+      tokens.emplace_back(text.substr(0, close + 2));
+      text.remove_prefix(close + 2);
+    }
+    inner_->segment(side, text, random, tokens);
+  }
+
   const std::string* whole_token_at(std::string_view text) const {
     for (const std::string& token : by_first_byte_[text[0] & 0xFF]) {
       if (text.starts_with(token)) return &token;
@@ -110,7 +97,7 @@ class WholeTokenSegmenter final : public Segmenter {
 
   ImportedSettings settings_;
   SegmenterPtr inner_;
-  bool marks_spaces_;
+  CodecKind kind_;
   std::array<Tokens, 256> by_first_byte_;  // the whole tokens, longest first
   Vocabulary whole_, spaced_, unprinted_;
 };
@@ -118,9 +105,7 @@ class WholeTokenSegmenter final : public Segmenter {
 SegmenterPtr make_inner_tokenizer(const CodecContents& contents) {
   if (contents.kind == CodecKind::kWordPiece) return make_wordpiece_tokenizer(contents);
   if (contents.kind == CodecKind::kUnigram) return make_unigram_tokenizer(contents);
-  SegmenterPtr pieces = make_sentencepiece_segmenter(contents.recipe);
-  if (contents.kind == CodecKind::kSentencePiece) return pieces;
-  return std::make_shared<LanguageTagSegmenter>(std::move(pieces));
+  return make_sentencepiece_segmenter(contents.recipe);
 }
 
 }  // namespace

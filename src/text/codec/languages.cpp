@@ -45,8 +45,7 @@ std::string nearest_codes(Words codes, const std::string& asked) {
 std::string missing_language(const Languages& languages, Side side) {
   const Words& codes = languages.codes[side];
   return fmt::format("the model has {} {} languages; choose one with -{} (`onmt info` lists them)",
-                     codes.size(), side == Side::kSource ? "source" : "target",
-                     side_option(side, "lang"));
+                     codes.size(), side_name(side), side_option(side, "lang"));
 }
 
 }  // namespace
@@ -93,8 +92,7 @@ std::size_t Languages::find(Side side, const std::string& asked) const {
   if (!found.empty()) {
     throw UserError(fmt::format("{} is ambiguous; give one of {}", option, fmt::join(found, ", ")));
   }
-  throw UserError(fmt::format("{}: the model has no such {} language; {}", option,
-                              side == Side::kSource ? "source" : "target",
+  throw UserError(fmt::format("{}: the model has no such {} language; {}", option, side_name(side),
                               nearest_codes(own, asked)));
 }
 

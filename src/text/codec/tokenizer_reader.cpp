@@ -260,8 +260,7 @@ void TokenizerReader::finish_vocabulary(int rows) {
   if (rows > 0 && size() > rows) {
     throw UserError(fmt::format(
         "its files disagree: the tokeniser has {} tokens, up to '{:.40}', but the weights have "
-        "only "
-        "{} rows. After adding tokens, call resize_token_embeddings and save both again",
+        "only {} rows. After adding tokens, call resize_token_embeddings and save both again",
         size(), tokens_.back(), rows));
   }
   if (rows > size() + kMostSpareRows) {

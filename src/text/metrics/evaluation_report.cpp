@@ -114,10 +114,8 @@ std::string Evaluation::json() const {
   if (all.size() == 1) return "{" + json_members(all.front(), lines) + "}\n";
   Words objects;
   for (const SystemResult& system : all) {
-    // A path need not be UTF-8.
-    const std::string path =
-        nlohmann::json(system.name).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-    objects.push_back(fmt::format(R"({{"hyp": {}, {}}})", path, json_members(system, lines)));
+    objects.push_back(
+        fmt::format(R"({{"hyp": {}, {}}})", json_text(system.name), json_members(system, lines)));
   }
   return fmt::format("{{{}, \"systems\": [{}]}}\n", json_members(all.front(), lines),
                      fmt::join(objects, ", "));

@@ -194,13 +194,11 @@ std::string Bleu::settings() const {
 }
 
 std::string Bleu::details() const {
-  const std::array<double, kOrder> percent = bleu_precisions(totals());
   const double length = totals()[kHypothesisLength];
   const double wanted = totals()[kReferenceLength];
-  return fmt::format(
-      "{:.1f}/{:.1f}/{:.1f}/{:.1f} (BP = {:.3f} ratio = {:.3f} hyp_len = {:.0f} ref_len = {:.0f})",
-      percent[0], percent[1], percent[2], percent[3], brevity_penalty(totals()),
-      wanted == 0 ? 0 : length / wanted, length, wanted);
+  return fmt::format("{:.1f} (BP = {:.3f} ratio = {:.3f} hyp_len = {:.0f} ref_len = {:.0f})",
+                     fmt::join(bleu_precisions(totals()), "/"), brevity_penalty(totals()),
+                     wanted == 0 ? 0 : length / wanted, length, wanted);
 }
 
 Chrf::Chrf(bool lowercase, int word_order)

@@ -1,9 +1,9 @@
 // The onmt_tokenize transform, which gives pyonmttok's tokens.
 #include "text/onmt_tokenizer/tokenizer.h"
 
-#include <charconv>
 #include <utility>
 
+#include "onmt/base/strings.h"
 #include "onmt/text/unicode.h"
 #include "onmt/text/utf8.h"
 
@@ -21,9 +21,8 @@ std::string unescape(std::string_view text) {
     plain += text.substr(0, at);
     text.remove_prefix(at + kEscape.size());
     const std::string_view digits = text.substr(0, kEscapeDigits);
-    unsigned code = 0;
-    const char* stop = std::from_chars(digits.begin(), digits.end(), code, 16).ptr;
-    if (stop - digits.begin() == kEscapeDigits && code != 0 && (code < 0xD800 || code > 0xDFFF)) {
+    const unsigned code = parse_integer<unsigned>(digits, 16).value_or(0);
+    if (digits.size() == kEscapeDigits && code != 0 && (code < 0xD800 || code > 0xDFFF)) {
       append_utf8(plain, code);
       text.remove_prefix(kEscapeDigits);
     } else {

@@ -30,7 +30,6 @@ class OnmtTokenizer {
   void tokenize(std::string_view text, Random* random, Tokens& tokens) const;
   std::string detokenize(const Tokens& tokens) const;
 
-  bool deterministic() const { return !subwords_.samples(); }
   Tokens specials() const;
 
  private:

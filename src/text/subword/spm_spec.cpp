@@ -5,6 +5,7 @@
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 #include <type_traits>
+#include <utility>
 
 namespace onmt {
 namespace {
@@ -56,34 +57,11 @@ bool take(pbf_reader& reader, SpmField field, Value& value) {
   return true;
 }
 
-SpmSpec::Piece read_piece(pbf_reader reader) {
-  SpmSpec::Piece piece;
-  while (reader.next()) {
-    if (!take(reader, kPieceText, piece.text) && !take(reader, kPieceScore, piece.score) &&
-        !take(reader, kPieceType, piece.type)) {
-      reader.skip();
-    }
-  }
-  return piece;
-}
-
-void read_trainer(pbf_reader reader, SpmSpec& spec) {
-  while (reader.next()) {
-    if (!take(reader, kTrainerAlgorithm, spec.algorithm) &&
-        !take(reader, kTrainerSpaceAsSuffix, spec.space_as_suffix) &&
-        !take(reader, kTrainerByteFallback, spec.byte_fallback)) {
-      reader.skip();
-    }
-  }
-}
-
-void read_normalizer(pbf_reader reader, SpmSpec& spec) {
-  while (reader.next()) {
-    if (!take(reader, kNormalizerMap, spec.character_map) &&
-        !take(reader, kNormalizerLeadingSpace, spec.add_leading_space) &&
-        !take(reader, kNormalizerCollapse, spec.collapse_spaces)) {
-      reader.skip();
-    }
+// Fills each value from the field that it is paired with, and skips the message's other fields.
+template <typename... Values>
+void read_fields(pbf_reader message, std::pair<SpmField, Values*>... wanted) {
+  while (message.next()) {
+    if (!(take(message, wanted.first, *wanted.second) || ...)) message.skip();
   }
 }
 
@@ -108,11 +86,18 @@ void write_unknown_id(pbf_writer& trainer, const std::vector<SpmSpec::Piece>& pi
 bool SpmSpec::parse(std::string_view bytes) try {
   for (pbf_reader model(bytes.data(), bytes.size()), message; model.next();) {
     if (take(model, kModelPiece, message)) {
-      if (pieces.emplace_back(read_piece(message)).text.empty()) return false;
+      Piece& piece = pieces.emplace_back();
+      read_fields(message, std::pair(kPieceText, &piece.text), std::pair(kPieceScore, &piece.score),
+                  std::pair(kPieceType, &piece.type));
+      if (piece.text.empty()) return false;
     } else if (take(model, kModelTrainer, message)) {
-      read_trainer(message, *this);
+      read_fields(message, std::pair(kTrainerAlgorithm, &algorithm),
+                  std::pair(kTrainerSpaceAsSuffix, &space_as_suffix),
+                  std::pair(kTrainerByteFallback, &byte_fallback));
     } else if (take(model, kModelNormalizer, message)) {
-      read_normalizer(message, *this);
+      read_fields(message, std::pair(kNormalizerMap, &character_map),
+                  std::pair(kNormalizerLeadingSpace, &add_leading_space),
+                  std::pair(kNormalizerCollapse, &collapse_spaces));
     } else {
       model.skip();
     }

@@ -9,7 +9,6 @@
 namespace onmt {
 namespace {
 
-// One config may serve training too, so only the command line's mentions are remarked on.
 void declare_idle_outside_training(OptionTable& table) {
   Words names = {"upper_corpus_ratio",
                  "switchout_temperature",
@@ -27,8 +26,7 @@ void declare_idle_outside_training(OptionTable& table) {
     }
   }
   for (const std::string& name : names) {
-    const bool typed = table.source(name) == OptionSource::kCommandLine;
-    table.at(name).idle_if([typed] { return typed; }, "outside training");
+    declare_idle_if_typed(table, name, "outside training");
   }
 }
 
@@ -72,6 +70,10 @@ void declare_idle_subwords(OptionTable& table, const TextRecipe& recipe, Side si
 }
 
 }  // namespace
+
+void declare_idle_if_typed(OptionTable& table, const std::string& name, const std::string& why) {
+  declare_idle_given(table, name, table.source(name) == OptionSource::kCommandLine, why);
+}
 
 void declare_idle_transforms(OptionTable& table, const TextRecipe& recipe,
                              std::span<const CorpusTransforms> corpora, bool learns_subwords) {

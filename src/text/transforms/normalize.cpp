@@ -154,8 +154,8 @@ class Normalize final : public Transform {
       : settings_(corpus.settings), languages_(corpus.language) {}
 
   void apply(Side side, Tokens& tokens, Random* /*random*/) const override {
-    const auto is_in = [&](std::string_view languages) {
-      return std::ranges::count(split_words(languages), languages_[side]) > 0;
+    const auto is_in = [&](const char* languages) {
+      return is_listed(languages_[side], languages);
     };
     std::u32string text = to_characters(join(tokens, " "));
     if (settings_.pre_replace_unicode_punct) replace_wide_punctuation(text);

@@ -58,10 +58,24 @@ Sided<SubwordModel> load_models(const TextRecipe& recipe, Sided<SubwordType> typ
   return models;
 }
 
-class SentencePieceSegmenter final : public Segmenter {
+// A segmenter with a subword model for each side.
+class SubwordSegmenter : public Segmenter {
+ public:
+  explicit SubwordSegmenter(Sided<SubwordModel> models) : models_(std::move(models)) {}
+
+  bool deterministic() const final {
+    return !models_.source.samples() && !models_.target.samples();
+  }
+
+ protected:
+  Sided<SubwordModel> models_;
+};
+
+class SentencePieceSegmenter final : public SubwordSegmenter {
  public:
   explicit SentencePieceSegmenter(const TextRecipe& recipe)
-      : models_(load_models(recipe, {SubwordType::kSentencePiece, SubwordType::kSentencePiece})),
+      : SubwordSegmenter(
+            load_models(recipe, {SubwordType::kSentencePiece, SubwordType::kSentencePiece})),
         spells_space_mark_(recipe.spells_space_mark) {}
 
   void segment(Side side, std::string_view text, Random* random, Tokens& tokens) const override {
@@ -75,20 +89,16 @@ class SentencePieceSegmenter final : public Segmenter {
   std::string merge(const Tokens& tokens) const override {
     return models_.target.sentencepiece->decode(tokens);
   }
-  bool deterministic() const override {
-    return !models_.source.samples() && !models_.target.samples();
-  }
 
  private:
-  Sided<SubwordModel> models_;
   bool spells_space_mark_;
 };
 
 // subword-nmt: every piece but a word's last ends in @@.
-class BpeSegmenter final : public Segmenter {
+class BpeSegmenter final : public SubwordSegmenter {
  public:
   explicit BpeSegmenter(const TextRecipe& recipe)
-      : models_(load_models(recipe, {SubwordType::kBpe, SubwordType::kBpe})) {}
+      : SubwordSegmenter(load_models(recipe, {SubwordType::kBpe, SubwordType::kBpe})) {}
 
   void segment(Side side, std::string_view text, Random* random, Tokens& tokens) const override {
     const SubwordModel& model = models_[side];
@@ -104,22 +114,18 @@ class BpeSegmenter final : public Segmenter {
     const std::string text = replace_all(join(tokens, " ") + " ", "@@ ", "");
     return text.substr(0, text.size() - (text.ends_with(' ') ? 1 : 0));
   }
-  bool deterministic() const override {
-    return !models_.source.samples() && !models_.target.samples();
-  }
 
  private:
   static std::string spell(std::string_view piece, bool /*first*/, bool last) {
     return std::string(piece).append(last ? "" : "@@");
   }
-
-  Sided<SubwordModel> models_;
 };
 
-class OnmtTokSegmenter final : public Segmenter {
+class OnmtTokSegmenter final : public SubwordSegmenter {
  public:
   OnmtTokSegmenter(const Sided<OnmtTokSettings>& settings, const Sided<SubwordModel>& models)
-      : tokenizers_{{settings.source, models.source}, {settings.target, models.target}} {}
+      : SubwordSegmenter(models),
+        tokenizers_{{settings.source, models.source}, {settings.target, models.target}} {}
 
   void segment(Side side, std::string_view text, Random* random, Tokens& tokens) const override {
     tokenizers_[side].tokenize(text, random, tokens);
@@ -127,9 +133,7 @@ class OnmtTokSegmenter final : public Segmenter {
   std::string merge(const Tokens& tokens) const override {
     return tokenizers_.target.detokenize(tokens);
   }
-  bool deterministic() const override {
-    return tokenizers_.source.deterministic() && tokenizers_.target.deterministic();
-  }
+
   Tokens specials(Side side) const override { return tokenizers_[side].specials(); }
 
  private:

@@ -1,5 +1,6 @@
 // The transforms that add, drop, change or filter tokens.
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <utility>
 
@@ -10,7 +11,7 @@
 namespace onmt {
 namespace {
 
-constexpr std::string_view kMaskToken = "<mask>";
+constexpr const char* kMaskToken = "<mask>";
 
 class FilterTooLong final : public Transform {
  public:
@@ -73,11 +74,17 @@ class Uppercase final : public Transform {
 
 // Corrupts k of n tokens, k < n, with P(k) proportional to exp(-k * temperature) (Wang et al.
 // 2018).
-class Noise : public Transform {
+class Noise final : public Transform {
  public:
-  explicit Noise(double temperature) : temperature_(temperature) {}
+  // Called with descending positions.
+  using Corrupt = std::function<void(Side, Tokens&, std::size_t position, Random&)>;
 
-  void apply(Side side, Tokens& tokens, Random* random) const final {
+  Noise(double temperature, Corrupt corrupt, Tokens source_specials = {})
+      : temperature_(temperature),
+        corrupt_(std::move(corrupt)),
+        specials_{std::move(source_specials)} {}
+
+  void apply(Side side, Tokens& tokens, Random* random) const override {
     if (random == nullptr || tokens.empty()) return;
     std::vector<double> log_weights(tokens.size());
     for (std::size_t count = 0; count < tokens.size(); ++count) {
@@ -86,62 +93,39 @@ class Noise : public Transform {
     std::size_t wanted = choose_by_log_weight(log_weights, *random);
     for (std::size_t left = tokens.size(); wanted > 0; --left) {
       if (random->below(left) >= wanted) continue;
-      corrupt(side, tokens, left - 1, *random);
+      corrupt_(side, tokens, left - 1, *random);
       --wanted;
     }
   }
 
-  bool deterministic() const final { return false; }
+  bool deterministic() const override { return false; }
+  Tokens specials(Side side) const override { return specials_[side]; }
 
  private:
-  // Called with descending positions.
-  virtual void corrupt(Side side, Tokens& tokens, std::size_t position, Random& random) const = 0;
-
   double temperature_;
+  Corrupt corrupt_;
+  Sided<Tokens> specials_;
 };
 
-class SwitchOut final : public Noise {
- public:
-  SwitchOut(double temperature, Sided<Vocabulary> vocabularies)
-      : Noise(temperature), vocabularies_(std::move(vocabularies)) {}
-
- private:
-  void corrupt(Side side, Tokens& tokens, std::size_t position, Random& random) const override {
-    const Vocabulary& vocabulary = vocabularies_[side];
+// Replaces a token by any other of its side's vocabulary.
+Noise::Corrupt switch_token(const Sided<Vocabulary>& vocabularies) {
+  return [vocabularies](Side side, Tokens& tokens, std::size_t position, Random& random) {
+    const Vocabulary& vocabulary = vocabularies[side];
     if (vocabulary.size() < 2) return;
     const TokenId old = vocabulary.find(tokens[position]);
     auto drawn = static_cast<TokenId>(random.below(vocabulary.size() - (old == kNoToken ? 0 : 1)));
     if (old != kNoToken && drawn >= old) ++drawn;
     tokens[position] = vocabulary.token(drawn);
-  }
+  };
+}
 
-  Sided<Vocabulary> vocabularies_;
-};
+void drop_token(Side /*side*/, Tokens& tokens, std::size_t position, Random& /*random*/) {
+  tokens.erase(tokens.begin() + static_cast<std::ptrdiff_t>(position));
+}
 
-class TokenDrop final : public Noise {
- public:
-  using Noise::Noise;
-
- private:
-  void corrupt(Side /*side*/, Tokens& tokens, std::size_t position,
-               Random& /*random*/) const override {
-    tokens.erase(tokens.begin() + static_cast<std::ptrdiff_t>(position));
-  }
-};
-
-class TokenMask final : public Noise {
- public:
-  using Noise::Noise;
-
-  Tokens specials(Side side) const override {
-    return side == Side::kSource ? Tokens{std::string(kMaskToken)} : Tokens{};
-  }
-
- private:
-  void corrupt(Side side, Tokens& tokens, std::size_t position, Random& /*random*/) const override {
-    if (side == Side::kSource) tokens[position] = kMaskToken;
-  }
-};
+void mask_token(Side side, Tokens& tokens, std::size_t position, Random& /*random*/) {
+  if (side == Side::kSource) tokens[position] = kMaskToken;
+}
 
 }  // namespace
 
@@ -154,10 +138,13 @@ TransformPtr make_token_transform(const std::string& name, const TextOptions& op
   if (name == "prefix") return std::make_shared<Affix>(corpus.prefix, true);
   if (name == "suffix") return std::make_shared<Affix>(corpus.suffix, false);
   if (name == "uppercase") return std::make_shared<Uppercase>(options.upper_corpus_ratio);
-  if (name == "tokendrop") return std::make_shared<TokenDrop>(options.tokendrop_temperature);
-  if (name == "tokenmask") return std::make_shared<TokenMask>(options.tokenmask_temperature);
+  if (name == "tokendrop")
+    return std::make_shared<Noise>(options.tokendrop_temperature, drop_token);
+  if (name == "tokenmask") {
+    return std::make_shared<Noise>(options.tokenmask_temperature, mask_token, Tokens{kMaskToken});
+  }
   require(name == "switchout", "a listed transform has no implementation");
-  return std::make_shared<SwitchOut>(options.switchout_temperature, vocabularies);
+  return std::make_shared<Noise>(options.switchout_temperature, switch_token(vocabularies));
 }
 
 }  // namespace onmt

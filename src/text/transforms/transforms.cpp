@@ -2,6 +2,7 @@
 #include "onmt/text/transforms.h"
 
 #include <algorithm>
+#include <array>
 
 #include "onmt/base/error.h"
 #include "onmt/base/files.h"
@@ -30,29 +31,18 @@ std::string read_subword_model(const std::string& path) {
 }  // namespace
 
 const char* describe(Drop drop) {
-  switch (drop) {
-    case Drop::kEmptySource:
-      return "empty source";
-    case Drop::kEmptyTarget:
-      return "empty target";
-    case Drop::kSourceTooLong:
-      return "source longer than -src_seq_length";
-    case Drop::kTargetTooLong:
-      return "target longer than -tgt_seq_length";
-    case Drop::kCopy:
-      return "copy of the source";
-    case Drop::kLengthRatio:
-      return "bad length ratio";
-    case Drop::kScript:
-      return "wrong script";
-    case Drop::kTokenLength:
-      return "tokens outside -avg_tok_min and -avg_tok_max";
-    case Drop::kRepetition:
-      return "repeated characters or words";
-    case Drop::kNone:
-      break;
-  }
-  return "kept";
+  // In the order of Drop.
+  constexpr std::array kReasons = {"kept",
+                                   "empty source",
+                                   "empty target",
+                                   "source longer than -src_seq_length",
+                                   "target longer than -tgt_seq_length",
+                                   "copy of the source",
+                                   "bad length ratio",
+                                   "wrong script",
+                                   "tokens outside -avg_tok_min and -avg_tok_max",
+                                   "repeated characters or words"};
+  return kReasons.at(static_cast<int>(drop));
 }
 
 TextRecipe TextRecipe::load(const TextOptions& options, bool share_vocab) {

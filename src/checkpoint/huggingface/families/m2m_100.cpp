@@ -6,7 +6,6 @@
 namespace onmt {
 namespace {
 
-constexpr const char* kFairseqPieces = "sentencepiece.bpe.model";
 // In the order of their ids, for each `language_codes` of the tokeniser's settings.
 constexpr std::string_view kM2mLanguages =
     "af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy ga gd gl gu "
@@ -47,21 +46,11 @@ CodecContents read_m2m_tokenizer(const ModelFolder& folder, int rows) {
   for (const std::string_view code : split_words(wmt21 ? kWmt21Languages : kM2mLanguages)) {
     reader.add_default_token(id++, "__" + std::string(code) + "__");
   }
-  CodecContents codec = finish_fairseq_tokenizer(folder, reader, rows);
-  read_language_tokens(folder, codec, m2m_language_code);
-  return codec;
+  return finish_fairseq_tokenizer(folder, reader, rows, m2m_language_code);
 }
 
 CodecContents read_nllb_tokenizer(const ModelFolder& folder, int rows) {
-  TokenizerReader reader(folder, CodecKind::kSentencePiece);
-  reader.read_pieces(kFairseqPieces, PieceIds::kFairseq);
-  int id = reader.size();
-  reader.read_added_tokens();
-  for (const std::string& token : reader.listed_special_tokens())
-    reader.add_default_token(id++, token);
-  if (id < rows) reader.add_default_token(id, "<mask>");
-  CodecContents codec = finish_fairseq_tokenizer(folder, reader, rows);
-  read_language_tokens(folder, codec, fairseq_language_code);
+  CodecContents codec = read_fairseq_tokenizer(folder, rows);
   if (folder.tokenizer_config().flag("legacy_behaviour", false)) {
     codec.languages.marks = LanguageMarks::kTokenAtEnd;
   }
@@ -70,10 +59,8 @@ CodecContents read_nllb_tokenizer(const ModelFolder& folder, int rows) {
 
 Checkpoint read_m2m(const ModelFolder& folder) {
   const TensorMap tensors = folder_tensors(folder);
-  const TensorNames names = m2m_tensor_names({});
-  const int rows = table_rows(folder, tensors, names.tables());
-  const std::string tokenizer =
-      folder.tokenizer_config().text("tokenizer_class", folder.config().text("tokenizer_class"));
+  const int rows = table_rows(folder, tensors, m2m_tensor_names({}).tables());
+  const std::string tokenizer = tokenizer_class(folder);
   const bool nllb = tokenizer.empty() ? !folder.has("vocab.json") : tokenizer.starts_with("Nllb");
   const CodecContents codec =
       nllb ? read_nllb_tokenizer(folder, rows) : read_m2m_tokenizer(folder, rows);
@@ -85,32 +72,27 @@ Checkpoint read_m2m(const ModelFolder& folder) {
           .decoding_defaults = read_decoding(folder, codec)};
 }
 
-FolderFiles write_m2m(const Checkpoint& checkpoint, const TextCodec& codec) {
-  FolderFiles files{.tensors = their_weights(checkpoint, m2m_tensor_names(checkpoint.model))};
-  const Json& generation = files.settings["generation_config.json"] =
-      generation_settings(checkpoint, codec);
-  const Json& config = files.settings["config.json"] =
-      bart_config(checkpoint, "m2m_100", "M2M100ForConditionalGeneration", generation);
-  require_exportable(checkpoint, m2m_model({"config.json", config}));
+void write_m2m(const Checkpoint& checkpoint, const TextCodec& codec, FolderFiles& files) {
+  files.config =
+      bart_config(checkpoint, "m2m_100", "M2M100ForConditionalGeneration", files.generation);
+  require_exportable(checkpoint, m2m_model({"config.json", files.config}));
   files.bytes[kFairseqPieces] = codec.sentencepiece_model(Side::kSource);
 
   const Languages& languages = codec.languages();
   const std::string& first_language = languages.names.source.at(0);
   const bool nllb = m2m_language_code(first_language).empty();
-  Json& tokenizer = files.settings["tokenizer_config.json"] =
-      tokenizer_settings(codec, nllb ? "NllbTokenizer" : "M2M100Tokenizer");
+  files.tokenizer = tokenizer_settings(codec, nllb ? "NllbTokenizer" : "M2M100Tokenizer");
   if (nllb) {
-    tokenizer["legacy_behaviour"] = languages.marks == LanguageMarks::kTokenAtEnd;
-    return files;
+    files.tokenizer["legacy_behaviour"] = languages.marks == LanguageMarks::kTokenAtEnd;
+    return;
   }
   const bool wmt21 = first_language == "__en__";
-  tokenizer["language_codes"] = wmt21 ? "wmt21" : "m2m100";
-  keep_built_in_languages(tokenizer, wmt21 ? kWmt21Languages : kM2mLanguages);
+  files.tokenizer["language_codes"] = wmt21 ? "wmt21" : "m2m100";
+  keep_built_in_languages(files.tokenizer, wmt21 ? kWmt21Languages : kM2mLanguages);
   // Their languages' ids start where vocab.json ends.
   Tokens pieces = codec.vocabulary(Side::kSource).tokens();
   pieces.resize(codec.vocabulary(Side::kSource).find(first_language));
   files.settings["vocab.json"] = token_ids(Vocabulary(std::move(pieces)));
-  return files;
 }
 
 }  // namespace

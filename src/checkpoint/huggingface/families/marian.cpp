@@ -37,36 +37,30 @@ Checkpoint read_marian(const ModelFolder& folder) {
   return checkpoint;
 }
 
-FolderFiles write_marian(const Checkpoint& checkpoint, const TextCodec& codec) {
+void write_marian(const Checkpoint& checkpoint, const TextCodec& codec, FolderFiles& files) {
   const ModelConfig& model = checkpoint.model;
-  FolderFiles files{.tensors = their_weights(checkpoint, bart_tensor_names(model))};
-  Json& generation = files.settings["generation_config.json"] =
-      generation_settings(checkpoint, codec);
-  generation["forced_eos_token_id"] = codec.special_ids().target_end;
-  generation["renormalize_logits"] = true;
+  files.generation["forced_eos_token_id"] = codec.special_ids().target_end;
+  files.generation["renormalize_logits"] = true;
 
-  Json& config = files.settings["config.json"] =
-      bart_config(checkpoint, "marian", "MarianMTModel", generation);
+  Json& config = files.config =
+      bart_config(checkpoint, "marian", "MarianMTModel", files.generation);
   config["decoder_vocab_size"] = model.tgt_vocab_size;
   config["max_position_embeddings"] =
-      std::max(kMarianMaxLength, generation["max_length"].get<int>());
+      std::max(kMarianMaxLength, files.generation["max_length"].get<int>());
   config["share_encoder_decoder_embeddings"] = model.share_embeddings;
   require_exportable(checkpoint, marian_model({"config.json", config}));
 
-  Json& tokenizer = files.settings["tokenizer_config.json"] =
-      tokenizer_settings(codec, "MarianTokenizer");
+  Json& tokenizer = files.tokenizer = tokenizer_settings(codec, "MarianTokenizer");
   tokenizer["model_max_length"] = kMarianMaxLength;
   tokenizer["separate_vocabs"] = !codec.shares_vocabulary();
   for (const Side side : kSides) {
-    const std::string name = side == Side::kSource ? "source" : "target";
     const std::string& code = codec.chosen_languages().codes[side];
-    if (!code.empty()) tokenizer[name + "_lang"] = code;
+    if (!code.empty()) tokenizer[side_name(side) + "_lang"] = code;
   }
   files.settings["vocab.json"] = token_ids(codec.vocabulary(Side::kSource));
   if (!codec.shares_vocabulary()) {
     files.settings["target_vocab.json"] = token_ids(codec.vocabulary(Side::kTarget));
   }
-  return files;
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 #include "checkpoint/huggingface/bart_layout.h"
 #include "checkpoint/huggingface/settings_files.h"
 #include "checkpoint/mapped_tensor.h"
-#include "onmt/text/unicode.h"
 
 namespace onmt {
 namespace {
@@ -30,24 +29,12 @@ ModelConfig mbart_model(const Settings& config) {
 }
 
 CodecContents read_mbart_tokenizer(const ModelFolder& folder, int rows) {
-  const std::string name =
-      folder.tokenizer_config().text("tokenizer_class", folder.config().text("tokenizer_class"));
-  if (name.starts_with("MBartTokenizer")) {
+  if (tokenizer_class(folder).starts_with("MBartTokenizer")) {
     throw UserError(
         "its tokeniser is that of mBART-25, which marks languages in another way; onmt imports "
         "mBART-50");
   }
-  TokenizerReader reader(folder, CodecKind::kSentencePiece);
-  reader.read_pieces("sentencepiece.bpe.model", PieceIds::kFairseq);
-  int id = reader.size();
-  reader.read_added_tokens();
-  for (const std::string_view code : split_words(kMbartLanguages)) {
-    reader.add_default_token(id++, std::string(code));
-  }
-  if (id < rows) reader.add_default_token(id, "<mask>");
-  CodecContents codec = finish_fairseq_tokenizer(folder, reader, rows);
-  read_language_tokens(folder, codec, fairseq_language_code);
-  return codec;
+  return read_fairseq_tokenizer(folder, rows, kMbartLanguages);
 }
 
 HostTensor without_unread_rows(HostTensor table) {
@@ -79,22 +66,18 @@ Checkpoint read_mbart(const ModelFolder& folder) {
           .decoding_defaults = read_decoding(folder, codec)};
 }
 
-FolderFiles write_mbart(const Checkpoint& checkpoint, const TextCodec& codec) {
-  FolderFiles files{.tensors = their_weights(checkpoint, bart_tensor_names(checkpoint.model))};
+void write_mbart(const Checkpoint& checkpoint, const TextCodec& codec, FolderFiles& files) {
   for (const char* name : kPositionTables)
     files.tensors[name] = with_unread_rows(files.tensors.at(name));
-  const Json& generation = files.settings["generation_config.json"] =
-      generation_settings(checkpoint, codec);
-  Json& config = files.settings["config.json"] =
-      bart_config(checkpoint, "mbart", "MBartForConditionalGeneration", generation);
-  config["max_position_embeddings"] = checkpoint.model.learned_positions;
+  files.config =
+      bart_config(checkpoint, "mbart", "MBartForConditionalGeneration", files.generation);
+  files.config["max_position_embeddings"] = checkpoint.model.learned_positions;
   // CTranslate2's converter reads these.
-  config["normalize_before"] = config["normalize_embedding"] = true;
-  require_exportable(checkpoint, mbart_model({"config.json", config}));
-  files.settings["tokenizer_config.json"] = tokenizer_settings(codec, "MBart50Tokenizer");
-  keep_built_in_languages(files.settings["tokenizer_config.json"], kMbartLanguages);
-  files.bytes["sentencepiece.bpe.model"] = codec.sentencepiece_model(Side::kSource);
-  return files;
+  files.config["normalize_before"] = files.config["normalize_embedding"] = true;
+  require_exportable(checkpoint, mbart_model({"config.json", files.config}));
+  files.tokenizer = tokenizer_settings(codec, "MBart50Tokenizer");
+  keep_built_in_languages(files.tokenizer, kMbartLanguages);
+  files.bytes[kFairseqPieces] = codec.sentencepiece_model(Side::kSource);
 }
 
 }  // namespace

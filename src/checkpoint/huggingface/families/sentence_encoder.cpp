@@ -97,7 +97,7 @@ void warn_of_unknown_settings(const ModelFolder& folder, const std::string& file
   for (const auto& entry : settings.json().items()) {
     const bool is_set =
         !entry.value().is_null() && entry.value() != false && !entry.value().empty();
-    if (is_set && std::ranges::count(split_words(known), entry.key()) == 0) {
+    if (is_set && !is_listed(entry.key(), known)) {
       folder.warn(fmt::format("the setting {:.60} of {} is ignored", entry.key(), file));
     }
   }
@@ -171,8 +171,7 @@ SentenceHead read_modules(const ModelFolder& folder, int width) {
     } else if (name != "Transformer" || !previous.empty()) {
       throw UserError(
           fmt::format("its modules.json has {:.80} where onmt cannot run it; it runs Transformer, "
-                      "Pooling, then "
-                      "at most one Dense and one Normalize",
+                      "Pooling, then at most one Dense and one Normalize",
                       name));
     }
     previous = name;

@@ -190,18 +190,13 @@ void describe_sentinels(const TextCodec& codec, Json& tokenizer) {
   tokenizer["extra_ids"] = std::ranges::count_if(listed, is_sentinel);
 }
 
-FolderFiles write_t5(const Checkpoint& checkpoint, const TextCodec& codec) {
+void write_t5(const Checkpoint& checkpoint, const TextCodec& codec, FolderFiles& files) {
   const ModelConfig& model = checkpoint.model;
-  const TensorNames names = t5_tensor_names(model);
   const bool tied = model.share_decoder_embeddings && model.scale_output && model.family == "t5";
-  FolderFiles files{.tensors = their_weights(checkpoint, names)};
-  if (!tied) files.tensors[names.output_table] = output_table_with_scale(checkpoint);
-
-  const Json& generation = files.settings["generation_config.json"] =
-      generation_settings(checkpoint, codec);
+  if (!tied) files.tensors[t5_tensor_names({}).output_table] = output_table_with_scale(checkpoint);
   const std::string activation = activation_name(model);
   const bool usual_gelu = model.gated() && model.tanh_gelu;
-  Json& config = files.settings["config.json"] = {
+  Json& config = files.config = {
       {"model_type", model.family},
       {"architectures", Json::array({model.family == "t5" ? "T5ForConditionalGeneration"
                                                           : "MT5ForConditionalGeneration"})},
@@ -221,19 +216,17 @@ FolderFiles write_t5(const Checkpoint& checkpoint, const TextCodec& codec) {
       {"dropout_rate", dropout_rate(checkpoint, "dropout", 0.1)},
       {"tie_word_embeddings", tied},
       {"scale_decoder_outputs", tied}};
-  copy_token_ids(generation, config);
+  copy_token_ids(files.generation, config);
   if (codec.languages().pattern == kTaskPattern)
-    config["task_specific_params"] = t5_tasks(codec.languages(), generation);
+    config["task_specific_params"] = t5_tasks(codec.languages(), files.generation);
   ModelConfig reread = t5_model({"config.json", config}, !tied);
   reread.share_decoder_embeddings = model.share_decoder_embeddings;
   reread.scale_output = model.scale_output;
   require_exportable(checkpoint, reread);
 
-  Json& tokenizer = files.settings["tokenizer_config.json"] =
-      tokenizer_settings(codec, "T5Tokenizer");
-  describe_sentinels(codec, tokenizer);
+  files.tokenizer = tokenizer_settings(codec, "T5Tokenizer");
+  describe_sentinels(codec, files.tokenizer);
   files.bytes["spiece.model"] = codec.sentencepiece_model(Side::kSource);
-  return files;
 }
 
 }  // namespace
