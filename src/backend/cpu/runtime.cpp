@@ -101,40 +101,18 @@ const float* Runtime::rotary_table(const RotaryArgs& args) {
     rotary_ = {args.theta, args.rotated_dims};
   }
   const int last = *std::max_element(args.positions, args.positions + args.values.rows);
+  const int pairs = rotary_.dims / 2;
   for (auto position = static_cast<int>(rotary_.values.size() / rotary_.dims); position <= last;
        ++position) {
-    for (int pair = 0; pair < rotary_.dims / 2; ++pair) {
+    rotary_.values.resize(rotary_.values.size() + rotary_.dims);
+    const std::span<float> turns = std::span(rotary_.values).last(rotary_.dims);
+    for (int pair = 0; pair < pairs; ++pair) {
       const double angle = position * std::pow(double{args.theta}, -2.0 * pair / rotary_.dims);
-      rotary_.values.push_back(static_cast<float>(std::cos(angle)));
-      rotary_.values.push_back(static_cast<float>(std::sin(angle)));
+      turns[pair] = static_cast<float>(std::cos(angle));
+      turns[pairs + pair] = static_cast<float>(std::sin(angle));
     }
   }
   return rotary_.values.data();
-}
-
-void Runtime::rotary(const RotaryArgs& args) {
-  const Matrix& values = args.values;
-  if (values.rows == 0 || args.rotated_dims == 0) return;
-  const float* table = rotary_table(args);
-  const std::ptrdiff_t pairs = args.rotated_dims / 2;
-  const std::ptrdiff_t step = args.interleaved ? 2 : 1;
-  const std::ptrdiff_t partner = args.interleaved ? 1 : pairs;
-  const float direction = args.inverse ? -1 : 1;
-  context_.for_ranges(values.rows, values.cols, [&](Range rows, Scratch& /*scratch*/) {
-    for (int row = rows.first; row < rows.end; ++row) {
-      const float* turns = table + 2 * pairs * args.positions[row];
-      for (int head = 0; head < values.cols; head += args.head_stride) {
-        float* x = values.row<float>(row) + head;
-        for (std::ptrdiff_t pair = 0; pair < pairs; ++pair, x += step) {
-          const float cosine = turns[2 * pair];
-          const float sine = direction * turns[2 * pair + 1];
-          const float first = x[0];
-          x[0] = first * cosine - x[partner] * sine;
-          x[partner] = first * sine + x[partner] * cosine;
-        }
-      }
-    }
-  });
 }
 
 Context& Runtime::begin_operation() {

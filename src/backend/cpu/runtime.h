@@ -33,8 +33,6 @@ class Runtime : public Backend {
   void wait(Fence /*fence*/) override {}
   void weights_changed() override { context_.weights().clear(); }
 
-  void rotary(const RotaryArgs& args) override;
-
   Context& context() { return context_; }
   // A back end of one thread that shares this one's memory; see CpuLanes.
   Backend& lane(int index);
@@ -43,17 +41,18 @@ class Runtime : public Backend {
   // The context, with the shared scratch of the operation before this one given back.
   Context& begin_operation();
   void count_gemm(const Matrix& result, int depth);
+  // RotaryTable::values, grown to the last of these positions.
+  const float* rotary_table(const RotaryArgs& args);
 
  private:
   // The cosine and sine of each pair's angle, for the positions seen so far.
   struct RotaryTable {
     float theta = 0;
     int dims = 0;
-    std::vector<float> values;  // [positions, dims / 2, 2]
+    std::vector<float> values;  // [positions, 2, dims / 2]
   };
 
   void copy(void* target, const void* source, std::size_t bytes);
-  const float* rotary_table(const RotaryArgs& args);
 
   Context context_;
   DeviceInfo info_;

@@ -250,6 +250,7 @@ CaseList rotary_cases() {
       {.name = "halves_padded", .heads = 3, .head_size = 10, .rotated_dims = 10, .strided = true},
       {.name = "interleaved", .heads = 3, .head_size = 10, .rotated_dims = 10, .interleaved = true},
       {.name = "partial_inverse", .heads = 2, .head_size = 32, .rotated_dims = 12, .inverse = true},
+      {.name = "vectors_and_a_rest", .heads = 2, .head_size = 48, .rotated_dims = 44, .inverse = true},
       {.name = "interleaved_inverse", .heads = 1, .head_size = 64, .rotated_dims = 32, .interleaved = true, .inverse = true},
       {.name = "far", .heads = 4, .head_size = 128, .rotated_dims = 128, .size = Size::kMedium, .longest = 200},
   });

@@ -18,6 +18,10 @@ class SimdBackend final : public Runtime {
     count_gemm(args.weight, products * args.hidden.rows);
     run(begin_operation(), args);
   }
+  void rotary(const RotaryArgs& args) override {
+    if (args.values.rows == 0 || args.rotated_dims == 0) return;
+    run(begin_operation(), args, rotary_table(args));
+  }
 
 #define ONMT_RUN_KERNEL(name, Args)      \
   void name(const Args& args) override { \
