@@ -14,6 +14,10 @@ heads: 4
 transformer_ff: 128
 dropout: 0
 attention_dropout: 0
+# The run is too short for the preset's lessons.
+teach_capitals: 0
+teach_copying: 0
+teach_terms: 0
 
 batch_type: tokens
 batch_size: 768

@@ -56,8 +56,8 @@ void on_bus_error(int /*signal*/, siginfo_t* fault, void* /*context*/) {
       log::error(
           fmt::format("{} was overwritten, or its disk stopped serving it, while it was in use. "
                       "Run the command again. To replace a file that is in use, copy the new one "
-                      "beside it and `mv` that into "
-                      "place; on a network file system, give the job a copy of its own",
+                      "beside it and `mv` that into place; on a network file system, give the job "
+                      "a copy of its own",
                       path));
       std::_Exit(static_cast<int>(ExitStatus::kFailed));
     }

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from lib.training_runs import quick_run_options, reported_losses, tensor_differences
 
-ENDLESS = "-train_steps 0 -save_checkpoint_steps 0 -valid_steps 0"
+ENDLESS = "-train_steps 0 -cooldown 0 -save_checkpoint_steps 0 -valid_steps 0"
 
 
 class Job:

@@ -12,7 +12,7 @@ WIDTH, FEED_FORWARD, WORDS = 32, 64, 400
 @pytest.fixture
 def options(sample) -> list:
     recipe = f"-preset tiny -layers 1 -hidden_size {WIDTH} -transformer_ff {FEED_FORWARD}"
-    recipe += f" -vocab_size {WORDS} -threads 1 -seed 1"
+    recipe += f" -vocab_size {WORDS} -optim adam -threads 1 -seed 1"
     return ["-train_src", sample / "train.en", "-train_tgt", sample / "train.de", *recipe.split()]
 
 

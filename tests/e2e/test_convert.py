@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from conftest import Program
 
 
 def test_the_safetensors_package_reads_and_edits_our_files(onmt, sample, sample_model, tmp_path):
@@ -78,3 +79,40 @@ def test_a_refused_conversion_writes_nothing(onmt, sample_model, tmp_path):
         result = onmt("convert", "-model", sample_model, "-output", "new/out", *options, status=2)
         assert reason in result.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.fixture(scope="session")
+def default_model(once, sample):
+    """Of the default recipe, with its rotary positions, Muon and cool-down."""
+
+    def train(folder):
+        files = ["-train_src", sample / "train.en", "-train_tgt", sample / "train.de"]
+        sizes = "-layers 1 -hidden_size 32 -transformer_ff 32 -train_steps 250 -threads 1 -seed 1"
+        Program("onmt", folder)("train", *files, *sizes.split(), "-save_model", "m")
+
+    return once("default_model", train) / "m"
+
+
+def test_a_default_model_runs_in_ctranslate2(onmt, sample, default_model, tmp_path):
+    import ctranslate2
+    from sentencepiece import SentencePieceProcessor
+
+    onmt("convert", "-model", default_model, "-output", "ct2", "-format", "ctranslate2")
+    pieces = SentencePieceProcessor(str(tmp_path / "ct2/source.spm"))
+    lines = (sample / "test.en").read_text("utf-8").splitlines()
+    results = ctranslate2.Translator(str(tmp_path / "ct2"), intra_threads=1).translate_batch(
+        pieces.encode(lines, out_type=str), beam_size=1
+    )
+    ours = onmt("translate", "-model", default_model, "-src", sample / "test.en", "-beam_size", 1)
+    theirs = [pieces.decode(result.hypotheses[0]) for result in results]
+    assert theirs == ours.stdout.splitlines() and len(set(theirs)) > 50
+
+
+def test_a_default_models_pt_names_a_recipe_that_opennmt_has(onmt, default_model, tmp_path):
+    import torch
+
+    onmt("convert", "-model", default_model, "-output", "m.pt")
+    options = torch.load(tmp_path / "m.pt")["opt"]
+    assert (options.optim, options.decay_method) == ("adam", "noam")
+    peak = options.learning_rate / (options.hidden_size * options.warmup_steps) ** 0.5
+    assert peak == pytest.approx(0.008)

@@ -91,7 +91,7 @@ def test_import_fine_tune_and_export(onmt, marian, pairs, sample, tmp_path):
         "valid": {"path_src": "src", "path_tgt": "tgt"},
     }
     options = ["-data", json.dumps(corpora), "-save_model", "tuned", "-threads", 1]
-    onmt("train", "-train_from", marian, *options, "-train_steps", 10)
+    onmt("train", "-train_from", marian, *options, "-train_steps", 10, "-seed", 1)
     onmt("convert", "-model", "tuned", "-output", "back", "-format", "huggingface")
     after = assert_agreement(onmt, "tuned", tmp_path / "back", pairs)
 

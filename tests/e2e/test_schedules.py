@@ -64,7 +64,7 @@ def test_train_time_becomes_a_plan_that_resumes_exactly(onmt, tmp_path):
 
 
 def test_work_is_that_of_the_models_gemms_over_all_jobs(onmt):
-    options = "-report_every 1 -train_steps 6 -valid_steps 2 -valid_metrics BLEU"
+    options = "-optim adam -report_every 1 -train_steps 6 -valid_steps 2 -valid_metrics BLEU"
     run, unbroken = SmallRun(onmt, "run", options), SmallRun(onmt, "unbroken", options)
     run.train("-train_steps 3")
     log = run.train()

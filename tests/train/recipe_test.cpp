@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -68,7 +69,9 @@ TEST(Schedule, AnyCooldownFallsFromOneToZeroAndWastesNoUpdate) {
       ASSERT_TRUE(factor == 1 || step >= (1 - options.cooldown) * last - 1) << trial;
       before = factor;
     }
-    EXPECT_EQ(cooldown_factor_at(options, last, last + 1), 0);
+    const bool only_warms =
+        options.decay_method != DecayMethod::kNone && last <= options.warmup_steps;
+    EXPECT_EQ(cooldown_factor_at(options, last, last + 1), only_warms ? 1 : 0);
   }
 }
 
@@ -181,11 +184,52 @@ TEST(Presets, AnyCorpusGetsAValidRecipeThatEnds) {
     TrainOptions options;
     OptionTable table;
     options.declare(table);
-    apply_recipe(preset_recipe(static_cast<Preset>(trial % 5 % 4), facts), options, table);
+    constexpr std::array kPresets{Preset::kAuto, Preset::kTiny, Preset::kBase, Preset::kBig,
+                                  Preset::kStudent};
+    apply_recipe(preset_recipe(kPresets[trial % kPresets.size()], facts), options, table);
     options.validate();
     EXPECT_GT(options.run.train_steps, options.optimizer.warmup_steps) << pairs;
     EXPECT_GE(options.run.train_steps, 2 * options.run.valid_steps) << pairs;
     EXPECT_GT(options.run.early_stopping, 0) << pairs;
+  }
+}
+
+// The options that `auto` gives a small corpus, beside those in `given`.
+OptionValues chosen_with(const OptionValues& given) {
+  TrainOptions options;
+  OptionTable table;
+  options.declare(table);
+  for (const auto& [name, value] : given) table.offer(name, value, OptionSource::kCommandLine);
+  apply_recipe(preset_recipe(Preset::kAuto, {.pairs = 30'000, .target_words = 400'000}), options,
+               table);
+  options.validate();
+  return table.values();
+}
+
+TEST(Presets, EachPartOfARecipeGivesWayToOptionsThatCannotUseIt) {
+  struct Case {
+    OptionValues given;
+    std::string optim;
+    bool cools_down;
+    bool rotary;
+  };
+  const std::vector<Case> cases{
+      {{}, "muon", true, true},
+      {{{"train_steps", {"0"}}}, "muon", false, true},
+      {{{"max_epochs", {"3"}}}, "muon", false, true},
+      {{{"decay_method", {"noam"}}}, "adam", false, true},
+      {{{"shard_optimizer", {"true"}}}, "adam", true, true},
+      {{{"save_format", {"pytorch"}}}, "adam", false, false},
+      {{{"position_encoding_type", {"SinusoidalConcat"}}}, "muon", true, false},
+      {{{"hidden_size", {"30"}}, {"heads", {"2"}}}, "muon", true, false},
+  };
+  for (const Case& each : cases) {
+    SCOPED_TRACE(testing::PrintToString(each.given));
+    const OptionValues values = chosen_with(each.given);
+    EXPECT_EQ(values.at("optim").front(), each.optim);
+    EXPECT_EQ(std::stod(values.at("cooldown").front()) > 0, each.cools_down);
+    EXPECT_EQ(values.at("max_relative_positions").front() == "-1", each.rotary);
+    EXPECT_EQ(values.at("position_encoding").front() == "true", !each.rotary);
   }
 }
 

@@ -78,7 +78,7 @@ struct ShapeShorthands {
   void expand(OptionTable& table) const;
 };
 
-enum class Preset { kAuto, kTiny, kBase, kBig, kNone };
+enum class Preset { kAuto, kTiny, kBase, kBig, kNone, kStudent };
 enum class Resume { kAuto, kNever };
 enum class ResetOptim { kNone, kAll, kStates, kKeepStates };
 enum class Sharding { kAuto, kAlways, kNever };
@@ -124,6 +124,7 @@ struct RunOptions {
   std::string valid_bleu_tokenizer = "auto";
   ExtensionOptions extension;
   TrimOptions trim;
+  std::string vocab_from;
 
   void declare(OptionTable& table);
 };

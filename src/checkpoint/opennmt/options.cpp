@@ -114,11 +114,11 @@ struct UpstreamTrainingOptions {
     for (const auto& [name, field] : fields) table.add(name, field, "");
   }
 
-  // The same updates, in names that any installation of OpenNMT-py knows. It would take an unknown
-  // schedule for a constant rate.
-  void canonicalize(int hidden_size) {
-    if (optim == "fusedadam") optim = "adam";
-    if (decay_method != "inverse_sqrt") return;
+  // The nearest updates, in names that any installation of OpenNMT-py knows. It would take an
+  // unknown schedule for a constant rate, which is too high for a model that has cooled down.
+  void canonicalize(int hidden_size, bool cools_down) {
+    if (optim == "fusedadam" || optim == "muon") optim = "adam";
+    if (decay_method != "inverse_sqrt" && !(decay_method == "constant" && cools_down)) return;
     decay_method = "noam";
     warmup_steps = std::max(warmup_steps, 1);
     learning_rate *= std::sqrt(static_cast<double>(warmup_steps) * hidden_size);
@@ -187,7 +187,8 @@ Value namespace_of(const Checkpoint& checkpoint) {
   }
   ModelConfig model = checkpoint.model;
   model.declare(table);
-  training.canonicalize(model.hidden_size);
+  const Words cooldown = value_or_empty(checkpoint.options, "cooldown");
+  training.canonicalize(model.hidden_size, !cooldown.empty() && std::stod(cooldown[0]) > 0);
 
   Value opt = Value::object("argparse.Namespace");
   for (const Option& option : table.options()) opt.set(option.name(), python_value(option));

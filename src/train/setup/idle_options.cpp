@@ -9,8 +9,8 @@
 #include "onmt/base/log.h"
 #include "onmt/text/hints.h"
 #include "onmt/text/idle_transforms.h"
-#include "onmt/text/learn.h"
 #include "train/loop/validation.h"
+#include "train/setup/vocabulary.h"
 
 namespace onmt {
 namespace {
@@ -35,6 +35,14 @@ void declare_idle_recipe(const TrainOptions& options, OptionTable& table) {
       table, {"learning_rate_decay", "start_decay_steps", "decay_steps"},
       [&, decays] { return decays() && optimizer.decay_method != DecayMethod::kNoamWd; },
       "unless -decay_method is none or noamwd");
+  idle_if(
+      table, {"cooldown"},
+      [&, decays] {
+        const int steps = options.run.train_steps;
+        return optimizer.cooldown > 0 && decays() && steps > 0 && steps <= optimizer.warmup_steps &&
+               options.run.train_time.empty();
+      },
+      "in a run that ends within its -warmup_steps");
   idle_if(
       table, {"average_every"}, [&] { return learning.average_decay == 0; },
       "without -average_decay");
@@ -102,7 +110,7 @@ void declare_idle_positions(const ModelConfig& model, OptionTable& table) {
 // A model that is trained on keeps its vocabulary, which set-up says in its own words.
 void declare_idle_vocabulary(const TrainOptions& options, OptionTable& table) {
   const VocabularyOptions& vocabulary = options.data.vocabulary;
-  const auto learns = [&] { return needs_learning(options.data.text, vocabulary); };
+  const auto learns = [&] { return learns_vocabulary(options); };
   idle_if(
       table, {"new_pieces", "new_pieces_from", "new_lang_like"},
       [&options, learns] { return !options.run.update_vocab || !learns(); },
@@ -150,16 +158,20 @@ void warn_of_lost_affix(const Corpus& corpus, const CorpusTransforms& used, cons
                            corpus.name(), side_option(side, transform), transform));
 }
 
-// A new vocabulary has these tokens among its specials, but the one of -train_from may lack them.
-void warn_of_unknown_affix(const TextCodec& codec, Side side, const std::string& option,
+// A new vocabulary has these tokens among its specials, but another model's may lack them.
+void warn_of_unknown_affix(const TrainSetup& setup, Side side, const std::string& option,
                            const std::string& affix, std::set<std::string>& named) {
+  const TextCodec& codec = setup.codec;
+  const char* cure = setup.options.run.vocab_from.empty()
+                         ? "-update_vocab adds it"
+                         : "train the model of -vocab_from with -add_tokens to reserve it";
   for (const std::string& token : affix_tokens(codec, affix)) {
     if (codec.vocabulary(side).find(token) != kNoToken || !named.insert(option + token).second)
       continue;
-    log::warning(
-        fmt::format("{} {} is not in the model's vocabulary, so the model will see {} "
-                    "for it; -update_vocab adds it",
-                    option, token, codec.kind() == CodecKind::kSentencePiece ? "pieces" : "<unk>"));
+    log::warning(fmt::format(
+        "{} {} is not in the model's vocabulary, so the model will see {} "
+        "for it; {}",
+        option, token, codec.kind() == CodecKind::kSentencePiece ? "pieces" : "<unk>", cure));
   }
 }
 
@@ -182,8 +194,7 @@ void warn_of_corpus_affixes(const TrainSetup& setup) {
         for (const auto& [transform, affix] :
              {std::pair{"prefix", used.prefix}, {"suffix", used.suffix}}) {
           if (std::ranges::count(used.names, transform) == 0) continue;
-          warn_of_unknown_affix(setup.codec, side, side_option(side, transform), affix[side],
-                                named);
+          warn_of_unknown_affix(setup, side, side_option(side, transform), affix[side], named);
         }
       }
     }
@@ -213,8 +224,11 @@ void warn_of_idle_settings(const TrainSetup& setup, OptionTable& table) {
 
   declare_idle_corpus_options(setup.options.data.corpus, table);
   const char* no_tokens = "with a vocabulary that lacks its tokens; -update_vocab adds them";
-  idle_given(table, {"teach_copying"}, known_placeholders(setup.codec) == 0, no_tokens);
-  idle_given(table, {"teach_terms"}, !knows_term_tokens(setup.codec), no_tokens);
+  const auto& lessons = setup.options.data.text.lessons;
+  idle_given(table, {"teach_copying"}, lessons.copying > 0 && known_placeholders(setup.codec) == 0,
+             no_tokens);
+  idle_given(table, {"teach_terms"}, lessons.terms > 0 && !knows_term_tokens(setup.codec),
+             no_tokens);
   idle_given(table, {"mix_temperature"},
              setup.corpora.training.size() == 1 || setup.options.data.batch.single_pass,
              "with a single training corpus or -single_pass");

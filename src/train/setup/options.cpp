@@ -67,6 +67,11 @@ void declare_saving(RunOptions& run, OptionTable& table) {
            "Start from this model: a checkpoint, a run, a .pt file or a Hugging Face folder.")
       .reads(FileKind::kModel);
   declare_adapter(table, &run.adapter);
+  table
+      .add(
+          "vocab_from", &run.vocab_from,
+          "Give a new model the vocabulary and subwords of this one, so that they can be combined.")
+      .reads(FileKind::kModel);
   table.add_enum("reset_optim", &run.reset_optim, {"none", "all", "states", "keep_states"},
                  "With -train_from: none keeps its optimiser options, step and moments; states "
                  "clears the moments; keep_states takes new options; all starts afresh.");
@@ -81,9 +86,10 @@ void declare_saving(RunOptions& run, OptionTable& table) {
 void declare_duration(RunOptions& run, OptionTable& table) {
   table.group("Recipe, length and validation", OptionClass::kTrajectory);
   table
-      .add_enum("preset", &run.preset, {"auto", "tiny", "base", "big", "none"},
-                "A whole recipe, which any option overrides. auto chooses from the corpus and the "
-                "devices; none takes OpenNMT-py's defaults.")
+      .add_enum(
+          "preset", &run.preset, {"auto", "tiny", "base", "big", "none", "student"},
+          "A whole recipe, which any option overrides. auto chooses from the corpus and the "
+          "devices; student is a shape that translates fast; none takes OpenNMT-py's defaults.")
       .settled();
   table.add("seed", &run.seed, "Seed of all randomness; a negative one is drawn at random.")
       .settled();
@@ -317,6 +323,12 @@ void TrainOptions::normalize(OptionTable& table) {
   if (run.update_vocab && run.train_from.empty()) {
     throw UserError("-update_vocab needs -train_from, the model whose vocabulary it changes");
   }
+  for (const char* rival : {"train_from", "add_tokens", "src_vocab", "tgt_vocab",
+                            "src_subword_model", "tgt_subword_model"}) {
+    if (run.vocab_from.empty() || !table.given(rival)) continue;
+    throw UserError(
+        fmt::format("-vocab_from and -{} both set the vocabulary; leave one out", rival));
+  }
   if (run.trim.wanted() && run.train_from.empty()) {
     throw UserError(
         "-trim_vocab and -trim_text need -train_from, the model whose vocabulary they trim");
@@ -334,8 +346,7 @@ void TrainOptions::validate() const {
       !optim::make_optimizer(optimizer)->is_elementwise()) {
     throw UserError(
         "-shard_optimizer true cannot divide this -optim, which works on whole tensors; leave one "
-        "of "
-        "them out");
+        "of them out");
   }
 }
 

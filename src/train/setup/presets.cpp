@@ -7,6 +7,8 @@
 #include <cmath>
 
 #include "onmt/base/log.h"
+#include "train/setup/vocabulary.h"
+#include "train/step/optimizers/optimizer.h"
 
 namespace onmt {
 namespace {
@@ -14,6 +16,7 @@ namespace {
 constexpr std::int64_t kPairsForBase = 200'000;
 constexpr std::int64_t kPairsForBig = 10'000'000;
 constexpr double kFewTokens = 200e3;
+constexpr int kAdamWarmUp = 400;
 // No sentence count is this large in practice, and no token count smaller.
 constexpr int kSmallestTokenBatch = 512;
 
@@ -52,13 +55,16 @@ TrainOptions common_model() {
   recipe.model.share_embeddings = true;
   recipe.model.share_decoder_embeddings = true;
   recipe.data.vocabulary.share_vocab = true;
+  recipe.data.vocabulary.split_digits = true;
+  recipe.data.text.lessons = {.capitals = 0.02, .copying = 0.05, .terms = 0.1};
   recipe.learning.param_init = 0;
   recipe.learning.param_init_glorot = true;
   recipe.learning.param_init_scaled = true;
   return recipe;
 }
 
-// The shape of Wu et al. 2021. Dropout rises only once there is something to overfit.
+// The shape of Wu et al. 2021. Dropout rises only once there is something to overfit. The average
+// serves a run that is stopped before its rate has fallen.
 TrainOptions tiny_recipe() {
   TrainOptions recipe = common_model();
   recipe.model.enc_layers = recipe.model.dec_layers = 4;
@@ -66,13 +72,28 @@ TrainOptions tiny_recipe() {
   recipe.model.heads = 4;
   recipe.model.transformer_ff = 256;
   recipe.data.vocabulary.vocab_size = 6000;
-  recipe.learning.dropout = {0.1, 0.3};
-  recipe.learning.dropout_steps = {0, 1200};
-  recipe.optimizer.learning_rate = 0.006;
-  recipe.optimizer.weight_decay = 0.05;
-  recipe.optimizer.warmup_steps = 400;
-  recipe.data.batch.tokens_per_update = 4096;
-  set_duration(recipe, 15000, 250);
+  recipe.learning.dropout = {0.1, 0.2};
+  recipe.learning.dropout_steps = {0, 2000};
+  recipe.optimizer.optim = optim::optimizer_named("muon");
+  recipe.optimizer.learning_rate = 0.008;
+  recipe.optimizer.weight_decay = 0.15;
+  recipe.optimizer.decay_method = DecayMethod::kConstant;
+  recipe.optimizer.warmup_steps = 100;
+  recipe.optimizer.cooldown = 0.8;
+  recipe.data.batch.tokens_per_update = 2048;
+  set_duration(recipe, 15000, 500);
+  return recipe;
+}
+
+// Decoding costs by the decoder's layers, and quality comes from the encoder's (Kasai et al. 2021).
+TrainOptions student_recipe() {
+  TrainOptions recipe = tiny_recipe();
+  recipe.model.enc_layers = 6;
+  recipe.model.dec_layers = 2;
+  recipe.model.hidden_size = 256;
+  recipe.model.heads = 8;
+  recipe.model.transformer_ff = 1024;
+  recipe.optimizer.learning_rate = 0.005;
   return recipe;
 }
 
@@ -121,34 +142,97 @@ double to_two_digits(double rate) {
   return static_cast<double>(std::nearbyint(static_cast<long double>(rate) * scale)) / scale;
 }
 
+TrainOptions named_recipe(Preset preset) {
+  switch (preset) {
+    case Preset::kBase:
+      return base_recipe();
+    case Preset::kBig:
+      return big_recipe();
+    case Preset::kStudent:
+      return student_recipe();
+    default:
+      return tiny_recipe();
+  }
+}
+
 // Fits a named preset to the amount of text: less of it wants fewer subwords, smaller updates and
 // more dropout.
 TrainOptions fitted_to_corpus(Preset preset, const CorpusFacts& facts) {
-  TrainOptions recipe = preset_recipe(preset, facts);
+  TrainOptions recipe = named_recipe(preset);
   LearningOptions& learning = recipe.learning;
   int& update = recipe.data.batch.tokens_per_update;
   const double tokens = estimated_tokens(facts);
-  const bool tiny = preset == Preset::kTiny;
   recipe.data.vocabulary.vocab_size =
-      rounded(9.5 * std::sqrt(tokens), 1000, 1000, tiny ? 16000 : 32000);
-  if (!tiny) {
+      rounded(9.5 * std::sqrt(tokens), 1000, 1000, preset == Preset::kTiny ? 16000 : 32000);
+  if (preset == Preset::kBase || preset == Preset::kBig) {
     const double heavy_dropout_below = preset == Preset::kBig ? 500e6 : 20e6;
     learning.dropout = {tokens < heavy_dropout_below ? 0.3 : 0.1};
     update = rounded(tokens / 1000, 1000, 8000, 25000);
-  } else if (tokens > 3e6) {
+    return recipe;
+  }
+  // Little text teaches rotary positions much better than sinusoids.
+  recipe.model.position_encoding = false;
+  recipe.model.max_relative_positions = kRotaryPositions;
+  if (tokens > 3e6) {
     learning.dropout = {0.1};
     learning.dropout_steps = {0};
+    recipe.optimizer.learning_rate /= 2;
+    recipe.optimizer.weight_decay = 0.05;
     update = 8192;
     set_duration(recipe, 50000, 1000);
   } else if (tokens < kFewTokens) {
-    update = rounded(tokens / 50, 512, 1024, 4096);
+    update = rounded(tokens / 50, 512, 1024, 2048);
     const double updates_per_epoch = tokens / update;
-    recipe.optimizer.learning_rate = 0.003;
-    recipe.optimizer.warmup_steps = 200;
     learning.dropout_steps = {0, rounded(12 * updates_per_epoch, 100, 200, 1200)};
-    set_duration(recipe, rounded(150 * updates_per_epoch, 500, 1000, 12000), 100);
+    set_duration(recipe, rounded(100 * updates_per_epoch, 500, 1000, 12000), 100);
   }
   return recipe;
+}
+
+// A rate can fall to zero only towards a last update that is known.
+bool may_cool_down(const TrainOptions& chosen, const OptionTable& table) {
+  const BatchOptions& batch = chosen.data.batch;
+  const bool endless = table.given("train_steps") && chosen.run.train_steps == 0;
+  const bool declined = table.given("cooldown") && chosen.optimizer.cooldown == 0;
+  return !endless && !batch.single_pass && batch.max_epochs == 0 && !declined &&
+         !table.given("decay_method");
+}
+
+// Adam replaces Muon under a schedule of the user's, whose rate is meant for Adam, and where the
+// optimiser's state is to be sharded. A run that saves for OpenNMT-py gets a recipe that it can go
+// on with.
+void fit_optimizer(OptimizerOptions& recipe, const TrainOptions& chosen, const OptionTable& table) {
+  const bool for_opennmt = chosen.run.save_format == SaveFormat::kPytorch;
+  if ((for_opennmt || !may_cool_down(chosen, table)) && recipe.cooldown > 0) {
+    recipe.decay_method = DecayMethod::kInverseSqrt;
+    recipe.cooldown = 0;
+    recipe.warmup_steps = kAdamWarmUp;
+  }
+  const bool needs_adam =
+      for_opennmt || table.given("decay_method") || chosen.run.shard_optimizer == Sharding::kAlways;
+  const bool keeps_optimizer =
+      table.given("optim") ? chosen.optimizer.optim == recipe.optim : !needs_adam;
+  if (recipe.uses_adam() || keeps_optimizer) return;
+  recipe.optim = Optimizer::kAdam;
+  recipe.learning_rate = to_two_digits(0.75 * recipe.learning_rate);
+  recipe.warmup_steps = kAdamWarmUp;
+  recipe.weight_decay = 0.05;
+}
+
+// Rotary positions turn pairs of a head's dimensions, and give way to any that the user asks for.
+// CTranslate2's converter cannot read them from a .pt.
+void fit_positions(ModelConfig& recipe, const TrainOptions& chosen, const OptionTable& table) {
+  const int width = table.given("hidden_size") ? chosen.model.hidden_size : recipe.hidden_size;
+  const int heads = table.given("heads") ? chosen.model.heads : recipe.heads;
+  const bool sinusoids = table.given("position_encoding") ||
+                         table.given("position_encoding_type") ||
+                         table.given("max_relative_positions") || width / heads % 2 != 0 ||
+                         chosen.run.save_format == SaveFormat::kPytorch;
+  if (recipe.max_relative_positions == kRotaryPositions && sinusoids) {
+    recipe.max_relative_positions = 0;
+    recipe.position_encoding = true;
+  }
+  if (chosen.model.max_relative_positions != 0) recipe.position_encoding = false;
 }
 
 // Noam's schedule measures the rate on another scale, and a wider model wants a lower one.
@@ -191,16 +275,9 @@ Preset choose_preset(const CorpusFacts& facts) {
 }
 
 TrainOptions preset_recipe(Preset requested, const CorpusFacts& facts) {
-  switch (requested) {
-    case Preset::kTiny:
-      return tiny_recipe();
-    case Preset::kBase:
-      return base_recipe();
-    case Preset::kBig:
-      return big_recipe();
-    default:
-      return fitted_to_corpus(choose_preset(facts), facts);
-  }
+  if (requested == Preset::kAuto) return fitted_to_corpus(choose_preset(facts), facts);
+  return requested == Preset::kStudent ? fitted_to_corpus(requested, facts)
+                                       : named_recipe(requested);
 }
 
 // A small model ends its sentences too early, and the usual search lets it. With very little text,
@@ -239,9 +316,7 @@ TrainOptions fine_tuning_recipe(const TrainOptions& chosen, const OptionTable& t
   set_duration(recipe, steps, rounded(steps / (small ? 16.0 : 8.0), 25, 25, 1000));
 
   // A rate that falls to zero does the average's work without its copy of the weights.
-  const BatchOptions& batch = chosen.data.batch;
-  const bool end_is_known = given_steps != 0 && !batch.single_pass && batch.max_epochs == 0;
-  if (!small && end_is_known && !table.given("decay_method")) {
+  if (!small && may_cool_down(chosen, table)) {
     recipe.optimizer.decay_method = DecayMethod::kConstant;
     recipe.optimizer.cooldown = 1;
     recipe.learning.average_decay = 0;
@@ -250,13 +325,18 @@ TrainOptions fine_tuning_recipe(const TrainOptions& chosen, const OptionTable& t
 }
 
 void apply_recipe(TrainOptions recipe, const TrainOptions& chosen, OptionTable& table) {
+  fit_optimizer(recipe.optimizer, chosen, table);
   fit_learning_rate(recipe, chosen, table);
   fit_batches(recipe.data.batch, chosen.data.batch, table);
   if (table.given("dropout") || table.given("dropout_steps")) {
     recipe.learning.dropout = {recipe.learning.dropout.back()};
     recipe.learning.dropout_steps = {0};
   }
-  if (chosen.model.max_relative_positions != 0) recipe.model.position_encoding = false;
+  if (chosen.run.train_from.empty()) fit_positions(recipe.model, chosen, table);
+  if (!chosen.run.train_from.empty() || !learns_vocabulary(chosen)) {
+    recipe.data.vocabulary.split_digits = false;
+    recipe.data.text.lessons = {};
+  }
   const Sided<SubwordOptions>& subwords = chosen.data.text.subwords;
   if (table.given("tgt_vocab") || subwords.source.model != subwords.target.model) {
     recipe.data.vocabulary.share_vocab = false;

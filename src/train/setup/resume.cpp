@@ -86,7 +86,7 @@ void keep_first_choices(SetupDraft& setup, const OptionValues& saved) {
   const auto is_same = [](const std::string& left, const std::string& right) {
     return left == right || is_same_file(left, right);
   };
-  for (const char* name : {"adapter", "trim_text", "update_vocab"}) {
+  for (const char* name : {"adapter", "trim_text", "update_vocab", "vocab_from"}) {
     const Option& option = setup.table.at(name);
     const Words& first = saved.contains(name) ? saved.at(name) : option.default_value();
     if (setup.table.given(name) && !std::ranges::equal(option.value(), first, is_same)) {

@@ -59,6 +59,9 @@ void choose_recipe(SetupDraft& setup, const Checkpoint& origin, const CorpusFact
   // The model keeps its shape and its vocabulary.
   recipe.model = setup.options.model;
   recipe.data.vocabulary = {};
+  if (run.reset_optim == ResetOptim::kKeepStates && origin.options.contains("optim")) {
+    table.offer("optim", origin.options.at("optim"), OptionSource::kCheckpoint);
+  }
   fit_recipe_to_lora(recipe, setup);
   apply_recipe(std::move(recipe), setup.options, table);
   if (run.preset == Preset::kAuto) log::info("Preset auto chose the settings for fine-tuning");

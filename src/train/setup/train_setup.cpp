@@ -121,8 +121,10 @@ void check_validation(const TrainSetup& setup) {
   }
 }
 
-void check_cooldown(const TrainOptions& options) {
-  if (options.optimizer.cooldown == 0) return;
+// A run whose preset chose the cool-down may go on without one.
+void check_cooldown(const TrainSetup& setup) {
+  const TrainOptions& options = setup.options;
+  if (options.optimizer.cooldown == 0 || !setup.table.given("cooldown")) return;
   if (options.run.train_steps == 0 && options.run.train_time.empty()) {
     throw UserError(
         "-cooldown needs to know the last update; give -train_steps or -train_time, or -cooldown "
@@ -223,7 +225,7 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
   take_vocabulary_sizes(setup);
   setup.options.validate();
   check_validation(setup);
-  check_cooldown(setup.options);
+  check_cooldown(setup);
   check_attention_backend(setup.options);
   if (run.save_format == SaveFormat::kPytorch) require_pytorch_can_express(setup.options.model);
   setup.model.emplace(setup.options.model, setup.options.learning.frozen);

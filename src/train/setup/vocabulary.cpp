@@ -9,6 +9,7 @@
 #include "onmt/checkpoint/token_rows.h"
 #include "onmt/data/mix.h"
 #include "onmt/data/new_codec.h"
+#include "onmt/text/codec_contents.h"
 #include "onmt/text/hints.h"
 #include "onmt/text/learn.h"
 #include "onmt/text/unicode.h"
@@ -66,6 +67,28 @@ void require_known_languages(const TrainSetup& setup, const CorpusTransforms& to
         "The model has no tags that tell it which of {} to write; -update_vocab adds them",
         fmt::join(targets, ", ")));
   }
+}
+
+// -vocab_from: the same tokens with the same ids, whichever languages the sides now have.
+TextCodec borrowed_codec(SetupDraft& setup, const Languages& languages) {
+  const std::string& name = setup.options.run.vocab_from;
+  const Checkpoint origin = load_model("vocab_from", name);
+  setup.origin_files.add(origin.path);
+  CodecContents contents = TextCodec::from_blobs(origin.text).contents();
+  if (contents.kind != CodecKind::kOpenNmt) {
+    throw UserError(fmt::format(
+        "-vocab_from {} has the tokeniser of another model family; -train_from fine-tunes it",
+        name));
+  }
+  for (const std::string& tag : language_tags(languages)) {
+    if (contents.vocabularies.source.find(tag) != kNoToken) continue;
+    throw UserError(fmt::format(
+        "-vocab_from {} lacks the tag {}; name a model that was trained on these target languages",
+        name, tag));
+  }
+  if (contents.languages.marks == LanguageMarks::kNone) contents.languages = languages;
+  contents.recipe.options.transforms.language = setup.options.data.text.transforms.language;
+  return TextCodec::from_contents(std::move(contents)).overridden(given_text_options(setup.table));
 }
 
 void change_codec(SetupDraft& setup, TextCodec codec, const FirstValues& first_values = {}) {
@@ -149,6 +172,11 @@ void require_fresh_optimizer(SetupDraft& setup, const Checkpoint& origin, bool r
 
 }  // namespace
 
+bool learns_vocabulary(const TrainOptions& options) {
+  return options.run.vocab_from.empty() &&
+         needs_learning(options.data.text, options.data.vocabulary);
+}
+
 bool adds_tokens(const RunOptions& run) {
   return run.update_vocab || !run.extension.add_tokens.empty();
 }
@@ -171,7 +199,8 @@ void make_vocabulary(SetupDraft& setup) {
   const bool records_languages = setup.options.run.preset != Preset::kNone;
   const Languages languages =
       records_languages ? own_languages(corpus_samples(setup.corpora, top_level)) : Languages{};
-  setup.codec = fresh_codec(setup, languages);
+  setup.codec = setup.options.run.vocab_from.empty() ? fresh_codec(setup, languages)
+                                                     : borrowed_codec(setup, languages);
   if (const Tokens tags = language_tags(languages); !tags.empty()) {
     log::info(fmt::format("Each source starts with the tag of its target language: {}",
                           fmt::join(tags, " ")));

@@ -5,6 +5,9 @@
 
 namespace onmt {
 
+// Whether the options name no vocabulary, so that a new model learns one from its corpora.
+bool learns_vocabulary(const TrainOptions& options);
+
 // Whether -train_from's model gains tokens, and whether its vocabulary changes in any way.
 bool adds_tokens(const RunOptions& run);
 bool changes_vocabulary(const RunOptions& run);

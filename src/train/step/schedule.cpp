@@ -37,7 +37,8 @@ double cooldown_factor_at(const OptimizerOptions& options, std::int64_t last_ste
   if (options.cooldown == 0 || last_step == 0) return 1;
   const auto last = static_cast<double>(last_step);
   double start = std::round(last * (1 - options.cooldown));
-  if (options.decay_method != DecayMethod::kNone && options.warmup_steps < last_step) {
+  if (options.decay_method != DecayMethod::kNone) {
+    if (last_step <= options.warmup_steps) return 1;
     start = std::max<double>(start, options.warmup_steps);
   }
   return std::clamp((last + 1 - static_cast<double>(step)) / (last + 1 - start), 0.0, 1.0);

@@ -1,6 +1,8 @@
 // The list of optimisers, and the two that Backend::update is on its own: SGD and Adam.
 #include "train/step/optimizers/optimizer.h"
 
+#include <algorithm>
+
 namespace onmt::optim {
 
 // The optimisers that have a file of their own, which defines make_NAME and declare_NAME. Each has
@@ -73,6 +75,12 @@ UpdateArgs part_of(UpdateArgs flat, std::size_t first, std::size_t end) {
 
 std::unique_ptr<Optimizer> make_optimizer(const OptimizerOptions& options) {
   return kOptimizers[static_cast<int>(options.optim)].make(options);
+}
+
+onmt::Optimizer optimizer_named(std::string_view name) {
+  const auto* entry = std::ranges::find(kOptimizers, name, &Registration::name);
+  require(entry != std::end(kOptimizers), "no optimiser has this name");
+  return static_cast<onmt::Optimizer>(entry - std::begin(kOptimizers));
 }
 
 void declare_optimizers(OptionTable& table, OptimizerOptions& options) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "onmt/backend/arena.h"
@@ -56,6 +57,8 @@ class Optimizer {
 };
 
 std::unique_ptr<Optimizer> make_optimizer(const OptimizerOptions& options);
+// The value of `-optim name`.
+onmt::Optimizer optimizer_named(std::string_view name);
 
 // Declares -optim, and the options that belong to single optimisers.
 void declare_optimizers(OptionTable& table, OptimizerOptions& options);
