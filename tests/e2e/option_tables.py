@@ -11,7 +11,7 @@ from conftest import PROGRAMS, SAMPLE, Program
 CORPUS = "-train_src train.en -train_tgt train.de"
 VALIDATION = "-valid_src valid.en -valid_tgt valid.de"
 SHAPE = "-preset tiny -enc_layers 1 -dec_layers 1 -hidden_size 8 -heads 2 -transformer_ff 8"
-UPDATES = "-batch_size 6 -train_steps 3 -warmup_steps 1 -seed 1 -threads 1"
+UPDATES = "-batch_size 6 -train_steps 3 -warmup_steps 2 -cooldown 0 -seed 1 -threads 1"
 TRAINING = f"{CORPUS} {VALIDATION} -src_vocab vocab {SHAPE} {UPDATES} -valid_samples 0".split()
 
 
