@@ -6,8 +6,12 @@
 ONMT_SIMD_BEGIN
 namespace {
 
-// Writes the row's sum to `sum` and returns the total of its values.
-HWY_INLINE float join_branch(const AddNormArgs& args, int row, KeptValues mask, float* sum) {
+// A narrow row is too little work to hide its sums across lanes, so rows are normalised in groups.
+constexpr int kGroupRows = 4;
+constexpr hn::Full128<float> kPerRow;
+
+// Writes the row's sum to `sum` and returns each lane's total.
+HWY_INLINE Vec join_branch(const AddNormArgs& args, int row, KeptValues mask, float* sum) {
   const int cols = args.out.cols;
   const float* residual = args.residual.row<float>(row);
   const float* branch = optional_row(args.branch, row);
@@ -21,32 +25,58 @@ HWY_INLINE float join_branch(const AddNormArgs& args, int row, KeptValues mask, 
     store(value, sum + col, cols - col);
     total += value;
   }
-  return sum_of(total);
+  return total;
 }
 
-HWY_INLINE void normalize_row(const AddNormArgs& args, int row, const float* sum, float total) {
+// A short group repeats its last row.
+struct RowGroup {
+  int rows[kGroupRows];
+  float* sums[kGroupRows];
+  Vec totals[kGroupRows];
+};
+
+HWY_INLINE void normalize_rows(const AddNormArgs& args, const RowGroup& group) {
   const int cols = args.out.cols;
   const int logical = args.logical_cols;
-  const float share = 1 / static_cast<float>(logical);
-  const float mean = args.kind == NormKind::kLayer ? total * share : 0;
-  Vec squares = zeros();
+  const auto share = hn::Set(kPerRow, 1 / static_cast<float>(logical));
+  float means[kGroupRows] = {};
+  if (args.kind == NormKind::kLayer) hn::StoreU(four_sums(group.totals) * share, kPerRow, means);
+  Vec mean[kGroupRows];
+  Vec squares[kGroupRows];
+  const float* sums[kGroupRows];
+  float* outs[kGroupRows];
+  ONMT_UNROLL for (int i = 0; i < kGroupRows; ++i) {
+    mean[i] = splat(means[i]);
+    squares[i] = zeros();
+    sums[i] = group.sums[i];
+    outs[i] = args.out.row<float>(group.rows[i]);
+  }
   for (int col = 0; col < logical; col += kLanes) {
-    const Vec centred =
-        keep_first(load(sum + col, cols - col) - splat(mean), logical - col, zeros());
-    squares = hn::MulAdd(centred, centred, squares);
+    ONMT_UNROLL for (int i = 0; i < kGroupRows; ++i) {
+      const Vec centred =
+          keep_first(load(sums[i] + col, cols - col) - mean[i], logical - col, zeros());
+      squares[i] = hn::MulAdd(centred, centred, squares[i]);
+    }
   }
-  const float inverse = 1 / std::sqrt(sum_of(squares) * share + args.epsilon);
-  const float* gain = args.gain.row<float>(0);
-  const float* bias = optional_row(args.bias);
-  float* out = args.out.row<float>(row);
+  float inverses[kGroupRows];
+  const auto variances = hn::MulAdd(four_sums(squares), share, hn::Set(kPerRow, args.epsilon));
+  hn::StoreU(hn::Set(kPerRow, 1) / hn::Sqrt(variances), kPerRow, inverses);
+  const float* gains = args.gain.row<float>(0);
+  const float* biases = optional_row(args.bias);
   for (int col = 0; col < cols; col += kLanes) {
-    const Vec normal = (load(sum + col, cols - col) - splat(mean)) * splat(inverse);
-    store(hn::MulAdd(normal, load(gain + col, cols - col), load_optional(bias, col, cols)),
-          out + col, cols - col);
+    const Vec gain = load(gains + col, cols - col);
+    const Vec bias = load_optional(biases, col, cols);
+    Vec normal[kGroupRows];
+    ONMT_UNROLL for (int i = 0; i < kGroupRows; ++i) {
+      normal[i] = (load(sums[i] + col, cols - col) - mean[i]) * splat(inverses[i]);
+    }
+    ONMT_UNROLL for (int i = 0; i < kGroupRows; ++i) {
+      store(hn::MulAdd(normal[i], gain, bias), outs[i] + col, cols - col);
+    }
   }
-  if (args.statistics != nullptr) {
-    args.statistics[2 * std::ptrdiff_t{row}] = mean;
-    args.statistics[2 * std::ptrdiff_t{row} + 1] = inverse;
+  for (int i = 0; args.statistics != nullptr && i < kGroupRows; ++i) {
+    args.statistics[2 * std::ptrdiff_t{group.rows[i]}] = means[i];
+    args.statistics[2 * std::ptrdiff_t{group.rows[i]} + 1] = inverses[i];
   }
 }
 
@@ -99,10 +129,18 @@ void run(Context& context, const AddNormArgs& args) {
   const int cols = args.out.cols;
   context.for_ranges(args.out.rows, cols, [&](Range rows, Scratch& scratch) HWY_ATTR {
     RowMask mask(args.branch ? args.dropout : Dropout{}, cols, scratch);
-    float* spare = scratch.take(cols);
-    for (int row = rows.first; row < rows.end; ++row) {
-      float* sum = args.sum ? args.sum.row<float>(row) : spare;
-      normalize_row(args, row, sum, join_branch(args, row, mask.draw(row, cols), sum));
+    const Matrix spare = scratch.matrix(kGroupRows, cols);
+    for (int first = rows.first; first < rows.end; first += kGroupRows) {
+      RowGroup group;
+      for (int i = 0; i < kGroupRows; ++i) {
+        const int row = std::min(first + i, rows.end - 1);
+        group.rows[i] = row;
+        group.sums[i] = args.sum ? args.sum.row<float>(row) : spare.row<float>(row - first);
+        group.totals[i] = row < first + i
+                              ? group.totals[i - 1]
+                              : join_branch(args, row, mask.draw(row, cols), group.sums[i]);
+      }
+      normalize_rows(args, group);
     }
   });
 }
