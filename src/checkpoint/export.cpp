@@ -109,6 +109,11 @@ void export_model(Checkpoint checkpoint, const ExportOptions& options) {
       break;
     case ModelFormat::kPytorch:
       require_pytorch_can_express(checkpoint.model);
+      if (checkpoint.model.max_relative_positions == kRotaryPositions) {
+        log::warning(
+            "OpenNMT-py reads this model's rotary positions, but CTranslate2's converter does not; "
+            "-format ctranslate2 exports it directly");
+      }
       make_folder(folder_of(options.output));
       save_pytorch(checkpoint, options.output);
       break;

@@ -227,3 +227,20 @@ def test_t5_small(translate, tmp_path):
     ]
     outputs, log = translate(["Open the file."], *options[4:], model=model)
     assert outputs[0].startswith("ffnen") and "line 1: the model wrote a character" in log
+
+
+def test_a_lessons_token_is_never_made_up(onmt, sample):
+    """Sampling from an untrained model would draw every token that is not banned."""
+    files = ["-train_src", sample / "test.en", "-train_tgt", sample / "test.de", "-save_model", "m"]
+    onmt("train", *files, *"-layers 1 -hidden_size 16 -vocab_size 400 -train_steps 1".split())
+    search = "-model m -random_sampling_topk -1 -beam_size 1 -seed 1 -min_length 20".split()
+    assert "｟" not in onmt("translate", *search, stdin="The dog sleeps.\n" * 200).stdout
+    output = onmt("translate", *search, stdin="The ｟ph_1_std｠ sleeps.\n" * 200).stdout
+    assert set(re.findall("｟.*?｠", output)) == {"｟ph_1_std｠"}
+
+
+def test_lessons_leave_a_small_vocabulary_its_bytes(onmt, sample):
+    files = ["-train_src", sample / "train.en", "-train_tgt", sample / "train.de"]
+    plain = ["-teach_capitals", 0]  # which adds letters
+    log = onmt("check", *files, "-save_model", "m", "-vocab_size", 315, *plain).stderr
+    assert "byte pieces" not in log

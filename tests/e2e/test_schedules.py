@@ -44,6 +44,29 @@ def test_a_cooldown_needs_an_end(onmt):
     assert "-cooldown needs" in SmallRun(onmt).refusal("-cooldown 0.2 -train_steps 0")
 
 
+def test_a_presets_cooldown_that_cannot_finish_is_named(onmt):
+    run = SmallRun(onmt)
+    run.train("-train_steps 2")
+    assert "rate stays at its peak" in run.train("-train_steps 0 -max_epochs 1")
+    stalled = SmallRun(onmt, "stalled", "-learning_rate 0 -train_steps 999 -early_stopping 1")
+    assert "before its -cooldown" in stalled.train()
+
+
+def test_train_from_a_cooled_model_warms_up_again(onmt):
+    SmallRun(onmt, "first", COOLING).train("-train_steps 18")
+    run = SmallRun(onmt, "second", COOLING)
+    run.train("-train_from first/m_step_18.safetensors -train_steps 60")
+    assert [rates(run)[step] for step in (20, 21, 22)] == pytest.approx([6e-3, 8.5e-3, 0.01])
+
+
+def test_a_kept_optimiser_gets_no_cooldown_from_a_preset(onmt, root):
+    old = root / "tests/e2e/format_1"
+    files = ["-train_src", old / "train.en", "-train_tgt", old / "train.de", "-save_model", "m"]
+    start = ["-train_from", old / "m_step_3.safetensors", "-preset", "tiny", "-train_steps", 4]
+    log = onmt("train", *files, *start).stderr
+    assert "Recipe: -optim adam" in log and "-cooldown" not in log
+
+
 def test_train_time_becomes_a_plan_that_resumes_exactly(onmt, tmp_path):
     (tmp_path / "config").write_text("train_steps: 1\n")
     options = f"{COOLING} -valid_steps 50"

@@ -46,6 +46,13 @@ def test_the_sides_take_the_new_runs_languages(onmt, train):
     assert "the model was trained for de" in log
 
 
+def test_the_origins_prefix_stays_behind(onmt, train):
+    train("old", "-transforms", "prefix", "-src_prefix", "<x>")
+    train("new", "-vocab_from", "old")
+    old, new = (onmt("tokenize", "-model", m, stdin="A dog.\n").stdout for m in ("old", "new"))
+    assert old == f"<x> {new}"
+
+
 def test_a_tag_that_the_vocabulary_lacks_is_named_with_its_cure(onmt, train, sample):
     train("old")
     corpus = {"path_src": str(sample / "test.en"), "path_tgt": str(sample / "test.de")}

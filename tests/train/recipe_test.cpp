@@ -111,6 +111,13 @@ TEST(TimePlan, FitsAPresetsValuesAndLeavesTheUsers) {
             1000);
 }
 
+TEST(TimePlan, APresetsCooldownEndsBeforeEarlyStoppingWouldCutItOff) {
+  const MeasuredPace pace{0.01, 0.01, 0.01, 0.05};
+  const OptionValues preset{{"cooldown", {"0.8"}}, {"early_stopping", {"10"}}};
+  EXPECT_EQ(fitted(pace, preset, OptionSource::kPreset).run.train_steps, 3000);
+  EXPECT_GT(fitted(pace, preset).run.train_steps, 99'000);
+}
+
 TEST(Schedule, AnAverageOfFewerAdditionsKeepsItsLength) {
   // Of weights that equal their step, so each average is the step less its lag.
   double each = 0;
@@ -216,6 +223,7 @@ TEST(Presets, EachPartOfARecipeGivesWayToOptionsThatCannotUseIt) {
   const std::vector<Case> cases{
       {{}, "muon", true, true},
       {{{"train_steps", {"0"}}}, "muon", false, true},
+      {{{"train_steps", {"0"}}, {"train_time", {"1h"}}}, "muon", true, true},
       {{{"max_epochs", {"3"}}}, "muon", false, true},
       {{{"decay_method", {"noam"}}}, "adam", false, true},
       {{{"shard_optimizer", {"true"}}}, "adam", true, true},
@@ -231,6 +239,10 @@ TEST(Presets, EachPartOfARecipeGivesWayToOptionsThatCannotUseIt) {
     EXPECT_EQ(values.at("max_relative_positions").front() == "-1", each.rotary);
     EXPECT_EQ(values.at("position_encoding").front() == "true", !each.rotary);
   }
+}
+
+TEST(Presets, MaxEpochsIsNotCutShortByTheRecipesLength) {
+  EXPECT_EQ(chosen_with({{"max_epochs", {"500"}}}).at("train_steps").front(), "0");
 }
 
 TEST(Rows, BucketsAreAlignedAndWasteLittle) {

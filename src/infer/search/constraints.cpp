@@ -1,10 +1,22 @@
 // The making of a sentence's constraints, and the one that depends on the step alone.
 #include "infer/search/constraints.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "onmt/text/hints.h"
 
 namespace onmt {
 namespace {
+
+// A model that had lessons may give one of their tokens only where the source has it.
+void ban_absent_taught_tokens(const TextCodec& codec, const TokenIds& source, TokenIds& banned) {
+  for (const std::string& token : taught_tokens(codec.recipe().options.lessons)) {
+    const TokenId id = codec.vocabulary(Side::kTarget).find(token);
+    const TokenId in_source = codec.vocabulary(Side::kSource).find(token);
+    if (id != kNoToken && std::ranges::count(source, in_source) == 0) banned.push_back(id);
+  }
+}
 
 // A forced prefix, tokens that are always banned, and a minimum length, towards which the prefix
 // does not count.
@@ -15,6 +27,7 @@ class StepRules final : public Constraint {
     const SearchOptions& options = inputs.options;
     const TokenId unknown = inputs.codec.special_ids().unknown.target;
     if (options.ban_unk_token && unknown != kNoToken) banned_.push_back(unknown);
+    ban_absent_taught_tokens(inputs.codec, inputs.request.source, banned_);
     if (options.min_length != 0) first_end_ = options.min_length + std::ssize(prefix_);
   }
 

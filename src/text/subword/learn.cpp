@@ -183,9 +183,12 @@ std::string learn_sentencepiece(std::span<const std::string> sentences, int voca
   Tokens alphabet = find_alphabet(words);
   const auto size = static_cast<std::size_t>(vocab_size);
   if (size <= kSpecialPieces) throw UserError("a subword model needs more than 4 pieces");
-  const std::span whole(whole_pieces.data(), size < kRoomForWholePieces ? 0 : whole_pieces.size());
-  const bool byte_fallback =
-      size >= kSpecialPieces + whole.size() + kBytePieces + std::min(alphabet.size(), kBytePieces);
+  const std::size_t with_bytes =
+      kSpecialPieces + kBytePieces + std::min(alphabet.size(), kBytePieces);
+  const bool byte_fallback = size >= with_bytes;
+  const bool has_room =
+      size >= (byte_fallback ? with_bytes + whole_pieces.size() : kRoomForWholePieces);
+  const std::span whole(whole_pieces.data(), has_room ? whole_pieces.size() : 0);
   if (!byte_fallback) {
     log::warning(
         fmt::format("-vocab_size {} leaves no room for the 256 byte pieces, so characters "

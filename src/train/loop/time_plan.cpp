@@ -17,6 +17,8 @@ namespace {
 constexpr double kMostWarmUpShare = 0.1;
 constexpr double kLeastValidations = 8;
 constexpr double kMostValidationShare = 0.1;
+constexpr double kMostEpochs = 150;
+constexpr double kLeastUsefulUpdates = 1000;
 
 double asked_seconds(const OptionTable& table) {
   const Words time = table.at("train_time").value();
@@ -38,10 +40,15 @@ std::int64_t last_plain_update(const LearningOptions& learning) {
   return Objectives(learning).at_step(std::numeric_limits<std::int64_t>::max()).start_step();
 }
 
+struct DataUse {
+  double updates = 0;
+  double epochs = 0;
+};
+
 // The mean time of at least one update numbered `step`, until some rank's clock says `seconds`.
 // 0 if the data has ended.
 double time_updates(Replica& replica, TrainStep& train_step, UpdateStream& stream,
-                    std::int64_t step, double seconds) {
+                    std::int64_t step, double seconds, DataUse& use) {
   const Stopwatch watch;
   double updates = 0;
   do {
@@ -49,6 +56,7 @@ double time_updates(Replica& replica, TrainStep& train_step, UpdateStream& strea
     if (!update) break;
     train_step.train(*update, step, 0, 0);
     ++updates;
+    use = {use.updates + 1, update->epochs_done};
   } while (!replica.communicator.any(watch.seconds() >= seconds));
   replica.backend.synchronize();
   return updates > 0 ? watch.seconds() / updates : 0;
@@ -84,10 +92,11 @@ MeasuredPace measure_pace(const TrainSetup& setup, Replica& replica, TrainStep& 
   const double seconds = measuring_seconds(asked_seconds(setup.table));
   const LearningOptions& learning = setup.options.learning;
   train_step.parameters().write_counters({});
+  DataUse use;
   // The first updates fill caches and record graphs, so they count only if the data ends in them.
   const auto settled_pace = [&](std::int64_t step) {
-    const double first = time_updates(replica, train_step, stream, step, seconds / 3);
-    const double later = time_updates(replica, train_step, stream, step, seconds * 2 / 3);
+    const double first = time_updates(replica, train_step, stream, step, seconds / 3, use);
+    const double later = time_updates(replica, train_step, stream, step, seconds * 2 / 3, use);
     return later > 0 ? later : first;
   };
   const double early = std::max(settled_pace(setup.start_step + 1), 1e-6);
@@ -103,9 +112,20 @@ MeasuredPace measure_pace(const TrainSetup& setup, Replica& replica, TrainStep& 
       }).has_value();
   std::array<double, 3> sums = {early, std::max(late, early),
                                 completed ? watch.seconds() : expected};
+  if (setup.validation.empty()) sums[2] = 0;
   replica.communicator.sum(sums);
   const double ranks = replica.communicator.size();
-  return {sums[0] / ranks, sums[1] / ranks, sums[2] / ranks};
+  return {sums[0] / ranks, sums[1] / ranks, sums[2] / ranks,
+          use.epochs / std::max(use.updates, 1.0)};
+}
+
+double most_useful_updates(const TrainOptions& options, const OptionTable& table,
+                           const MeasuredPace& pace) {
+  const bool may_stop =
+      table.source("early_stopping") == OptionSource::kPreset && pace.validation_seconds > 0;
+  if (!may_stop || options.optimizer.cooldown == 0 || pace.epochs_per_update == 0)
+    return std::numeric_limits<double>::infinity();
+  return std::max(std::round(kMostEpochs / pace.epochs_per_update), kLeastUsefulUpdates);
 }
 
 TimePlan fit_to_time(const TrainOptions& options, OptionTable& table, const MeasuredPace& pace,
@@ -114,8 +134,8 @@ TimePlan fit_to_time(const TrainOptions& options, OptionTable& table, const Meas
   // A config's -train_steps does not limit a -train_time on the command line.
   const bool limited =
       plan.given_steps > 0 && table.source("train_steps") >= table.source("train_time");
-  const auto most =
-      static_cast<double>(limited ? plan.given_steps : std::numeric_limits<int>::max());
+  auto most = static_cast<double>(limited ? plan.given_steps : std::numeric_limits<int>::max());
+  if (whole_recipe && step == 0) most = std::min(most, most_useful_updates(options, table, pace));
   const auto done = static_cast<double>(step);
   const auto updates_with = [&](double interval) {
     if (seconds <= 0 && !whole_recipe) return 0.0;

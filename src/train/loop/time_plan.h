@@ -12,6 +12,7 @@ struct MeasuredPace {
   double update_seconds = 0;
   double late_update_seconds = 0;  // once a costlier loss has taken over
   double validation_seconds = 0;
+  double epochs_per_update = 0;
 };
 
 // Whether this job has to measure and fit: -train_time is new to the run, or has changed.
@@ -25,6 +26,11 @@ void keep_time_plan(OptionTable& table, const TimePlan& plan, const OptionValues
 // same result. Afterwards the parameters must be loaded again, and the stream opened again.
 MeasuredPace measure_pace(const TrainSetup& setup, Replica& replica, TrainStep& train_step,
                           UpdateStream& stream, const BatchSize& limit);
+
+// A preset's early stopping would end a longer run before its rate had fallen. Infinite without
+// those two.
+double most_useful_updates(const TrainOptions& options, const OptionTable& table,
+                           const MeasuredPace& pace);
 
 // Sets -train_steps so that the run, now at `step`, ends in `seconds`. With `whole_recipe`, a
 // preset's warm-up and intervals are fitted too. `table` is bound to `options`.

@@ -148,6 +148,11 @@ class ReplicaJob {
                       run.train_time, spelled_duration(std::max(left, 0.0)), pace.update_seconds,
                       pace.validation_seconds, run.train_steps,
                       setup_.options.optimizer.warmup_steps, run.valid_steps));
+      if (run.train_steps == most_useful_updates(setup_.options, process_.table, pace)) {
+        log::info(
+            "The run will end sooner, since more updates would overfit this much text; "
+            "-early_stopping 0 uses all of the time");
+      }
     });
   }
 

@@ -9,6 +9,7 @@
 #include "onmt/base/log.h"
 #include "onmt/base/paths.h"
 #include "train/loop/early_stopping.h"
+#include "train/step/schedule.h"
 
 namespace onmt {
 namespace {
@@ -54,6 +55,17 @@ void warn_if_no_better(const TrainSetup& setup, const RunState& state) {
       state.best.step == start.step ? ", so that is still the best model" : ""));
 }
 
+void warn_if_not_cooled(const TrainOptions& options, const JobEnd& end) {
+  const int last = options.run.train_steps;
+  if (end.cause != "early_stopping" || options.optimizer.cooldown == 0 ||
+      cooldown_factor_at(options.optimizer, last, end.step) < 0.5)
+    return;
+  log::warning(
+      fmt::format("The run stopped before its -cooldown had halved the rate. A new run with "
+                  "-train_steps {} may end with a better model",
+                  end.step));
+}
+
 }  // namespace
 
 LossLevel level_of_loss(double xent, const TrainSetup& setup, const RunState& state) {
@@ -82,6 +94,7 @@ void log_closing_lines(const TrainSetup& setup, const JobEnd& end) {
     log::warning(describe_high_loss(setup, end.state, end.step));
   }
   warn_if_no_better(setup, end.state);
+  warn_if_not_cooled(setup.options, end);
   const std::string line =
       end.outcome == Outcome::kFinished
           ? fmt::format("Training finished at step {}", end.step)

@@ -71,12 +71,13 @@ std::vector<std::string> describe_setup(const TrainSetup& setup, const MemoryPla
   recipe.insert(recipe.end(), batches.begin(), batches.end());
   if (setup.options.data.batch.mix_temperature > 0) recipe.emplace_back("mix_temperature");
   recipe.insert(recipe.end(), {"batch_size_multiple", "train_steps", "seed"});
+  Words shape = {"enc_layers", "dec_layers", "hidden_size", "heads", "transformer_ff"};
+  if (model.max_relative_positions != 0) shape.emplace_back("max_relative_positions");
   Words lines = {
       fmt::format(" * src vocab size = {}", model.src_vocab_size),
       fmt::format(" * tgt vocab size = {}", model.tgt_vocab_size),
       fmt::format("* number of parameters: {}", setup.model->store().logical_size()),
-      "Model: " + spelled_options(setup.table, {"enc_layers", "dec_layers", "hidden_size", "heads",
-                                                "transformer_ff"}),
+      "Model: " + spelled_options(setup.table, shape),
       "Recipe: " + spelled_options(setup.table, recipe),
       fmt::format("Memory per device: {} for weights and optimiser, {} for micro-batches of up "
                   "to {} source and {} target tokens",

@@ -223,7 +223,9 @@ void warn_of_idle_settings(const TrainSetup& setup, OptionTable& table) {
              "unless validation measures BLEU");
 
   declare_idle_corpus_options(setup.options.data.corpus, table);
-  const char* no_tokens = "with a vocabulary that lacks its tokens; -update_vocab adds them";
+  const char* no_tokens = run.train_from.empty()
+                              ? "with a vocabulary that lacks its tokens"
+                              : "with a vocabulary that lacks its tokens; -update_vocab adds them";
   const auto& lessons = setup.options.data.text.lessons;
   idle_given(table, {"teach_copying"}, lessons.copying > 0 && known_placeholders(setup.codec) == 0,
              no_tokens);

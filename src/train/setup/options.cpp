@@ -345,8 +345,9 @@ void TrainOptions::validate() const {
   if (run.shard_optimizer == Sharding::kAlways &&
       !optim::make_optimizer(optimizer)->is_elementwise()) {
     throw UserError(
-        "-shard_optimizer true cannot divide this -optim, which works on whole tensors; leave one "
-        "of them out");
+        fmt::format("-shard_optimizer true cannot divide -optim {}, which works on whole tensors; "
+                    "leave it out, or begin a run with -optim adam",
+                    optim::name_of(optimizer.optim)));
   }
 }
 

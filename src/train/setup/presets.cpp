@@ -192,7 +192,8 @@ TrainOptions fitted_to_corpus(Preset preset, const CorpusFacts& facts) {
 // A rate can fall to zero only towards a last update that is known.
 bool may_cool_down(const TrainOptions& chosen, const OptionTable& table) {
   const BatchOptions& batch = chosen.data.batch;
-  const bool endless = table.given("train_steps") && chosen.run.train_steps == 0;
+  const bool endless =
+      table.given("train_steps") && chosen.run.train_steps == 0 && chosen.run.train_time.empty();
   const bool declined = table.given("cooldown") && chosen.optimizer.cooldown == 0;
   return !endless && !batch.single_pass && batch.max_epochs == 0 && !declined &&
          !table.given("decay_method");
@@ -210,8 +211,9 @@ void fit_optimizer(OptimizerOptions& recipe, const TrainOptions& chosen, const O
   }
   const bool needs_adam =
       for_opennmt || table.given("decay_method") || chosen.run.shard_optimizer == Sharding::kAlways;
-  const bool keeps_optimizer =
-      table.given("optim") ? chosen.optimizer.optim == recipe.optim : !needs_adam;
+  const bool keeps_optimizer = table.source("optim") > OptionSource::kPreset
+                                   ? chosen.optimizer.optim == recipe.optim
+                                   : !needs_adam;
   if (recipe.uses_adam() || keeps_optimizer) return;
   recipe.optim = Optimizer::kAdam;
   recipe.learning_rate = to_two_digits(0.75 * recipe.learning_rate);
@@ -325,6 +327,9 @@ TrainOptions fine_tuning_recipe(const TrainOptions& chosen, const OptionTable& t
 }
 
 void apply_recipe(TrainOptions recipe, const TrainOptions& chosen, OptionTable& table) {
+  // These recipes' length is there to place the cool-down, which -max_epochs replaces.
+  if (recipe.optimizer.cooldown > 0 && chosen.data.batch.max_epochs > 0 && !table.given("cooldown"))
+    recipe.run.train_steps = 0;
   fit_optimizer(recipe.optimizer, chosen, table);
   fit_learning_rate(recipe, chosen, table);
   fit_batches(recipe.data.batch, chosen.data.batch, table);
@@ -333,10 +338,9 @@ void apply_recipe(TrainOptions recipe, const TrainOptions& chosen, OptionTable& 
     recipe.learning.dropout_steps = {0};
   }
   if (chosen.run.train_from.empty()) fit_positions(recipe.model, chosen, table);
-  if (!chosen.run.train_from.empty() || !learns_vocabulary(chosen)) {
-    recipe.data.vocabulary.split_digits = false;
-    recipe.data.text.lessons = {};
-  }
+  const bool learns = chosen.run.train_from.empty() && learns_vocabulary(chosen);
+  if (!learns) recipe.data.vocabulary.split_digits = false;
+  if (!learns && chosen.run.vocab_from.empty()) recipe.data.text.lessons = {};
   const Sided<SubwordOptions>& subwords = chosen.data.text.subwords;
   if (table.given("tgt_vocab") || subwords.source.model != subwords.target.model) {
     recipe.data.vocabulary.share_vocab = false;

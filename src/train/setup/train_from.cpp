@@ -80,6 +80,10 @@ void reset_state(SetupDraft& setup) {
     state.epochs = setup.start.state.epochs;
     state.optimizer = setup.start.state.optimizer;
   }
+  if (reset != ResetOptim::kAll) {
+    state.cooldown_factor = setup.start.state.cooldown_factor;
+    state.rewarming = setup.start.state.rewarming;
+  }
   if (reset == ResetOptim::kStates) {
     training.clear_optimizer_states();
   }
@@ -101,7 +105,12 @@ void keep_optimizer_options(OptionTable& table, const Checkpoint& origin) {
   kept.declare(own);
   for (const Option& option : own.options()) {
     const auto saved = origin.options.find(option.name());
-    if (saved == origin.options.end()) continue;
+    if (saved == origin.options.end()) {
+      // The origin did without it, so a preset may not add it.
+      if (!table.given(option.name()))
+        table.offer(option.name(), option.value(), OptionSource::kCheckpoint);
+      continue;
+    }
     try {
       own.set(option.name(), saved->second);
     } catch (const UserError& fault) {

@@ -124,8 +124,14 @@ void check_validation(const TrainSetup& setup) {
 // A run whose preset chose the cool-down may go on without one.
 void check_cooldown(const TrainSetup& setup) {
   const TrainOptions& options = setup.options;
-  if (options.optimizer.cooldown == 0 || !setup.table.given("cooldown")) return;
+  if (options.optimizer.cooldown == 0) return;
   if (options.run.train_steps == 0 && options.run.train_time.empty()) {
+    if (!setup.table.given("cooldown")) {
+      log::warning(
+          "With -train_steps 0 the rate stays at its peak, since the run's -cooldown has no end; "
+          "give a number to end with a better model");
+      return;
+    }
     throw UserError(
         "-cooldown needs to know the last update; give -train_steps or -train_time, or -cooldown "
         "0");

@@ -69,7 +69,8 @@ void require_known_languages(const TrainSetup& setup, const CorpusTransforms& to
   }
 }
 
-// -vocab_from: the same tokens with the same ids, whichever languages the sides now have.
+// -vocab_from: the same tokens with the same ids, whichever languages the sides now have. What
+// marks or changes training pairs is the new run's own.
 TextCodec borrowed_codec(SetupDraft& setup, const Languages& languages) {
   const std::string& name = setup.options.run.vocab_from;
   const Checkpoint origin = load_model("vocab_from", name);
@@ -87,7 +88,13 @@ TextCodec borrowed_codec(SetupDraft& setup, const Languages& languages) {
         name, tag));
   }
   if (contents.languages.marks == LanguageMarks::kNone) contents.languages = languages;
-  contents.recipe.options.transforms.language = setup.options.data.text.transforms.language;
+  TextOptions& text = contents.recipe.options;
+  std::erase_if(text.transforms.names,
+                [](const auto& name) { return name == "prefix" || name == "suffix"; });
+  text.transforms.prefix = text.transforms.suffix = {};
+  text.transforms.language = setup.options.data.text.transforms.language;
+  text.lessons = setup.options.data.text.lessons;
+  contents.source_prefixes.clear();
   return TextCodec::from_contents(std::move(contents)).overridden(given_text_options(setup.table));
 }
 

@@ -83,6 +83,10 @@ onmt::Optimizer optimizer_named(std::string_view name) {
   return static_cast<onmt::Optimizer>(entry - std::begin(kOptimizers));
 }
 
+std::string_view name_of(onmt::Optimizer optimizer) {
+  return kOptimizers[static_cast<int>(optimizer)].name;
+}
+
 void declare_optimizers(OptionTable& table, OptimizerOptions& options) {
   Words names;
   std::string help;

@@ -59,6 +59,7 @@ class Optimizer {
 std::unique_ptr<Optimizer> make_optimizer(const OptimizerOptions& options);
 // The value of `-optim name`.
 onmt::Optimizer optimizer_named(std::string_view name);
+std::string_view name_of(onmt::Optimizer optimizer);
 
 // Declares -optim, and the options that belong to single optimisers.
 void declare_optimizers(OptionTable& table, OptimizerOptions& options);
