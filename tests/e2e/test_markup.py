@@ -232,8 +232,9 @@ def test_t5_small(translate, tmp_path):
 def test_a_lessons_token_is_never_made_up(onmt, sample):
     """Sampling from an untrained model would draw every token that is not banned."""
     files = ["-train_src", sample / "test.en", "-train_tgt", sample / "test.de", "-save_model", "m"]
-    onmt("train", *files, *"-layers 1 -hidden_size 16 -vocab_size 400 -train_steps 1".split())
-    search = "-model m -random_sampling_topk -1 -beam_size 1 -seed 1 -min_length 20".split()
+    onmt("train", *files, "-layers", 1, "-hidden_size", 16, "-vocab_size", 400, "-train_steps", 1)
+    search = ["-model", "m", "-random_sampling_topk", -1, "-beam_size", 1]
+    search += ["-seed", 1, "-min_length", 20]
     assert "｟" not in onmt("translate", *search, stdin="The dog sleeps.\n" * 200).stdout
     output = onmt("translate", *search, stdin="The ｟ph_1_std｠ sleeps.\n" * 200).stdout
     assert set(re.findall("｟.*?｠", output)) == {"｟ph_1_std｠"}

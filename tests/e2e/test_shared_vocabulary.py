@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-QUICK = "-layers 1 -hidden_size 16 -train_steps 2 -threads 1 -seed 1".split()
+QUICK = ["-layers", "1", "-hidden_size", "16", "-train_steps", "2", "-threads", "1", "-seed", "1"]
 
 
 @pytest.fixture
@@ -65,4 +65,6 @@ def test_other_sources_of_a_vocabulary_are_refused(train, sample_model, marian_f
     for rival in (["-train_from", sample_model], ["-add_tokens", "<x>"]):
         assert rival[0] in train("m", "-vocab_from", sample_model, *rival, status=2)
     assert "-train_from" in train("m", "-vocab_from", marian_folder(False), status=2)
-    assert "-vocab_size has no effect" in train("m", "-vocab_from", sample_model, "-vocab_size", 700)
+    assert "-vocab_size has no effect" in train(
+        "m", "-vocab_from", sample_model, "-vocab_size", 700
+    )
