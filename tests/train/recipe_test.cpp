@@ -241,6 +241,18 @@ TEST(Presets, EachPartOfARecipeGivesWayToOptionsThatCannotUseIt) {
   }
 }
 
+TEST(Presets, ALongRunWhoseRateFallsKeepsTheModelThatTranslatesBest) {
+  const auto criteria = [](const OptionValues& given) {
+    return chosen_with(given).at("early_stopping_criteria");
+  };
+  EXPECT_EQ(criteria({}), (Words{"chrF", "ppl"}));
+  EXPECT_EQ(criteria({{"train_steps", {"5000"}}}), (Words{"chrF", "ppl"}));
+  EXPECT_EQ(criteria({{"train_steps", {"50"}}}), Words{"ppl"});
+  EXPECT_EQ(criteria({{"valid_metrics", {"none"}}}), Words{"ppl"});
+  EXPECT_EQ(criteria({{"early_stopping", {"3"}}}), Words{"ppl"});
+  EXPECT_EQ(criteria({{"decay_method", {"noam"}}}), Words{"ppl"});
+}
+
 TEST(Presets, MaxEpochsIsNotCutShortByTheRecipesLength) {
   EXPECT_EQ(chosen_with({{"max_epochs", {"500"}}}).at("train_steps").front(), "0");
 }

@@ -17,6 +17,7 @@ constexpr std::int64_t kPairsForBase = 200'000;
 constexpr std::int64_t kPairsForBig = 10'000'000;
 constexpr double kFewTokens = 200e3;
 constexpr int kAdamWarmUp = 400;
+constexpr int kStepsToOverfit = 1000;
 // No sentence count is this large in practice, and no token count smaller.
 constexpr int kSmallestTokenBatch = 512;
 
@@ -184,7 +185,8 @@ TrainOptions fitted_to_corpus(Preset preset, const CorpusFacts& facts) {
     update = rounded(tokens / 50, 512, 1024, 2048);
     const double updates_per_epoch = tokens / update;
     learning.dropout_steps = {0, rounded(12 * updates_per_epoch, 100, 200, 1200)};
-    set_duration(recipe, rounded(100 * updates_per_epoch, 500, 1000, 12000), 100);
+    const int steps = rounded(100 * updates_per_epoch, 500, 1000, 12000);
+    set_duration(recipe, steps, rounded(steps / 30.0, 100, 100, 500));
   }
   return recipe;
 }
@@ -219,6 +221,16 @@ void fit_optimizer(OptimizerOptions& recipe, const TrainOptions& chosen, const O
   recipe.learning_rate = to_two_digits(0.75 * recipe.learning_rate);
   recipe.warmup_steps = kAdamWarmUp;
   recipe.weight_decay = 0.05;
+}
+
+// While the rate falls, a new model grows overconfident on little text: its perplexity rises and
+// its translations go on improving. A short run has not come to that, and its chrF is mostly noise.
+void fit_stopping(RunOptions& recipe, const RunOptions& chosen, const OptionTable& table) {
+  const bool brief =
+      table.given("train_steps") && chosen.train_steps > 0 && chosen.train_steps < kStepsToOverfit;
+  if (brief || table.given("valid_metrics") || table.given("early_stopping")) return;
+  recipe.early_stopping_criteria = {"chrF", "ppl"};
+  recipe.early_stopping = 20;
 }
 
 // Rotary positions turn pairs of a head's dimensions, and give way to any that the user asks for.
@@ -337,7 +349,10 @@ void apply_recipe(TrainOptions recipe, const TrainOptions& chosen, OptionTable& 
     recipe.learning.dropout = {recipe.learning.dropout.back()};
     recipe.learning.dropout_steps = {0};
   }
-  if (chosen.run.train_from.empty()) fit_positions(recipe.model, chosen, table);
+  if (chosen.run.train_from.empty()) {
+    fit_positions(recipe.model, chosen, table);
+    if (recipe.optimizer.cooldown > 0) fit_stopping(recipe.run, chosen.run, table);
+  }
   const bool learns = chosen.run.train_from.empty() && learns_vocabulary(chosen);
   if (!learns) recipe.data.vocabulary.split_digits = false;
   if (!learns && chosen.run.vocab_from.empty()) recipe.data.text.lessons = {};
