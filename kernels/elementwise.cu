@@ -1,6 +1,6 @@
 // Small operations with one thread per octet of the result.
 #include "kernels/launchers.h"
-#include "kernels/threads.cuh"
+#include "kernels/several.cuh"
 
 namespace onmt::kernels {
 namespace {
@@ -26,7 +26,7 @@ ONMT_KERNEL(kFlatThreads, 4) pool_kernel(PoolArgs args) {
   store(args.out, sentence, col, pack<DType::kF32>(mean));
 }
 
-ONMT_KERNEL(kFlatThreads, 4) combine_kernel(CombineArgs args) {
+ONMT_DEVICE void combine_octet(const CombineArgs& args) {
   const auto [row, col] = own_octet(args.out.cols);
   if (row >= args.out.rows || (args.plan != nullptr && args.plan->skip != 0)) return;
   float weight = args.a_weight;
@@ -36,6 +36,14 @@ ONMT_KERNEL(kFlatThreads, 4) combine_kernel(CombineArgs args) {
   value *= weight;
   if (args.b) value.add_scaled(read(args.b, row, col), args.b_weight);
   write(args.out, row, col, value);
+}
+
+ONMT_KERNEL(kFlatThreads, 4) combine_kernel(CombineArgs args) {
+  combine_octet(args);
+}
+
+ONMT_KERNEL(kFlatThreads, 4) combine_each_kernel(Several<CombineArgs> several) {
+  combine_octet(several.of[block_y()]);
 }
 
 Matrix octet_per_row(const Span& span) {
@@ -57,6 +65,16 @@ void add_bias(const Matrix& values, const Matrix& bias, cudaStream_t stream) {
 
 void combine(const CombineArgs& args, cudaStream_t stream) {
   launch("combine", combine_kernel, thread_per_octet(args.out.rows, args.out.cols), stream, args);
+}
+
+void combine_each(std::span<const CombineArgs> all, cudaStream_t stream) {
+  in_few_launches(
+      all, [](const CombineArgs& args) { return args.out.elements(); },
+      [&](const CombineArgs& args) { combine(args, stream); },
+      [&](const Several<CombineArgs>& several, int count, std::size_t largest) {
+        const dim3 blocks(ceil_div(static_cast<int>(largest), kFlatThreads * kOctet), count);
+        launch("combine_each", combine_each_kernel, {blocks, kFlatThreads}, stream, several);
+      });
 }
 
 void pool(const PoolArgs& args, cudaStream_t stream) {

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "onmt/backend/attention_ops.h"
 #include "onmt/backend/beam_ops.h"
@@ -93,6 +94,10 @@ std::size_t scratch_bytes(const SumSquaresArgs& args);
 void sum_squares(const SumSquaresArgs& args, void* scratch, cudaStream_t stream);
 void plan_update(const PlanUpdateArgs& args, cudaStream_t stream);
 void combine(const CombineArgs& args, cudaStream_t stream);
+// See Backend::gemm_each. The scratch is that of one sum.
+void update_each(std::span<const UpdateArgs> all, cudaStream_t stream);
+void sum_squares_each(std::span<const SumSquaresArgs> all, void* scratch, cudaStream_t stream);
+void combine_each(std::span<const CombineArgs> all, cudaStream_t stream);
 std::size_t scratch_bytes(const AdafactorArgs& args);
 void adafactor(const AdafactorArgs& args, void* scratch, cudaStream_t stream);
 

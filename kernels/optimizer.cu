@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/launchers.h"
-#include "kernels/threads.cuh"
+#include "kernels/several.cuh"
 
 namespace onmt::kernels {
 namespace {
@@ -49,8 +49,9 @@ ONMT_DEVICE std::size_t own_quad() {
   return (static_cast<std::size_t>(block_index().x) * kFlatThreads + thread_index()) * kQuad;
 }
 
-ONMT_KERNEL(kFlatThreads, 4)
-gradient_squares_kernel(Span gradient, const OptimizerState* state, double* block_squares) {
+// Each block of a grid's row writes its share of the sum.
+ONMT_DEVICE void sum_block_squares(const Span& gradient, const OptimizerState* state,
+                                   double* block_squares) {
   const float unscale = state != nullptr ? 1 / state->loss_scale : 1.0F;
   const std::size_t step = static_cast<std::size_t>(grid_blocks().x) * kFlatThreads * kQuad;
   float squares = 0;
@@ -65,6 +66,17 @@ gradient_squares_kernel(Span gradient, const OptimizerState* state, double* bloc
   }
   const double total = block_reduce(double{squares}, Sum(), shared_memory<ReduceSlots>());
   if (thread_index() == 0) block_squares[block_x()] = total;
+}
+
+ONMT_KERNEL(kFlatThreads, 4)
+gradient_squares_kernel(Span gradient, const OptimizerState* state, double* block_squares) {
+  sum_block_squares(gradient, state, block_squares);
+}
+
+// One block for each sum.
+ONMT_KERNEL(kFlatThreads, 4) sum_squares_each_kernel(Several<SumSquaresArgs> several) {
+  const SumSquaresArgs& args = several.of[block_y()];
+  sum_block_squares(args.values, args.state, args.sum);
 }
 
 // Every thread of the block gets the sum.
@@ -116,7 +128,7 @@ ONMT_KERNEL(kWarpSize, 1) plan_update_kernel(PlanUpdateArgs args) {
 }
 
 // SGD, or Adam (Kingma and Ba 2015) with decoupled decay (Loshchilov and Hutter 2019).
-ONMT_KERNEL(kFlatThreads, 4) apply_update_kernel(UpdateArgs args) {
+ONMT_DEVICE void update_quad(const UpdateArgs& args) {
   const std::size_t at = own_quad();
   if (at >= args.master.size) return;
   const UpdatePlan plan = *args.plan;
@@ -154,6 +166,14 @@ ONMT_KERNEL(kFlatThreads, 4) apply_update_kernel(UpdateArgs args) {
   if (args.compute.dtype == DType::kBF16) store_rounded<DType::kBF16>(args.compute, at, master);
 }
 
+ONMT_KERNEL(kFlatThreads, 4) apply_update_kernel(UpdateArgs args) {
+  update_quad(args);
+}
+
+ONMT_KERNEL(kFlatThreads, 4) update_each_kernel(Several<UpdateArgs> several) {
+  update_quad(several.of[block_y()]);
+}
+
 int blocks_for(const Span& span) {
   return static_cast<int>(ceil_div<std::size_t>(span.size, kFlatThreads * kQuad));
 }
@@ -171,6 +191,16 @@ void sum_squares(const SumSquaresArgs& args, void* scratch, cudaStream_t stream)
          {dim3(blocks), kFlatThreads, sizeof(ReduceSlots)}, stream, args.values, args.state, parts);
   launch("total_squares", total_squares_kernel, {dim3(1), kFlatThreads, sizeof(ReduceSlots)},
          stream, parts, blocks, args.sum);
+}
+
+void sum_squares_each(std::span<const SumSquaresArgs> all, void* scratch, cudaStream_t stream) {
+  in_few_launches(
+      all, [](const SumSquaresArgs& args) { return args.values.size; },
+      [&](const SumSquaresArgs& args) { sum_squares(args, scratch, stream); },
+      [&](const Several<SumSquaresArgs>& several, int count, std::size_t /*largest*/) {
+        launch("sum_squares_each", sum_squares_each_kernel,
+               {dim3(1, count), kFlatThreads, sizeof(ReduceSlots)}, stream, several);
+      });
 }
 
 void plan_update(const PlanUpdateArgs& args, cudaStream_t stream) {
@@ -192,6 +222,16 @@ void update(const UpdateArgs& args, void* scratch, cudaStream_t stream) {
   }
   launch("apply_update", apply_update_kernel, {dim3(blocks_for(args.master)), kFlatThreads}, stream,
          planned);
+}
+
+void update_each(std::span<const UpdateArgs> all, cudaStream_t stream) {
+  in_few_launches(
+      all, [](const UpdateArgs& args) { return args.master.size; },
+      [&](const UpdateArgs& args) { update(args, nullptr, stream); },
+      [&](const Several<UpdateArgs>& several, int count, std::size_t largest) {
+        const dim3 blocks(ceil_div(static_cast<int>(largest), kFlatThreads * kQuad), count);
+        launch("update_each", update_each_kernel, {blocks, kFlatThreads}, stream, several);
+      });
 }
 
 }  // namespace onmt::kernels

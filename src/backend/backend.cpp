@@ -22,6 +22,22 @@ void Backend::adafactor(const AdafactorArgs& /*args*/) {
   throw InternalError(info().name + " has no adafactor");
 }
 
+void Backend::gemm_each(std::span<const GemmArgs> all) {
+  for (const GemmArgs& args : all) gemm(args);
+}
+
+void Backend::sum_squares_each(std::span<const SumSquaresArgs> all) {
+  for (const SumSquaresArgs& args : all) sum_squares(args);
+}
+
+void Backend::combine_each(std::span<const CombineArgs> all) {
+  for (const CombineArgs& args : all) combine(args);
+}
+
+void Backend::update_each(std::span<const UpdateArgs> all) {
+  for (const UpdateArgs& args : all) update(args);
+}
+
 void GpuBackend::start_scatter_sum(const Span& /*all*/, const Span& /*mine*/) {
   throw InternalError(info().name + " has no start_scatter_sum");
 }

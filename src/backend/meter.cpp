@@ -61,7 +61,37 @@ Work& Work::operator+=(const Work& other) {
 template <typename Args>
 void MeteredBackend::visit(const char* name, void (Backend::*function)(const Args&),
                            const Args& args, std::string shape, const Work& least) {
-  visitor_({name, std::move(shape), least, args, [&] { (inner_.*function)(args); }});
+  const std::function<void()> run = [&] { (inner_.*function)(args); };
+  visitor_(
+      {name, std::move(shape), least, args, run_instead_ ? std::exchange(run_instead_, {}) : run});
+}
+
+template <typename Args>
+void MeteredBackend::visit_each(void (Backend::*one)(const Args&),
+                                void (Backend::*each)(std::span<const Args>),
+                                std::span<const Args> all) {
+  for (const Args& args : all) {
+    run_instead_ = [&] {
+      if (&args == all.data()) (inner_.*each)(all);
+    };
+    (this->*one)(args);
+  }
+}
+
+void MeteredBackend::gemm_each(std::span<const GemmArgs> all) {
+  visit_each(&Backend::gemm, &Backend::gemm_each, all);
+}
+
+void MeteredBackend::sum_squares_each(std::span<const SumSquaresArgs> all) {
+  visit_each(&Backend::sum_squares, &Backend::sum_squares_each, all);
+}
+
+void MeteredBackend::combine_each(std::span<const CombineArgs> all) {
+  visit_each(&Backend::combine, &Backend::combine_each, all);
+}
+
+void MeteredBackend::update_each(std::span<const UpdateArgs> all) {
+  visit_each(&Backend::update, &Backend::update_each, all);
 }
 
 void MeteredBackend::gemm(const GemmArgs& args) {

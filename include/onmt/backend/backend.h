@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <span>
 #include <string>
 
 #include "onmt/backend/attention_ops.h"
@@ -117,6 +118,13 @@ class Backend {
   virtual void plan_update(const PlanUpdateArgs& args);
   virtual void combine(const CombineArgs& args);
   virtual void adafactor(const AdafactorArgs& args);
+
+  // Operations of which none touches memory that another writes. By default they run in turn. A GPU
+  // takes many small ones in one launch; GEMMs must be alike for that, and evenly spaced in memory.
+  virtual void gemm_each(std::span<const GemmArgs> all);
+  virtual void sum_squares_each(std::span<const SumSquaresArgs> all);
+  virtual void combine_each(std::span<const CombineArgs> all);
+  virtual void update_each(std::span<const UpdateArgs> all);  // each with a plan
 };
 
 }  // namespace onmt

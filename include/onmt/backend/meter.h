@@ -92,13 +92,23 @@ class MeteredBackend : public Backend {
   void top_k(const TopKArgs& args) override;
   void sample(const SampleArgs& args) override;
 
+  // The visitor meets each of them, and running the first runs them all.
+  void gemm_each(std::span<const GemmArgs> all) override;
+  void sum_squares_each(std::span<const SumSquaresArgs> all) override;
+  void combine_each(std::span<const CombineArgs> all) override;
+  void update_each(std::span<const UpdateArgs> all) override;
+
  private:
   template <typename Args>
   void visit(const char* name, void (Backend::*function)(const Args&), const Args& args,
              std::string shape, const Work& least);
+  template <typename Args>
+  void visit_each(void (Backend::*one)(const Args&), void (Backend::*each)(std::span<const Args>),
+                  std::span<const Args> all);
 
   Backend& inner_;
   Visitor visitor_;
+  std::function<void()> run_instead_;  // during `visit_each`
 };
 
 // Of all these together; an absent matrix has none.

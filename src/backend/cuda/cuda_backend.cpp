@@ -232,6 +232,32 @@ class CudaBackend final : public GpuBackend, public BeamOperations, public GemmT
     count_work(args, way.algorithm->on_tensor_cores, work_);
   }
 
+  void gemm_each(std::span<const GemmArgs> all) override {
+    stream();
+    const GemmRunner::Way* way = gemms_.choose_for_batch(all);
+    if (way == nullptr) return GpuBackend::gemm_each(all);
+    gemms_.run(all.front(), *way);
+    for (const GemmArgs& args : all) count_work(args, way->algorithm->on_tensor_cores, work_);
+  }
+
+  void sum_squares_each(std::span<const SumSquaresArgs> all) override {
+    stream();
+    void* scratch = reserve(scratch_, kernels::scratch_bytes(SumSquaresArgs()));
+    kernels::sum_squares_each(all, scratch, stream());
+    check_launch();
+  }
+
+  void combine_each(std::span<const CombineArgs> all) override {
+    kernels::combine_each(all, stream());
+    check_launch();
+  }
+
+  void update_each(std::span<const UpdateArgs> all) override {
+    require(std::ranges::all_of(all, &UpdateArgs::plan), "one of several updates has no plan");
+    kernels::update_each(all, stream());
+    check_launch();
+  }
+
   GemmTimings time_gemms(const std::function<void()>& work, double seconds) override {
     const std::unique_ptr<CudaBackend, void (*)(CudaBackend*)> ending(
         this, [](CudaBackend* backend) { backend->gemm_timer_.reset(); });

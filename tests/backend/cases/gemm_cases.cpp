@@ -44,6 +44,23 @@ void run_gemm(Bench& bench, const GemmSpec& spec) {
   bench.backend().gemm(args);
 }
 
+// The operands of each GEMM are 16 rows of taller matrices, taken in this order.
+void run_several_gemms(Bench& bench, Transposed transposed, const std::vector<int>& order) {
+  bench.expect_fp32_arithmetic();
+  const int rows = 16 * static_cast<int>(order.size());
+  const bool a_turned = transposed == Transposed::kA;
+  const bool b_turned = transposed == Transposed::kB;
+  const Matrix a = bench.input("a", {rows, b_turned ? 24 : 16});
+  const Matrix b = bench.input("b", {rows, 24});
+  const Matrix c = bench.output("c", {rows, b_turned ? 16 : 24});
+  std::vector<GemmArgs> all;
+  for (const int place : order) {
+    all.push_back({a.row_range(16 * place, 16), b.row_range(16 * place, 16),
+                   c.row_range(16 * place, 16), a_turned, b_turned});
+  }
+  bench.backend().gemm_each(all);
+}
+
 Span span_of(const Matrix& matrix) {
   return {matrix.data, matrix.dtype, matrix.elements()};
 }
@@ -138,6 +155,15 @@ CaseList gemm_cases() {
   });
   // clang-format on
   list.push_back({"changing_weight", Size::kSmall, run_changing_weight});
+  const auto add_several = [&](const char* name, Transposed transposed,
+                               const std::vector<int>& order) {
+    list.push_back(
+        {name, Size::kSmall, [=](Bench& bench) { run_several_gemms(bench, transposed, order); }});
+  };
+  add_several("batch", kNeither, {0, 1, 2});
+  add_several("batch_transposed_a", kA, {0, 1});
+  add_several("batch_transposed_b", kB, {0, 1, 2, 3, 4});
+  add_several("several_unevenly_spaced", kB, {0, 1, 3, 2});
   return list;
 }
 

@@ -95,7 +95,7 @@ struct UpdateSpec {
   float fault = 0;  // replaces the last gradient of the first step
   int steps = 1;
   OptimizerState state;
-  bool in_parts = false;  // as two ranks would: their squares, one plan, and a call each
+  bool in_parts = false;  // as two ranks would: their squares, one plan, and an update each
   bool is_direction = false;
 };
 
@@ -114,14 +114,15 @@ void update_in_parts(Bench& bench, UpdateArgs args) {
   bench.backend().plan_update(planning);
   args.plan = plan;
   args.keep_gradient = true;
+  std::vector<UpdateArgs> parts(2, args);
   for (const int i : {0, 1}) {
-    UpdateArgs own = args;
+    UpdateArgs& own = parts[i];
     for (Span* span : {&own.master, &own.gradient, &own.first_moment, &own.second_moment,
                        &own.average, &own.compute}) {
       *span = part(*span, i);
     }
-    bench.backend().update(own);
   }
+  bench.backend().update_each(parts);
 }
 
 void run_update(Bench& bench, const UpdateSpec& spec) {
@@ -195,6 +196,23 @@ void run_combine(Bench& bench, const CombineSpec& spec) {
     args.squares = squares;
   }
   bench.backend().combine(args);
+}
+
+// Normalises more matrices than one launch takes. The fourth has `rows` rows.
+void run_several_combines(Bench& bench, int rows) {
+  constexpr int kCount = 70;
+  double* squares = bench.array("squares", std::vector<double>(kCount), "d", Role::kUpdated);
+  std::vector<SumSquaresArgs> sums;
+  std::vector<CombineArgs> combines;
+  for (int i = 0; i < kCount; ++i) {
+    const Shape shape = i == 3 ? Shape{rows, 64} : Shape{8, 8 + 8 * (i % 3)};
+    const Matrix in = bench.matrix({.name = "a", .shape = shape, .fp32 = true});
+    sums.push_back({{in.data, DType::kF32, in.elements()}, nullptr, squares + i});
+    combines.push_back(
+        {.a = in, .a_weight = 9, .out = bench.output("out", shape), .squares = squares + i});
+  }
+  bench.backend().sum_squares_each(sums);
+  bench.backend().combine_each(combines);
 }
 
 struct AdafactorSpec {
@@ -274,7 +292,7 @@ CaseList update_cases() {
 }
 
 CaseList combine_cases() {
-  return cases_of<CombineSpec>(run_combine, {
+  CaseList list = cases_of<CombineSpec>(run_combine, {
       {.name = "sum", .rows = 8, .cols = 21},
       {.name = "dropout_strided", .rows = 16, .cols = 70, .dropout = 0.3F, .strided = true},
       {.name = "gradient", .rows = 8, .cols = 8, .fp32_a = true, .planned = true},
@@ -282,6 +300,9 @@ CaseList combine_cases() {
       {.name = "normalised", .rows = 24, .cols = 30, .with_b = false, .fp32_a = true, .normalised = true},
       {.name = "many_rows", .rows = 600, .cols = 100, .size = Size::kMedium, .with_b = false},
   });
+  list.push_back({"several", Size::kSmall, [](Bench& bench) { run_several_combines(bench, 40); }});
+  list.push_back({"several_and_a_large_one", Size::kLarge, [](Bench& bench) { run_several_combines(bench, 4104); }});
+  return list;
 }
 
 CaseList adafactor_cases() {

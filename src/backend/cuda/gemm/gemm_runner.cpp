@@ -96,6 +96,17 @@ const GemmRunner::Way& GemmRunner::choose(const GemmArgs& args) {
   return chosen_.emplace(shape, tuned == all.end() ? all.front() : *tuned).first->second;
 }
 
+const GemmRunner::Way* GemmRunner::choose_for_batch(std::span<const GemmArgs> all) {
+  const std::optional<GemmShape> shape = as_batch(all);
+  if (!shape) return nullptr;
+  const Matmul::Plan& plan = matmul_.plan(*shape);
+  const auto algorithm =
+      std::ranges::find(plan.algorithms, choose(all.front()).algorithm->on_tensor_cores,
+                        &Matmul::Algorithm::on_tensor_cores);
+  if (algorithm == plan.algorithms.end()) return nullptr;
+  return &chosen_.try_emplace(*shape, Way{&plan, &*algorithm, false}).first->second;
+}
+
 void GemmRunner::run(const GemmArgs& args, const Way& way) {
   Matmul::Operands operands{args.b.data, args.a.data, args.c.data, args.accumulate};
   if (way.fused) {

@@ -33,6 +33,8 @@ class GemmRunner {
   // The default comes first.
   std::vector<Way> ways(const GemmArgs& args);
   const Way& choose(const GemmArgs& args);
+  // The way that runs all of them when it is given the first, or null. It is never tuned.
+  const Way* choose_for_batch(std::span<const GemmArgs> all);
   void run(const GemmArgs& args, const Way& way);
 
  private:

@@ -49,6 +49,30 @@ GemmShape to_column_major(const GemmArgs& args) {
   return shape;
 }
 
+std::optional<GemmShape> as_batch(std::span<const GemmArgs> all) {
+  if (all.size() < 2) return {};
+  const GemmShape one = to_column_major(all[0]);
+  if (one.epilogue != CUBLASLT_EPILOGUE_DEFAULT) return {};
+  const auto step = [&](Matrix GemmArgs::*operand, std::size_t i) {
+    const auto address = [&](std::size_t at) {
+      return reinterpret_cast<std::intptr_t>((all[at].*operand).data);
+    };
+    return (address(i) - address(i - 1)) / static_cast<int>(size_of((all[0].*operand).dtype));
+  };
+  for (std::size_t i = 1; i < all.size(); ++i) {
+    if (to_column_major(all[i]) != one || all[i].accumulate != all[0].accumulate) return {};
+    for (const auto operand : {&GemmArgs::a, &GemmArgs::b, &GemmArgs::c}) {
+      if (step(operand, i) != step(operand, 1) || step(operand, i) < 0) return {};
+    }
+  }
+  GemmShape shape = one;
+  shape.batch = static_cast<int>(all.size());
+  shape.a.batch_step = step(&GemmArgs::b, 1);
+  shape.b.batch_step = step(&GemmArgs::a, 1);
+  shape.d.batch_step = step(&GemmArgs::c, 1);
+  return shape;
+}
+
 template <typename Handle>
 Matmul::Descriptor<Handle> Matmul::create(const char* doing, auto make,
                                           cublasStatus_t (*destroy)(Handle),
@@ -111,8 +135,8 @@ void Matmul::run(const Plan& plan, const Algorithm& algorithm, const Operands& o
 }
 
 Matmul::Plan Matmul::make_plan(const GemmShape& shape) const {
-  Plan plan{describe_operation(shape), describe_matrix(shape.a), describe_matrix(shape.b),
-            describe_matrix(shape.d)};
+  Plan plan{describe_operation(shape), describe_matrix(shape.a, shape.batch),
+            describe_matrix(shape.b, shape.batch), describe_matrix(shape.d, shape.batch)};
   // All split-K schemes sum in a fixed order. Two of them keep partial sums in the result's type,
   // where 16 bits could overflow.
   plan.algorithms =
@@ -194,11 +218,19 @@ Matmul::Descriptor<cublasLtMatmulDesc_t> Matmul::describe_operation(const GemmSh
   return owned;
 }
 
-Matmul::Descriptor<cublasLtMatrixLayout_t> Matmul::describe_matrix(
-    const ColumnMajor& matrix) const {
-  return create("describing a matrix", api_.cublasLtMatrixLayoutCreate,
-                api_.cublasLtMatrixLayoutDestroy, cuda_type(matrix.dtype), matrix.rows, matrix.cols,
-                matrix.leading);
+Matmul::Descriptor<cublasLtMatrixLayout_t> Matmul::describe_matrix(const ColumnMajor& matrix,
+                                                                   int batch) const {
+  auto layout = create("describing a matrix", api_.cublasLtMatrixLayoutCreate,
+                       api_.cublasLtMatrixLayoutDestroy, cuda_type(matrix.dtype), matrix.rows,
+                       matrix.cols, matrix.leading);
+  if (batch == 1) return layout;
+  const auto describe = [&](cublasLtMatrixLayoutAttribute_t name, auto value) {
+    expect(api_.cublasLtMatrixLayoutSetAttribute(layout.get(), name, &value, sizeof value),
+           "describing a batch of matrices");
+  };
+  describe(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, batch);
+  describe(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.batch_step);
+  return layout;
 }
 
 bool Matmul::uses_tensor_cores(const cublasLtMatmulAlgo_t& algorithm) const {

@@ -4,6 +4,8 @@
 #include <compare>
 #include <map>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,6 +21,7 @@ struct ColumnMajor {
   int rows = 0;
   int cols = 0;
   int leading = 0;
+  std::int64_t batch_step = 0;  // elements from one matrix of a batch to the next
 
   auto operator<=>(const ColumnMajor&) const = default;  // NOLINT(modernize-use-nullptr)
 };
@@ -30,6 +33,7 @@ struct GemmShape {
   bool transpose_b = false;
   // A bias has a value for each row of d. BGRADB writes the sums of op(b) over k.
   cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  int batch = 1;
 
   int m() const { return d.rows; }
   int n() const { return d.cols; }
@@ -40,6 +44,8 @@ struct GemmShape {
 // Read column-major, a row-major matrix is its own transpose. So c = a b is computed as
 // c^T = b^T a^T: cuBLASLt's first operand is args.b and its second is args.a.
 GemmShape to_column_major(const GemmArgs& args);
+// The same for several GEMMs in one call, if they are alike, evenly spaced and without epilogues.
+std::optional<GemmShape> as_batch(std::span<const GemmArgs> all);
 
 // cuBLASLt on one stream.
 class Matmul {
@@ -86,7 +92,7 @@ class Matmul {
   std::string name_of(const cublasLtMatmulAlgo_t& algorithm) const;
   bool drops_tail(const cublasLtMatmulAlgo_t& algorithm, int depth) const;
   Descriptor<cublasLtMatmulDesc_t> describe_operation(const GemmShape& shape) const;
-  Descriptor<cublasLtMatrixLayout_t> describe_matrix(const ColumnMajor& matrix) const;
+  Descriptor<cublasLtMatrixLayout_t> describe_matrix(const ColumnMajor& matrix, int batch) const;
   bool uses_tensor_cores(const cublasLtMatmulAlgo_t& algorithm) const;
   template <typename Handle>
   Descriptor<Handle> create(const char* doing, auto make, cublasStatus_t (*destroy)(Handle),

@@ -3,6 +3,8 @@
 // of Adam's (Liu et al. 2025), so that one learning rate serves both.
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <utility>
 
 #include "train/step/method_option.h"
 #include "train/step/optimizers/optimizer.h"
@@ -21,33 +23,61 @@ constexpr float kLinear = 3.4445F;
 constexpr float kCubic = -4.7750F;
 constexpr float kQuintic = 2.0315F;
 
-// Replaces fp32 `values` by `scale` times their orthogonalisation. A tall matrix is multiplied from
-// the right, which keeps A small without a transposed copy.
-void orthogonalise(const UpdateContext& context, const Matrix& values, float scale) {
-  Backend& backend = context.backend;
-  const bool tall = values.rows > values.cols;
-  const int side = std::min(values.rows, values.cols);
-  const auto temporary = [&](int rows, int cols) {
-    return context.arena.tensor(rows, cols, backend.info().dtype);
-  };
-  const Tensor x = temporary(values.rows, values.cols);
-  const Tensor y = temporary(values.rows, values.cols);
-  const Tensor a = temporary(side, side);
-  const Tensor b = temporary(side, side);
-  const Tensor norm = context.arena.tensor(1, kPadMultiple, DType::kF32);
-  auto* squares = norm.matrix.row<double>(0);
+// A GPU takes projections of one shape together, up to this many weights, since each alone would
+// leave it waiting for the next launch.
+constexpr std::size_t kMostWeightsTogether = std::size_t{4} << 20;
 
-  backend.sum_squares({.values = {values.data, DType::kF32, values.elements()}, .sum = squares});
-  backend.combine({.a = values, .out = x.matrix, .squares = squares});
-  for (int step = 1; step <= kNewtonSchulzSteps; ++step) {
-    backend.gemm({x.matrix, x.matrix, a.matrix, tall, !tall});
-    backend.gemm({a.matrix, a.matrix, b.matrix});
-    backend.combine({a.matrix, kCubic, b.matrix, kQuintic, b.matrix});
-    backend.gemm({tall ? x.matrix : b.matrix, tall ? b.matrix : x.matrix, y.matrix});
-    const bool last = step == kNewtonSchulzSteps;
-    const float factor = last ? scale : 1;
-    backend.combine({x.matrix, factor * kLinear, y.matrix, factor, last ? values : x.matrix});
+// An fp32 gradient, which is replaced by its direction.
+struct Projection {
+  Matrix gradient, momentum;
+  float scale;
+};
+
+// Replaces each gradient by `scale` times its orthogonalisation. They have one shape. A tall matrix
+// is multiplied from the right, which keeps A small without a transposed copy.
+void orthogonalise(const UpdateContext& context, std::span<const Projection> group) {
+  Backend& backend = context.backend;
+  const int count = static_cast<int>(group.size());
+  const int rows = group[0].gradient.rows;
+  const int cols = group[0].gradient.cols;
+  const bool tall = rows > cols;
+  const int side = std::min(rows, cols);
+  // Each holds a matrix for every projection, one below another.
+  const DType dtype = backend.info().dtype;
+  const Tensor x = context.arena.tensor(count * rows, cols, dtype);
+  const Tensor y = context.arena.tensor(count * rows, cols, dtype);
+  const Tensor a = context.arena.tensor(count * side, side, dtype);
+  const Tensor b = context.arena.tensor(count * side, side, dtype);
+  const Tensor norms = context.arena.tensor(count, kPadMultiple, DType::kF32);
+
+  std::vector<SumSquaresArgs> squares;
+  std::vector<CombineArgs> normalise;
+  std::vector<CombineArgs> finish;
+  std::vector<GemmArgs> products[3];  // A, its square, and the polynomial times X
+  for (int i = 0; i < count; ++i) {
+    const auto own = [&](const Tensor& all) {
+      return all.matrix.row_range(i * (all.matrix.rows / count), all.matrix.rows / count);
+    };
+    const auto& [values, momentum, scale] = group[i];
+    auto* norm = static_cast<double*>(own(norms).data);
+    squares.push_back({.values = {values.data, DType::kF32, values.elements()}, .sum = norm});
+    normalise.push_back({.a = values, .out = own(x), .squares = norm});
+    products[0].push_back({own(x), own(x), own(a), tall, !tall});
+    products[1].push_back({own(a), own(a), own(b)});
+    products[2].push_back({own(tall ? x : b), own(tall ? b : x), own(y)});
+    finish.push_back({own(x), scale * kLinear, own(y), scale, values});
   }
+
+  backend.sum_squares_each(squares);
+  backend.combine_each(normalise);
+  for (int step = 1; step <= kNewtonSchulzSteps; ++step) {
+    backend.gemm_each(products[0]);
+    backend.gemm_each(products[1]);
+    backend.combine({a.matrix, kCubic, b.matrix, kQuintic, b.matrix});
+    backend.gemm_each(products[2]);
+    if (step < kNewtonSchulzSteps) backend.combine({x.matrix, kLinear, y.matrix, 1, x.matrix});
+  }
+  backend.combine_each(finish);
 }
 
 class Muon final : public Optimizer {
@@ -61,6 +91,7 @@ class Muon final : public Optimizer {
   bool is_elementwise() const override { return false; }
 
   void apply(const UpdateContext& context) const override {
+    find_directions(context);
     UpdateArgs with_adam = context.flat;
     with_adam.first_moment = context.states[0].values;
     with_adam.second_moment = context.states[1].values;
@@ -69,28 +100,51 @@ class Muon final : public Optimizer {
 
     // Neighbouring tensors of one kind are updated together.
     const std::span<const TensorSpec> tensors = context.tensors;
+    std::vector<UpdateArgs> updates;
     std::size_t first = 0;
     for (std::size_t i = 0; i < tensors.size(); ++i) {
       const bool projection = tensors[i].is_projection();
-      if (projection) find_direction(context, tensors[i]);
       const bool last = i + 1 == tensors.size();
       if (!last && tensors[i + 1].is_projection() == projection) continue;
       const std::size_t end = last ? context.flat.master.size : tensors[i + 1].offset;
-      context.backend.update(part_of(projection ? along_direction : with_adam, first, end));
+      updates.push_back(part_of(projection ? along_direction : with_adam, first, end));
       first = end;
     }
+    context.backend.update_each(updates);
   }
 
  private:
-  // Overwrites the tensor's gradient. The second sum is Nesterov's look ahead.
-  void find_direction(const UpdateContext& context, const TensorSpec& tensor) const {
-    const Matrix gradient = matrix_in(context.flat.gradient, tensor);
-    const Matrix momentum = matrix_in(context.states[0].values, tensor);
-    for (const Matrix& out : {momentum, gradient}) {
-      context.backend.combine({gradient, 1 - decay_, momentum, decay_, out, {}, context.flat.plan});
+  // Overwrites the projections' gradients.
+  void find_directions(const UpdateContext& context) const {
+    const std::size_t most = context.backend.info().works_in_cache() ? 0 : kMostWeightsTogether;
+    std::map<std::pair<int, int>, std::vector<Projection>> groups;  // by shape
+    for (const TensorSpec& tensor : context.tensors) {
+      if (!tensor.is_projection()) continue;
+      const Matrix gradient = matrix_in(context.flat.gradient, tensor);
+      const int longer = std::max(tensor.rows.logical_size(), tensor.cols.logical_size());
+      std::vector<Projection>& group = groups[{gradient.rows, gradient.cols}];
+      group.push_back({gradient, matrix_in(context.states[0].values, tensor),
+                       static_cast<float>(scale_ * std::sqrt(longer))});
+      if ((group.size() + 1) * gradient.elements() > most) {
+        find_directions(context, std::exchange(group, {}));
+      }
     }
-    const int longer = std::max(tensor.rows.logical_size(), tensor.cols.logical_size());
-    orthogonalise(context, gradient, static_cast<float>(scale_ * std::sqrt(longer)));
+    for (const auto& [shape, group] : groups) {
+      if (!group.empty()) find_directions(context, group);
+    }
+  }
+
+  // The second sum is Nesterov's look ahead.
+  void find_directions(const UpdateContext& context, const std::vector<Projection>& group) const {
+    for (const auto out : {&Projection::momentum, &Projection::gradient}) {
+      std::vector<CombineArgs> sums;
+      for (const Projection& each : group) {
+        sums.push_back(
+            {each.gradient, 1 - decay_, each.momentum, decay_, each.*out, {}, context.flat.plan});
+      }
+      context.backend.combine_each(sums);
+    }
+    orthogonalise(context, group);
   }
 
   float decay_;

@@ -107,6 +107,7 @@ Product describe_product(Session& session, cublasLtHandle_t handle, const Matmul
   for (const Layout& layout : {a, b, d}) {
     insist(layout.rows > 0 && layout.cols > 0, "a GEMM has an empty operand");
     insist(layout.leading >= layout.rows, "a leading dimension is below the number of rows");
+    insist(layout.batch == d.batch, "a GEMM's operands have different batch counts");
   }
   insist(content_of<Layout>(layouts[2]) == d, "only equal C and D are modelled");
   insist((product.transpose_a ? a.cols : a.rows) == d.rows &&
@@ -131,7 +132,8 @@ std::uint64_t fingerprint(const Product& product, const MatmulSpec& spec) {
   std::uint64_t hash = spec.epilogue * 4 + spec.transpose_a * 2 + spec.transpose_b;
   for (const Layout& layout : {product.a_layout, product.b_layout, product.d_layout}) {
     for (const std::uint64_t value :
-         {static_cast<std::size_t>(layout.dtype), layout.rows, layout.cols, layout.leading}) {
+         {static_cast<std::size_t>(layout.dtype), layout.rows, layout.cols, layout.leading,
+          static_cast<std::size_t>(layout.batch), layout.batch_step}) {
       hash = (hash + value) * 0x9E3779B97F4A7C15;
     }
   }
@@ -175,6 +177,16 @@ float apply(const Candidate& candidate, const MatmulSpec& spec, Product& product
          (spec.epilogue == CUBLASLT_EPILOGUE_DEFAULT ? 0 : epilogue);
 }
 
+Product one_of_batch(Product product, int index) {
+  const auto offset = [&](const Layout& layout) {
+    return index * layout.batch_step * size_of(layout.dtype);
+  };
+  product.a = static_cast<const std::byte*>(product.a) + offset(product.a_layout);
+  product.b = static_cast<const std::byte*>(product.b) + offset(product.b_layout);
+  product.d = static_cast<std::byte*>(product.d) + offset(product.d_layout);
+  return product;
+}
+
 void count_gemm(const Product& product, Counters& counters) {
   ++counters.gemms;
   if (product.a_layout.dtype == DType::kF32) return;
@@ -182,7 +194,7 @@ void count_gemm(const Product& product, Counters& counters) {
   bool aligned =
       std::min({alignment_of(product.a), alignment_of(product.b), alignment_of(product.d)}) >= 16;
   for (const Layout& layout : {product.a_layout, product.b_layout, product.d_layout}) {
-    aligned = aligned && (layout.rows | layout.cols | layout.leading) % 8 == 0;
+    aligned = aligned && (layout.rows | layout.cols | layout.leading | layout.batch_step) % 8 == 0;
   }
   if (!aligned) ++counters.gemms_unaligned;
 }
@@ -214,6 +226,17 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDa
 }
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) {
   return destroy<Layout>(layout);
+}
+
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t handle,
+                                                cublasLtMatrixLayoutAttribute_t name,
+                                                const void* value, std::size_t bytes) {
+  auto& layout = content_of<Layout>(handle);
+  if (name == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT) return store(layout.batch, value, bytes);
+  if (name == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET) {
+    return store(layout.batch_step, value, bytes);
+  }
+  return CUBLAS_STATUS_NOT_SUPPORTED;
 }
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* spec, cublasComputeType_t compute,
@@ -351,7 +374,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
     }
     work.run = [product, &counters = stream.card.counters] {
       count_gemm(product, counters);
-      multiply(product);
+      for (int index = 0; index < product.d_layout.batch; ++index) {
+        multiply(one_of_batch(product, index));
+      }
     };
     if (stream.submit(std::move(work))) ++stream.card.counters.kernel_launches;
   });

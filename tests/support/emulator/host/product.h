@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "onmt/base/dtype.h"
 
@@ -13,8 +14,12 @@ struct Layout {
   std::size_t rows = 0;
   std::size_t cols = 0;
   std::size_t leading = 0;
+  std::int32_t batch = 1;
+  std::size_t batch_step = 0;
 
-  std::size_t bytes() const { return ((cols - 1) * leading + rows) * size_of(dtype); }
+  std::size_t bytes() const {
+    return ((batch - 1) * batch_step + (cols - 1) * leading + rows) * size_of(dtype);
+  }
   bool operator==(const Layout&) const = default;
 };
 
