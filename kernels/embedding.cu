@@ -11,9 +11,9 @@ ONMT_KERNEL(kFlatThreads, 4) embed_kernel(EmbedArgs args) {
   if (row >= args.out.rows) return;
   const int id = args.ids[row];
   Octet value;
-  if (id >= 0 || id == kBlankId) {
+  if (id >= 0) {
     if (args.position_table) value = read(args.position_table, args.positions[row], col);
-    if (id >= 0) value.add_scaled(read(args.table, id, col), args.scale);
+    value.add_scaled(read(args.table, id, col), args.scale);
     value = OctetDropout(args.dropout, row, col)(value);
   }
   write(args.out, row, col, value);

@@ -194,17 +194,14 @@ twin_loss_kernel(TwinLossArgs args, RowLoss* row_losses) {
   other.merge_block(shared_memory<ReduceSlots>());
   if (first == 0) {
     const RowLoss a = loss_of(args, one.summary, read_one(args.first, row, target));
-    const RowLoss b =
-        args.one_way ? a : loss_of(args, other.summary, read_one(args.second, row, target));
+    const RowLoss b = loss_of(args, other.summary, read_one(args.second, row, target));
     row_losses[row] = {(a.smoothed_loss + b.smoothed_loss) / 2, (a.loss + b.loss) / 2,
                        (a.correct + b.correct) / 2, 1};
   }
   sync_block();  // the target's logits have been read
 
-  const float share = args.one_way ? 1.0F : 0.5F;
-  const auto one_gradient = LogitGradient::of(args, one.summary, target, share);
-  auto other_gradient = LogitGradient::of(args, other.summary, target, share);
-  if (args.one_way) other_gradient.uniform_share = other_gradient.target_share = 0;
+  const auto one_gradient = LogitGradient::of(args, one.summary, target, 0.5F);
+  const auto other_gradient = LogitGradient::of(args, other.summary, target, 0.5F);
   const float pull = args.alpha / 2;
 #pragma unroll 1
   for (int col = first; col < args.first.cols; col += step) {
@@ -214,13 +211,8 @@ twin_loss_kernel(TwinLossArgs args, RowLoss* row_losses) {
     const Octet q = other_gradient.weighted_probabilities(b);
     ONMT_EACH_OF_8(i) {
       const float lead = a[i] - b[i];
-      if (args.one_way) {
-        a[i] = p[i] + args.alpha * p[i] * (lead - one.lead);
-        b[i] = args.alpha * (q[i] - p[i]);
-      } else {
-        a[i] = p[i] + pull * (p[i] * (lead - one.lead + 1) - q[i]);
-        b[i] = q[i] + pull * (q[i] * (-lead - other.lead + 1) - p[i]);
-      }
+      a[i] = p[i] + pull * (p[i] * (lead - one.lead + 1) - q[i]);
+      b[i] = q[i] + pull * (q[i] * (-lead - other.lead + 1) - p[i]);
     }
     store(args.first, row, col, pack<kType>(one_gradient.minus_labels(a, col)));
     store(args.second, row, col, pack<kType>(other_gradient.minus_labels(b, col)));

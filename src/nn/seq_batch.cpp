@@ -41,10 +41,6 @@ void SeqPacker::add_target(std::int32_t start, std::span<const std::int32_t> ids
   end_sentence(number);
 }
 
-void SeqPacker::blank(std::span<const int> positions) {
-  for (const int position : positions) ids_.at(offsets_[offsets_.size() - 2] + position) = kBlankId;
-}
-
 void SeqPacker::end_sentence(std::uint32_t number) {
   const int length = tokens() - offsets_.back();
   require(length > 0 && length <= kMaxPositions, "a packed sentence is empty or too long");

@@ -67,9 +67,9 @@ def test_an_optimiser_of_whole_tensors_is_not_sharded(onmt):
     "options",
     [
         {"optim": "adafactor"},
-        {"optim": "muon", "simcut_alpha": 3},
+        {"optim": "muon", "rdrop_alpha": 3},
     ],
-    ids=["adafactor", "muon-simcut"],
+    ids=["adafactor", "muon-rdrop"],
 )
 def test_other_optimisers_and_losses_on_a_card_follow_the_cpu(onmt, vgpu, tmp_path, options):
     recipe = {"learning_rate": 0.01, "train_steps": 3, "adam_eps": 1e-4, "batch_size": 2} | options

@@ -54,14 +54,15 @@ double divergence(const TwinLossArgs& args, const Matrix& p_logits, const Matrix
 }
 
 // Holds each tensor's gradient to the slope of the loss along a random direction. The loss is the
-// smoothed cross-entropy plus `kl_weight` times KL(first view | second view).
+// smoothed cross-entropy plus `kl_weight` times the two KL divergences between the views.
 void check_by_finite_differences(const LearningOptions& learning, double kl_weight) {
   const std::unique_ptr<Backend> cpu = make_cpu_backend(1);
   double penalty = 0;
   StepRig rig({}, learning,
               {std::make_unique<MeteredBackend>(*cpu, [&](const Operation& operation) {
                 if (const auto* twins = std::get_if<TwinLossArgs>(&operation.args)) {
-                  penalty += kl_weight * divergence(*twins, twins->first, twins->second);
+                  penalty += kl_weight * (divergence(*twins, twins->first, twins->second) +
+                                          divergence(*twins, twins->second, twins->first));
                 }
                 operation.run();
               })});
@@ -93,36 +94,11 @@ void check_by_finite_differences(const LearningOptions& learning, double kl_weig
   }
 }
 
-TEST(SimCut, HasTheGradientOfItsLoss) {
-  check_by_finite_differences(options_of<LearningOptions>({{"simcut_alpha", {"3"}},
-                                                           {"simcut_rate", {"0.3"}},
-                                                           {"label_smoothing", {"0.1"}},
-                                                           {"dropout", {"0"}},
-                                                           {"attention_dropout", {"0"}}}),
-                              3);
-}
-
-TEST(SimCut, HidesItsShareOfTheTokensButNeverTheEnds) {
-  const Objectives objectives(
-      options_of<LearningOptions>({{"simcut_alpha", {"3"}}, {"simcut_start_step", {"5"}}}));
-  EXPECT_EQ(objectives.at_step(5).views(), 1);
-  const std::vector<std::int32_t> ids(21, 4);
-  std::size_t hidden = 0;
-  for (std::uint32_t number = 0; number < 500; ++number) {
-    Example example{{ids, std::span(ids).first(20), number}};
-    objectives.at_step(6).alter(example, 0, {.seed = 1, .update = 6});
-    ASSERT_TRUE(example.blank_source.empty() && example.blank_target.empty());
-    objectives.at_step(6).alter(example, 1, {.seed = 1, .update = 6});
-    ASSERT_EQ(std::ranges::count(example.blank_source, 20), 0);
-    ASSERT_EQ(std::ranges::count(example.blank_target, 0), 0);
-    hidden += example.blank_source.size() + example.blank_target.size();
-  }
-  EXPECT_NEAR(static_cast<double>(hidden) / (500 * 40), 0.05, 0.005);
-}
-
-TEST(Objectives, TwoAtOnceAreRefused) {
-  const auto both = options_of<LearningOptions>({{"simcut_alpha", {"3"}}, {"rdrop_alpha", {"5"}}});
-  EXPECT_THROW(Objectives{both}, UserError);
+TEST(RDrop, HasTheGradientOfItsLoss) {
+  check_by_finite_differences(
+      options_of<LearningOptions>(
+          {{"rdrop_alpha", {"5"}}, {"label_smoothing", {"0.1"}}, {"dropout", {"0.3"}}}),
+      5.0 / 4);
 }
 
 TEST(Lora, HasTheGradientOfItsLossUnderDropout) {

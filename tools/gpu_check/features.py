@@ -88,7 +88,7 @@ def recipes(session: Session) -> None:
     expect_close(session, on_card, on_cpu, "T5 with Adafactor follows the CPU's loss")
     for name, options in (
         ("LoRA with R-Drop", f"{ADAM} -lora_layers all -lora_dropout 0.1 -rdrop_alpha 1"),
-        ("Muon with SimCut", f"{ADAM} -optim muon -simcut_alpha 3"),
+        ("Muon", f"{ADAM} -optim muon"),
     ):
         run = name.split()[0]
         on_card = short_run(session, f"{run}-gpu", f"{options} {card}")

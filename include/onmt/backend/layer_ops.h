@@ -32,8 +32,6 @@ struct GemmArgs {
 };
 
 // out[r] = dropout(table[ids[r]] * scale + position_table[positions[r]]), or zero if ids[r] < 0.
-// kBlankId stands for a token whose row of the table is zero: it keeps its position.
-inline constexpr std::int32_t kBlankId = INT32_MIN;
 struct EmbedArgs {
   Matrix table;
   Matrix position_table;  // optional

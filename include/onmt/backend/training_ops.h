@@ -50,9 +50,7 @@ struct OutputLossArgs {
 // R-Drop (Liang et al. 2021): the loss of two runs of one batch, under different dropout masks.
 // With p and q a row's two distributions and the smoothed loss of OutputLossArgs, the row's loss is
 //   (smoothed loss of p + smoothed loss of q) / 2 + alpha / 4 * (KL(p | q) + KL(q | p)).
-// The totals gain the mean of the two runs, without the divergences. With `one_way`, it is
-//   smoothed loss of p + alpha * KL(p | q),
-// whose gradient also reaches both runs, and the totals gain the first run alone.
+// The totals gain the mean of the two runs, without the divergences.
 struct TwinLossArgs {
   // Logits, bias included. Each is overwritten by its gradient, weighted as in OutputLossArgs,
   // which is zero in padding columns and in rows that do not count.
@@ -64,7 +62,6 @@ struct TwinLossArgs {
   LossTotals* totals = nullptr;  // added to unless this call's loss is not finite
   const StepInputs* step = nullptr;
   const OptimizerState* state = nullptr;
-  bool one_way = false;
 };
 
 // What Backend::plan_update decided about an update, in device memory.

@@ -37,9 +37,6 @@ class SeqPacker {
   void add_target(std::int32_t start, std::span<const std::int32_t> ids, std::int32_t end,
                   std::uint32_t number = 0);
 
-  // In the sentence just added, the model reads kBlankId at these positions.
-  void blank(std::span<const int> positions);
-
   int tokens() const { return static_cast<int>(ids_.size()); }
 
   // Appends the arrays to `words`, with padding up to a multiple of 8 rows, at least `min_rows`.

@@ -59,9 +59,7 @@ TrainStep::DeviceBatch TrainStep::pack(const Objective& objective, const StepInp
       Example example{pair};
       objective.alter(example, view, inputs);
       source.add(example.pair.source, pair.number);
-      source.blank(example.blank_source);
       target.add_target(spec_.decoder_start, example.pair.target, spec_.target_end, pair.number);
-      target.blank(example.blank_target);
     }
     source.write(words, backend_.info().rows_for(source.tokens()));
     target.write(words, backend_.info().rows_for(target.tokens()));

@@ -25,7 +25,6 @@ void run_embed(Bench& bench, const EmbedSpec& spec) {
   std::vector<std::int32_t> positions(spec.rows, 0);
   for (int r = 0; r < tokens; ++r) {
     ids[r] = r % 3 == 0 ? spec.words - 1 : bench.below(spec.words);
-    if (r % 11 == 4) ids[r] = kBlankId;
     positions[r] = bench.below(kPositions);
   }
   std::vector<std::int32_t> order(spec.rows);

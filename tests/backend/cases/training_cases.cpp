@@ -64,7 +64,6 @@ struct TwinSpec {
   float smoothing = 0.1F;
   float alpha = 5;
   bool strided = false;
-  bool one_way = false;
 };
 
 void run_twin_loss(Bench& bench, const TwinSpec& spec) {
@@ -80,7 +79,7 @@ void run_twin_loss(Bench& bench, const TwinSpec& spec) {
        spec.smoothing, spec.alpha,
        bench.array("totals", std::vector<LossTotals>{{3, 2, 1, 4}}, "d", Role::kUpdated),
        bench.array("step", std::vector<StepInputs>{{.loss_weight = 1.0F / 48}}),
-       bench.array("state", std::vector<OptimizerState>{{.loss_scale = 128}}), spec.one_way});
+       bench.array("state", std::vector<OptimizerState>{{.loss_scale = 128}})});
 }
 
 struct UpdateSpec {
@@ -264,8 +263,6 @@ CaseList twin_loss_cases() {
       {.name = "strided", .rows = 8, .classes = 300, .strided = true},
       {.name = "many_classes", .rows = 8, .classes = 7737, .size = Size::kMedium},
       {.name = "many_rows", .rows = 600, .classes = 50, .size = Size::kMedium},
-      {.name = "one_way", .rows = 24, .classes = 13, .alpha = 3, .one_way = true},
-      {.name = "one_way_strided", .rows = 8, .classes = 300, .strided = true, .one_way = true},
   });
 }
 

@@ -62,10 +62,9 @@ void ReferenceBackend::gemm(const GemmArgs& args) {
 void ReferenceBackend::embed(const EmbedArgs& args) {
   Dense out(args.out.rows, args.out.cols);
   for (int r = 0; r < out.rows; ++r) {
-    const bool blank = args.ids[r] == kBlankId;
-    if (args.ids[r] < 0 && !blank) continue;
+    if (args.ids[r] < 0) continue;
     require(args.ids[r] < args.table.rows, "an id is outside its table");
-    const Dense word = blank ? Dense(1, out.cols) : load(args.table.row_range(args.ids[r], 1));
+    const Dense word = load(args.table.row_range(args.ids[r], 1));
     const Dense position = args.position_table
                                ? load(args.position_table.row_range(args.positions[r], 1))
                                : Dense(1, out.cols);

@@ -110,14 +110,12 @@ void ReferenceBackend::twin_loss(const TwinLossArgs& args) {
   const Dense second = load(args.second);
   Dense d_first(first.rows, first.cols);
   Dense d_second = d_first;
-  const double share = args.one_way ? 1 : 0.5;
+  const double share = 0.5;
   for (int r = 0; r < first.rows; ++r) {
     if (args.targets[r] < 0) continue;
     row_loss(single, first, r, totals, d_first);
-    if (!args.one_way) {
-      row_loss(single, second, r, totals, d_second);
-      add_divergence_gradient(second, first, r, args.classes, args.alpha / 2, d_second, d_first);
-    }
+    row_loss(single, second, r, totals, d_second);
+    add_divergence_gradient(second, first, r, args.classes, args.alpha * share, d_second, d_first);
     add_divergence_gradient(first, second, r, args.classes, args.alpha * share, d_first, d_second);
   }
   for (Dense* gradient : {&d_first, &d_second}) {

@@ -53,16 +53,16 @@ void run(Context& context, const EmbedArgs& args) {
     RowMask mask(args.dropout, cols, scratch);
     for (int row = rows.first; row < rows.end; ++row) {
       const int id = args.ids[row];
-      if (id < 0 && id != kBlankId) {
+      if (id < 0) {
         zero_rows(args.out, {row, row + 1});
         continue;
       }
-      const float* word = id == kBlankId ? nullptr : table.row(id, room);
+      const float* word = table.row(id, room);
       const float* position =
           args.position_table ? args.position_table.row<float>(args.positions[row]) : nullptr;
       const KeptValues kept = mask.draw(row, cols);
       for (int col = 0; col < cols; col += kLanes) {
-        const Vec value = hn::MulAdd(load_optional(word, col, cols), splat(args.scale),
+        const Vec value = hn::MulAdd(load(word + col, cols - col), splat(args.scale),
                                      load_optional(position, col, cols));
         store(kept.apply(value, col), args.out.row<float>(row) + col, cols - col);
       }

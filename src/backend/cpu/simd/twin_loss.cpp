@@ -21,9 +21,9 @@ struct Twin {
     per_mass = 1 / mass;
   }
 
-  // Adds `share` of the run's losses to `sums`.
-  void summarise(const TwinLossArgs& args, const float* other, int target, float share,
-                 LossTotals& sums) {
+  // Adds half of the run's losses to `sums`.
+  void summarise(const TwinLossArgs& args, const float* other, int target, LossTotals& sums) {
+    constexpr float kShare = 0.5F;
     Vec logit_sum = zeros();
     Vec lead_sum = zeros();
     const auto add = [&](Vec own, Vec others, int col) HWY_ATTR {
@@ -40,10 +40,10 @@ struct Twin {
     mean_lead = sum_of(lead_sum) / mass;
     const float loss = std::log(mass) + (max - logits[target]);
     const float mean_logit = sum_of(logit_sum) / static_cast<float>(args.classes);
-    sums.smoothed_loss += (loss + args.smoothing * (logits[target] - mean_logit)) * share;
-    sums.loss += loss * share;
-    sums.correct += logits[target] >= max ? share : 0;
-    sums.tokens += share;
+    sums.smoothed_loss += (loss + args.smoothing * (logits[target] - mean_logit)) * kShare;
+    sums.loss += loss * kShare;
+    sums.correct += logits[target] >= max ? kShare : 0;
+    sums.tokens += kShare;
   }
 };
 
@@ -67,29 +67,6 @@ void write_twin_gradients(const TwinLossArgs& args, const Twin& one, const Twin&
     std::fill(gradient + args.classes, gradient + cols, 0.0F);
     gradient[target] -= weight * (1 - args.smoothing);
   }
-}
-
-// KL(p | q) has the gradient p (lead - mean lead) for p's logits, and q - p for q's.
-void write_one_way_gradients(const TwinLossArgs& args, const Twin& one, const Twin& other,
-                             int target) {
-  const float weight = args.step->loss_weight * args.state->loss_scale;
-  const Vec floor = splat(weight * args.smoothing / static_cast<float>(args.classes));
-  const Vec alpha = splat(args.alpha);
-  const Vec offset = splat(1 - args.alpha * one.mean_lead);
-  const Vec p_scale = splat(weight * one.per_mass);
-  const Vec q_scale = splat(weight * other.per_mass);
-  const int cols = args.first.cols;
-  for (int col = 0; col < args.classes; col += kLanes) {
-    const Vec p = load(one.exponentials + col) * p_scale;
-    const Vec q = load(other.exponentials + col) * q_scale;
-    const Vec lead = load(one.logits + col, cols - col) - load(other.logits + col, cols - col);
-    store(hn::MulSub(p, hn::MulAdd(alpha, lead, offset), floor), one.logits + col, cols - col);
-    store(alpha * (q - p), other.logits + col, cols - col);
-  }
-  for (float* gradient : {one.logits, other.logits}) {
-    std::fill(gradient + args.classes, gradient + cols, 0.0F);
-  }
-  one.logits[target] -= weight * (1 - args.smoothing);
 }
 
 void add_sums(const LossTotals& sums, LossTotals& totals) {
@@ -116,13 +93,9 @@ void run(Context& context, const TwinLossArgs& args) {
       Twin other{args.second.row<float>(row), exponentials.row<float>(1)};
       one.exponentiate(args.classes);
       other.exponentiate(args.classes);
-      one.summarise(args, other.logits, target, args.one_way ? 1 : 0.5F, row_sums[row]);
-      if (args.one_way) {
-        write_one_way_gradients(args, one, other, target);
-      } else {
-        other.summarise(args, one.logits, target, 0.5F, row_sums[row]);
-        write_twin_gradients(args, one, other, target);
-      }
+      one.summarise(args, other.logits, target, row_sums[row]);
+      other.summarise(args, one.logits, target, row_sums[row]);
+      write_twin_gradients(args, one, other, target);
     }
   };
   context.for_ranges(args.first.rows, std::size_t{8} * cols, take_rows);

@@ -9,9 +9,7 @@ namespace onmt {
 
 // Each has a file of its own, which defines make_NAME and declare_NAME, and an option that turns it
 // on.
-#define ONMT_OBJECTIVES(ADD) \
-  ADD(rdrop, "rdrop_alpha")  \
-  ADD(simcut, "simcut_alpha")
+#define ONMT_OBJECTIVES(ADD) ADD(rdrop, "rdrop_alpha")
 
 #define ONMT_DECLARE_OBJECTIVE(name, option)                      \
   std::unique_ptr<Objective> make_##name(const LearningOptions&); \

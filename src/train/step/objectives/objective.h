@@ -14,9 +14,6 @@ namespace onmt {
 // A pair as one view reads it. Whatever it is made to read, it must predict `pair.target`.
 struct Example {
   SentencePair pair;
-  // Optional: positions at which the model is not told the token. On the target side, position 0
-  // is the start token.
-  std::vector<int> blank_source, blank_target;
 };
 
 // One run of the model over a micro-batch. The views of a batch share a tape, and differ in their
