@@ -248,4 +248,5 @@ def translation(session: Session) -> None:
     where = "--gpuid 1"
     if session.options.rehearse:
         where = f"--threads 1 --precisions fp32 --beams 4 --peer-batches 8 --length {longest}"
+        where += " --rounds 1"
     session.quote(session.python(TOOLS / "translate-benchmark", model, "many.txt", where))
