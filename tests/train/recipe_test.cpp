@@ -186,8 +186,8 @@ TEST(Presets, AnyCorpusGetsAValidRecipeThatEnds) {
   Random random(1, "corpora");
   for (int trial = 0; trial < 200; ++trial) {
     const auto pairs = std::llround(std::pow(10, 9 * random.uniform()));
-    const CorpusFacts facts{pairs, std::llround(pairs * (1 + 40 * random.uniform())),
-                            trial % 2 == 0, 1 + trial % 8};
+    const auto words = [&] { return std::llround(pairs * (1 + 40 * random.uniform())); };
+    const CorpusFacts facts{pairs, words(), words(), trial % 2 == 0, 1 + trial % 8};
     TrainOptions options;
     OptionTable table;
     options.declare(table);
@@ -199,6 +199,24 @@ TEST(Presets, AnyCorpusGetsAValidRecipeThatEnds) {
     EXPECT_GE(options.run.train_steps, 2 * options.run.valid_steps) << pairs;
     EXPECT_GT(options.run.early_stopping, 0) << pairs;
   }
+}
+
+TEST(Presets, BothDirectionsOfACorpusGetOneRecipe) {
+  // The sizes of a Cherokee-English corpus.
+  for (const auto& [source, target] : {std::pair(134'000, 219'000), std::pair(219'000, 134'000)}) {
+    const CorpusFacts facts{.pairs = 11'639, .source_words = source, .target_words = target};
+    const TrainOptions recipe = preset_recipe(Preset::kAuto, facts);
+    EXPECT_EQ(recipe.data.vocabulary.vocab_size, 5000);
+    EXPECT_EQ(recipe.run.train_steps, 15000);
+    EXPECT_EQ(decoding_values(Preset::kAuto, facts).at("alpha"), Words{"1.25"});
+  }
+}
+
+TEST(Presets, OnlySmallShapesWithEnoughTextSearchLonger) {
+  const CorpusFacts enough{.pairs = 30'000};
+  EXPECT_EQ(decoding_values(Preset::kStudent, enough).at("beam_patience"), Words{"1"});
+  EXPECT_TRUE(decoding_values(Preset::kBase, enough).empty());
+  EXPECT_TRUE(decoding_values(Preset::kStudent, {.pairs = 2000}).empty());
 }
 
 // The options that `auto` gives a small corpus, beside those in `given`.

@@ -124,7 +124,8 @@ struct Corpora {
 
   // Over the training corpora, without blank pairs.
   std::int64_t training_pairs() const;
-  std::int64_t training_target_words() const;
+  std::int64_t training_words(Side side) const;
+  std::int64_t training_target_words() const { return training_words(Side::kTarget); }
   // For checkpoints and for comparing ranks: equal exactly when the training text, its weights and
   // per-corpus transforms are, and readable: "29000 pairs of weight 1 (hash 9f3c...)".
   std::string fingerprint() const;

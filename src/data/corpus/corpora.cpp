@@ -311,9 +311,9 @@ std::int64_t Corpora::training_pairs() const {
   return pairs;
 }
 
-std::int64_t Corpora::training_target_words() const {
+std::int64_t Corpora::training_words(Side side) const {
   std::int64_t words = 0;
-  for (const Corpus& corpus : training) words += corpus.size(Side::kTarget).words;
+  for (const Corpus& corpus : training) words += corpus.size(side).words;
   return words;
 }
 

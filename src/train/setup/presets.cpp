@@ -127,9 +127,14 @@ TrainOptions big_recipe() {
 }
 
 // Subwords with the end tokens. The second term is for scripts written without spaces.
-double estimated_tokens(const CorpusFacts& facts) {
-  return std::max(1.3 * static_cast<double>(facts.target_words),
-                  8 * static_cast<double>(facts.pairs));
+double estimated_tokens(std::int64_t words, std::int64_t pairs) {
+  return std::max(1.3 * static_cast<double>(words), 8 * static_cast<double>(pairs));
+}
+
+// Of a side, in subwords that are learned from both. A language of long words says as much in fewer
+// of them, and they are cut into more pieces, so the side with more words is the better guide.
+double corpus_tokens(const CorpusFacts& facts) {
+  return estimated_tokens(std::max(facts.source_words, facts.target_words), facts.pairs);
 }
 
 int rounded(double value, int multiple, int low, int high) {
@@ -162,7 +167,7 @@ TrainOptions fitted_to_corpus(Preset preset, const CorpusFacts& facts) {
   TrainOptions recipe = named_recipe(preset);
   LearningOptions& learning = recipe.learning;
   int& update = recipe.data.batch.tokens_per_update;
-  const double tokens = estimated_tokens(facts);
+  const double tokens = corpus_tokens(facts);
   recipe.data.vocabulary.vocab_size =
       rounded(9.5 * std::sqrt(tokens), 1000, 1000, preset == Preset::kTiny ? 16000 : 32000);
   if (preset == Preset::kBase || preset == Preset::kBig) {
@@ -298,7 +303,8 @@ TrainOptions preset_recipe(Preset requested, const CorpusFacts& facts) {
 // a longer search only adds repetitions.
 OptionValues decoding_values(Preset requested, const CorpusFacts& facts) {
   const Preset preset = requested == Preset::kAuto ? choose_preset(facts) : requested;
-  if (preset != Preset::kTiny || estimated_tokens(facts) < kFewTokens) return {};
+  const bool small = preset == Preset::kTiny || preset == Preset::kStudent;
+  if (!small || corpus_tokens(facts) < kFewTokens) return {};
   return {{"beam_patience", {"1"}}, {"alpha", {"1.25"}}};
 }
 
@@ -311,7 +317,7 @@ TrainOptions fine_tuning_recipe(const TrainOptions& chosen, const OptionTable& t
   const bool t5 = family.ends_with("t5");
   const double rate_times_width = small ? 0.03 : t5 ? 0.25 : 0.1;
   const double epochs = chosen.run.update_vocab && !small ? 20 : small ? 8 : 3;
-  const double tokens = estimated_tokens(facts);
+  const double tokens = estimated_tokens(facts.target_words, facts.pairs);
   const int update = rounded(tokens / (small ? 100 : 200), 512, 1024, 8192);
   const int given_steps = table.given("train_steps") ? chosen.run.train_steps : -1;
   const int steps =

@@ -12,6 +12,7 @@ namespace onmt {
 // What a preset may depend on.
 struct CorpusFacts {
   std::int64_t pairs = 0;
+  std::int64_t source_words = 0;
   std::int64_t target_words = 0;
   bool on_gpu = false;
   int devices = 1;

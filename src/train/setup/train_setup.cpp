@@ -210,8 +210,11 @@ PreparedRun prepare_run(TrainOptions& options, OptionTable& table, const DeviceR
       open_corpora(setup.options.data.corpus, keeps_cache ? run.save_model + "_cache" : "",
                    options.data.text.transforms.language);
   setup.corpus_seconds = reading.seconds();
-  const CorpusFacts facts{setup.corpora.training_pairs(), setup.corpora.training_target_words(),
-                          devices.on_gpu, devices.world_size};
+  const CorpusFacts facts{.pairs = setup.corpora.training_pairs(),
+                          .source_words = setup.corpora.training_words(Side::kSource),
+                          .target_words = setup.corpora.training_words(Side::kTarget),
+                          .on_gpu = devices.on_gpu,
+                          .devices = devices.world_size};
 
   if (std::optional<Checkpoint> newest = may_resume ? setup.files.load_newest() : std::nullopt) {
     resume_run(setup, std::move(*newest));
