@@ -1,4 +1,4 @@
-"""What the inference benchmarks share: timing a line-by-line program, and a peer in a child."""
+"""What the inference benchmarks share: running, timing and scoring onmt, and a peer in a child."""
 
 import json
 import os
@@ -11,9 +11,27 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 ONMT = Path(os.environ.get("ONMT_BIN", Path(__file__).resolve().parents[2] / "build/bin")) / "onmt"
 LATENCY_LINES = 11
+
+
+def onmt(*arguments: object) -> str:
+    return subprocess.check_output([ONMT, *map(str, arguments)], text=True)
+
+
+def read_lines(path: Path) -> list[str]:
+    return path.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+
+
+def bleu(translations: list[str], references: list[str]) -> float:
+    with TemporaryDirectory() as folder:
+        files = Path(folder) / "hyp", Path(folder) / "ref"
+        for path, lines in zip(files, (translations, references), strict=True):
+            path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        scores = onmt("evaluate", "-hyp", files[0], "-ref", files[1], "-json")
+    return float(json.loads(scores)["bleu"])
 
 
 @dataclass
